@@ -1,0 +1,76 @@
+/* The interface of a model compiled by airc. The caller owns all memory, and every function is reentrant. */
+#ifndef MODEL_H_
+#define MODEL_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum model_status {
+  MODEL_OK = 0,
+  MODEL_ERROR_ARGUMENT = 1,  /* a null or misaligned pointer, or a thread count out of range */
+  MODEL_ERROR_WEIGHTS = 2,   /* not this model's weights file */
+  MODEL_ERROR_CHECKSUM = 3,  /* this model's weights file, but damaged */
+  MODEL_ERROR_DIMENSION = 4, /* a dimension out of range, or dimensions that do not fit together */
+  MODEL_ERROR_WORKSPACE = 5, /* the workspace is too small */
+  MODEL_ERROR_INDEX = 6,     /* an index in the data was out of range; the outputs mean nothing */
+  MODEL_ERROR_DEVICE = 7     /* a CUDA call failed */
+} model_status;
+
+/* What a run needs beside its tensors. Zero it first: later releases may add members. */
+typedef struct model_context {
+  const void* weights; /* the whole weights file; aligned to 8 bytes, and fastest at 64 */
+  size_t weights_size;
+  void* workspace; /* aligned like the weights; one run at a time may use it, and it keeps nothing between runs */
+  size_t workspace_size;
+  const int64_t* dims; /* MODEL_DIM_COUNT sizes; may be null if there are none */
+  int threads;         /* 1 to MODEL_MAX_THREADS */
+  void* stream;        /* the cudaStream_t of a CUDA build */
+} model_context;
+
+typedef struct model_tensor_info {
+  const char* name;
+  const char* dtype; /* "f32", "f64", "f16", "bf16", "i8" to "i64", "u8" to "u64", or "bool" (a byte, 0 or 1) */
+  int element_size;
+  int rank;
+} model_tensor_info;
+
+typedef struct model_dim_info {
+  const char* name;
+  int64_t min, max;
+  int input, axis; /* the first place where an input has this size */
+} model_dim_info;
+
+#define MODEL_MAX_THREADS 1024
+
+/* @declarations */
+
+/* Runs the model on arrays of pointers, in the order of model_run's arguments. */
+model_status model_run_tensors(const model_context* context, const void* const* inputs, void* const* outputs);
+
+/* The exact number of bytes that a run needs, or SIZE_MAX if the dimensions or the thread count are out of range. */
+size_t model_workspace_size(const int64_t* dims, int threads);
+
+/* Checks the header and the size of a weights file in host memory, without reading the rest. */
+model_status model_check_weights(const void* weights, size_t size);
+
+/* Checks the header, the size and the checksum. */
+model_status model_verify_weights(const void* weights, size_t size);
+
+/* Tensors are numbered with the inputs first, then the outputs. Both functions return null past the end. */
+const model_tensor_info* model_tensor(int index);
+const model_dim_info* model_dim(int index);
+
+/* Writes the sizes of a tensor, one for each axis. */
+model_status model_shape(int tensor, const int64_t* dims, int64_t* shape);
+
+const char* model_status_message(model_status status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
