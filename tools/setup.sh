@@ -1,0 +1,112 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts in tools/ and .ci/. Source it; it installs nothing until a function is called.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=${AIRC_VENV:-$root/.venv}
+[[ $venv == /* ]] || venv=$PWD/$venv
+
+# shellcheck disable=SC2034 # Read by the scripts that source this one.
+{
+  build_packages=(g++ make cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libprotozero-dev)
+  python_packages=(python3 python3-venv)
+  test_packages=(libgtest-dev libgmock-dev "${python_packages[@]}")
+  lint_packages=(git clang-format clang-tidy shellcheck libomp-dev)
+}
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+fail() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+has_command() { command -v "$1" >/dev/null; }
+
+# nproc respects a container's share of the processors; not every system has it.
+cores() { nproc 2>/dev/null || getconf _NPROCESSORS_ONLN; }
+
+has_header() {
+  printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${2:-${CXX:-c++}}" -E -x c++ - &>/dev/null
+}
+
+# Asks for the thing itself, not the package, so that it works on any system and respects tools installed by hand.
+has_package() {
+  case $1 in
+    g++) has_command "${CXX:-c++}" ;;
+    ninja-build) has_command ninja ;;
+    libfmt-dev) has_header fmt/format.h ;;
+    libxxhash-dev) has_header xxhash.h ;;
+    libcli11-dev) has_header CLI/CLI.hpp ;;
+    nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
+    libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
+    libgtest-dev) has_header gtest/gtest.h ;;
+    libgmock-dev) has_header gmock/gmock.h ;;
+    libomp-dev) has_header omp.h clang ;;
+    python3-venv) python3 -c 'import ensurepip, venv' &>/dev/null ;;
+    *) has_command "$1" ;;
+  esac
+}
+
+# need_packages DEBIAN_PACKAGE...
+need_packages() {
+  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  for package; do
+    has_package "$package" || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+
+  [[ -e /etc/debian_version ]] || fail "install your system's counterparts of these Debian packages: ${missing[*]}"
+  if ((EUID != 0)); then
+    has_command sudo || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo "${as_root[@]}")
+  fi
+  say "Installing with apt-get: ${missing[*]}"
+  # One broken third-party source fails the update, though the lists that matter are fine.
+  "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying with the lists that it has"
+  "${as_root[@]}" apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_python NAME...: installs tools/requirements/NAME.txt into the virtual environment, unless it is already there.
+need_python() {
+  local name wanted
+  if ! "$venv/bin/python" -c 'import pip' &>/dev/null; then
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 11))' || fail "python3 must be version 3.11 or later"
+    say "Making the Python environment $venv"
+    python3 -m venv "$venv"
+    rm -f "$venv"/installed-*.txt
+  fi
+  for name; do
+    wanted=$root/tools/requirements/$name.txt
+    cmp -s "$wanted" "$venv/installed-$name.txt" && continue
+    say "Installing tools/requirements/$name.txt into $venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check -r "$wanted" >&2
+    cp "$wanted" "$venv/installed-$name.txt"
+  done
+}
+
+# configure FOLDER [CMAKE_OPTION...]. A folder that exists keeps its generator.
+configure() {
+  local folder=$root/$1
+  shift
+  [[ -e $folder/CMakeCache.txt ]] || set -- -G Ninja "$@"
+  cmake -S "$root" -B "$folder" --log-level=WARNING "$@" >&2
+}
+
+# build FOLDER [BUILD_OPTION...]
+build() {
+  local folder=$1
+  shift
+  say "Building in $folder/"
+  cmake --build "$root/$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(cores)}" "$@" >&2
+}
+
+# Builds build/airc alone, and leaves the tests switched on in a folder that has them.
+build_airc() {
+  [[ -e $root/build/CTestTestfile.cmake ]] || configure build -DAIRC_BUILD_TESTS=OFF
+  build build --target airc
+}
+
+# unit_tests FOLDER
+unit_tests() {
+  ctest --test-dir "$root/$1" --output-on-failure --no-tests=error --progress --parallel 2
+}
