@@ -1,0 +1,1 @@
+"""The side-by-side benchmark against ONNX Runtime, and the real models that it shares with the tests."""

@@ -1,0 +1,156 @@
+"""Compiles the models, and times each side in turn in a process of its own."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmark import models
+from benchmark.rows import Row
+
+AIRC = Path(os.environ.get("AIRC") or models.ROOT / "build/airc")
+TOLERANCE = 1e-4  # Of the largest output.
+ROUND_MS = 500
+MIN_ITERATIONS = 5
+
+Command = Sequence[str | Path]
+
+
+class BenchmarkError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Limits:
+    flops_per_s: float
+    bytes_per_s: float
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Path
+    airc_seconds: float
+    cc_seconds: float
+
+
+@dataclass(frozen=True)
+class Peer:
+    settings: str
+    command: Command
+    iterations: int
+
+
+@dataclass(frozen=True)
+class Result:
+    row: Row
+    threads: int
+    flops: float
+    peer_settings: str
+    ours: list[dict[str, float]]  # What the program printed in each round.
+    theirs: list[dict[str, float]]
+    error: float
+
+
+def run(command: Command) -> str:
+    # Linux counts a parent's resident memory in its child's peak, so a small shell stands between the two.
+    result = subprocess.run(["sh", "-c", '"$@"; exit', "sh", *command], capture_output=True, text=True)
+    if result.returncode != 0:
+        raise BenchmarkError(f"{shlex.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
+    return result.stdout
+
+
+def seconds(command: Command) -> float:
+    start = time.perf_counter()
+    run(command)
+    return time.perf_counter() - start
+
+
+def c_compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC") or "cc")
+
+
+def measure_limits(thread_counts: Sequence[int], scratch: Path) -> dict[int, Limits]:
+    program = scratch / "limits"
+    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp"]
+    run([*c_compiler(), *flags, Path(__file__).with_name("limits.c"), "-o", program])
+    return {count: Limits(**json.loads(run(["env", f"OMP_NUM_THREADS={count}", program]))) for count in thread_counts}
+
+
+def build(model: Path, folder: Path) -> Build:
+    """Compiles with every dimension left symbolic."""
+    for path in model.parent.glob(f"{model.name}*"):  # Time the compiler, not the disk.
+        with path.open("rb") as file:
+            while file.read(1 << 24):
+                pass
+    airc_seconds = seconds([AIRC, "compile", model, "-o", folder, "--name", "net"])
+    return Build(folder, airc_seconds, seconds(["env", "CCACHE_DISABLE=1", "make", "-C", folder, "net"]))
+
+
+def time_side(command: Command, threads: int, iterations: int, outputs: Path) -> dict[str, float]:
+    shutil.rmtree(outputs, ignore_errors=True)
+    outputs.mkdir()
+    options: Command = ["--threads", str(threads), "--iterations", str(iterations), "--output-dir", outputs]
+    report: dict[str, float] = json.loads(run([*command, *options]))
+    return report
+
+
+def choose_peer(row: Row, inputs: Command, threads: int, outputs: Path) -> Peer:
+    """Tries the settings that help ONNX Runtime on some models and not on others, and keeps the fastest."""
+    base = [sys.executable, "-m", "benchmark.peer", models.location(row.model), *inputs]
+    fixed = ["--fixed-dims", json.dumps(row.dims)]
+    first = time_side(base, threads, 2, outputs)["median_ms"]
+    iterations = max(MIN_ITERATIONS, round(ROUND_MS / first))
+    commands: dict[str, Command] = {
+        "IO binding": [*base, "--binding"],
+        "fixed shapes": [*base, *fixed],
+        "fixed shapes, IO binding": [*base, *fixed, "--binding"],
+    }
+    times = {name: time_side(command, threads, iterations, outputs)["median_ms"] for name, command in commands.items()}
+    best = min(times, key=times.__getitem__)
+    return Peer(best, commands[best], iterations)
+
+
+def relative_error(actual: Any, expected: Any) -> float:
+    if actual.shape != expected.shape or not np.isfinite(actual).all():
+        return float("inf")
+    return float(np.abs(actual - expected).max() / np.abs(expected).max())
+
+
+def compare_outputs(ours: Path, theirs: Path) -> float:
+    return max(relative_error(np.load(ours / file.name), np.load(file)) for file in theirs.glob("output_*.npy"))
+
+
+def measure(row: Row, compiled: Build, thread_counts: Sequence[int], rounds: int, scratch: Path) -> list[Result]:
+    inputs = []
+    for name, value in row.inputs().items():
+        inputs.append(scratch / f"{name}.npy")
+        np.save(inputs[-1], value)
+    dims = [word for name, size in row.dims.items() for word in ("--dim", f"{name}={size}")]
+    flops = json.loads(run([AIRC, "info", "--json", models.location(row.model), *dims]))["flops"]
+    program: Command = [compiled.folder / "net", "--weights", compiled.folder / "net.weights", "--json", *inputs]
+    our_outputs, their_outputs = scratch / "ours", scratch / "theirs"
+    peer = choose_peer(row, inputs, thread_counts[0], their_outputs)
+
+    results = []
+    for threads in thread_counts:
+        print(f"Timing {row.title}, threads: {threads}", file=sys.stderr)
+        ours: list[dict[str, float]] = []
+        theirs: list[dict[str, float]] = []
+        sides = [(ours, program, our_outputs), (theirs, peer.command, their_outputs)]
+        error = 0.0
+        for _ in range(rounds):
+            for reports, command, outputs in sides:
+                reports.append(time_side(command, threads, peer.iterations, outputs))
+            sides.reverse()  # Neither side always goes first.
+            error = max(error, compare_outputs(our_outputs, their_outputs))
+        results.append(Result(row, threads, flops, peer.settings, ours, theirs, error))
+    return results

@@ -1,0 +1,96 @@
+"""Downloads or exports the real models into $AIRC_MODELS (default .cache/models), each at most once.
+
+In a name, `ts` is PyTorch's TorchScript exporter and `dy` its dynamo exporter.
+"""
+
+import contextlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[2]
+DIGITS = "digits.onnx"
+TOKEN_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+
+# PyTorch and the hub client are imported late: they need not be installed once the models exist.
+
+
+def download_minilm(path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
+def export(module: Any, inputs: dict[str, Any], axes: dict[int, str], path: Path, dynamo: bool) -> None:
+    import torch
+
+    symbolic = {"dynamic_shapes": (axes,) * len(inputs)} if dynamo else {"dynamic_axes": dict.fromkeys(inputs, axes)}
+    torch.onnx.export(module.eval(), (*inputs.values(),), str(path), dynamo=dynamo, input_names=[*inputs], **symbolic)
+
+
+def export_resnet(path: Path, dynamo: bool) -> None:
+    import torch
+    from transformers import AutoModelForImageClassification
+
+    class Logits(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+
+        def forward(self, x: Any) -> Any:
+            return self.model(x).logits
+
+    # A batch of 1 would be exported as a constant.
+    export(Logits(), {"x": torch.zeros(2, 3, 224, 224)}, {0: "batch"}, path, dynamo)
+
+
+def export_bert(path: Path, dynamo: bool) -> None:
+    import torch
+    from transformers import AutoModel
+
+    class Encoder(torch.nn.Module):  # type: ignore[misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.model = AutoModel.from_pretrained("google-bert/bert-base-uncased")
+
+        def forward(self, input_ids: Any, attention_mask: Any, token_type_ids: Any) -> Any:
+            result = self.model(input_ids=input_ids, attention_mask=attention_mask, token_type_ids=token_type_ids)
+            return result.last_hidden_state, result.pooler_output
+
+    inputs = {name: torch.ones(2, 16, dtype=torch.long) for name in TOKEN_INPUTS}
+    inputs["attention_mask"][1, 10:] = 0  # A mask of all ones would be traced as no mask.
+    export(Encoder(), inputs, {0: "batch", 1: "seq"}, path, dynamo)
+
+
+MAKERS: dict[str, Callable[[Path], None]] = {
+    "minilm.onnx": download_minilm,
+    "resnet_ts.onnx": partial(export_resnet, dynamo=False),
+    "resnet_dy.onnx": partial(export_resnet, dynamo=True),
+    "bert_ts.onnx": partial(export_bert, dynamo=False),
+    "bert_dy.onnx": partial(export_bert, dynamo=True),
+}
+
+
+def location(name: str) -> Path:
+    if name == DIGITS:
+        return ROOT / "tools/digits" / name
+    return Path(os.environ.get("AIRC_MODELS") or ROOT / ".cache/models").absolute() / name
+
+
+def fetch(name: str) -> Path:
+    """Returns the model's path, making the file first if it is not there."""
+    path = location(name)
+    if not path.exists():
+        print(f"Making {path}", file=sys.stderr)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as scratch, contextlib.redirect_stdout(sys.stderr):
+            MAKERS[name](Path(scratch, name))
+            # The model moves after its external data, so an interrupted export never looks finished.
+            for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == name):
+                file.replace(path.parent / file.name)
+    return path
