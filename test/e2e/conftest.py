@@ -1,0 +1,40 @@
+import pytest
+
+pytest.register_assert_rewrite("driver", "oracle")
+
+import driver  # noqa: E402
+import networks  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests that download and export real models")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        for item in items:
+            if item.get_closest_marker("full"):
+                item.add_marker(pytest.mark.skip(reason="needs the real models: run tools/test --full"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    if not driver.AIRC.exists():
+        pytest.exit(f"there is no {driver.AIRC}: run tools/test, or set AIRC", returncode=1)
+    with pytest.MonkeyPatch.context() as patch:
+        # A cache of its own, so that no run passes on what an earlier one compiled.
+        patch.setenv("AIRC_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # Tests use more threads than there may be cores, where spinning is slow.
+        patch.setenv("OMP_WAIT_POLICY", "passive")
+        yield
+
+
+@pytest.fixture(scope="session")
+def lookup_model(tmp_path_factory):
+    return networks.lookup().save(tmp_path_factory.mktemp("lookup") / "lookup.onnx")
+
+
+@pytest.fixture(scope="session")
+def lookup_folder(lookup_model):
+    """The lookup model, compiled and built, for 1 to 8 rows. Tests must not change it."""
+    return driver.make(driver.compile_model(lookup_model, lookup_model.parent / "out", "--dim", "rows=1:8"))

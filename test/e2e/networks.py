@@ -1,0 +1,139 @@
+"""Small networks in the forms that real exporters write. Sizes are no multiples of a vector or a tile."""
+
+import numpy as np
+from onnx import TensorProto
+
+from benchmark.models import TOKEN_INPUTS
+from graph import Graph
+
+VOCABULARY, POSITIONS, HEADS, HEAD_SIZE, INTERMEDIATE, LAYERS = 50, 80, 3, 12, 70, 2
+HIDDEN = HEADS * HEAD_SIZE
+
+
+def linear(graph, name, x, inputs, outputs):
+    with graph.module(name):
+        return graph.Add(graph.weight(outputs), graph.MatMul(x, graph.weight(inputs, outputs, scale=inputs**-0.5)))
+
+
+def lookup(width=24):
+    """An embedding of 10 rows and two linear layers: it has weights, a workspace, a dimension and an index."""
+    graph = Graph()
+    with graph.module("embed"):
+        x = graph.Gather(graph.weight(10, 16), graph.input("ids", ["rows"], np.int64))
+    x = linear(graph, "head", graph.Relu(linear(graph, "hidden", x, 16, width)), width, 5)
+    graph.output(graph.Softmax(x, outputs=["scores"]), ["rows", 5])
+    return graph
+
+
+LOOKUP_INPUTS = {"ids": np.array([3, 0, 9], np.int64)}
+
+
+class Bert(Graph):
+    """At opset 11, all decomposed. At opset 20, with LayerNormalization, Gelu and a guard after the softmax."""
+
+    def __init__(self, opset):
+        super().__init__(opset)
+        self.modern = opset >= 20
+        ids, mask, types = (self.input(name, ["batch", "seq"], np.int64) for name in TOKEN_INPUTS)
+        mask = self.expand_mask(mask)
+        with self.module("embeddings"):
+            x = self.embed(ids, types)
+        for index in range(LAYERS):
+            with self.module(f"encoder/layer.{index}"):
+                x = self.layer(x, mask)
+        self.output(x, ["batch", "seq", HIDDEN])
+        with self.module("pooler"):
+            weight = self.weight(HIDDEN, HIDDEN, scale=HIDDEN**-0.5)
+            pooled = self.Tanh(self.Gemm(self.Gather(x, 0, axis=1), weight, self.weight(HIDDEN), transB=1))
+        self.output(pooled, ["batch", HIDDEN])
+
+    def unsqueeze(self, x, axis):
+        return self.Unsqueeze(x, [axis]) if self.modern else self.Unsqueeze(x, axes=[axis])
+
+    def size(self, x, axis):
+        return self.unsqueeze(self.Gather(self.Shape(x), axis, axis=0), 0)
+
+    def expand_mask(self, mask):
+        keys = self.unsqueeze(self.unsqueeze(mask, 1), 2)
+        if not self.modern:
+            return self.Mul(self.Sub(1.0, self.Cast(keys, to=TensorProto.FLOAT)), np.finfo(np.float32).min)
+        shape = self.Concat(self.size(mask, 0), [1], self.size(mask, 1), self.size(mask, 1), axis=0)
+        return self.Expand(self.Cast(keys, to=TensorProto.BOOL), shape)
+
+    def embed(self, ids, types):
+        positions = self.Slice(self.initializer(np.arange(POSITIONS)[None]), [0], self.size(ids, 1), [1], [1])
+        x = self.Add(self.Gather(self.weight(VOCABULARY, HIDDEN), ids), self.Gather(self.weight(2, HIDDEN), types))
+        return self.norm(self.Add(x, self.Gather(self.weight(POSITIONS, HIDDEN), positions)))
+
+    def norm(self, x):
+        with self.module("LayerNorm"):
+            scale, bias = self.weight(HIDDEN, scale=0.1, mean=1.0), self.weight(HIDDEN, scale=0.1)
+            if self.modern:
+                return self.LayerNormalization(x, scale, bias, axis=-1, epsilon=1e-12)
+            centred = self.Sub(x, self.ReduceMean(x, axes=[-1]))
+            deviation = self.Sqrt(self.Add(self.ReduceMean(self.Pow(centred, 2.0), axes=[-1]), 1e-12))
+            return self.Add(self.Mul(self.Div(centred, deviation), scale), bias)
+
+    def gelu(self, x):
+        if self.modern:
+            return self.Gelu(x)
+        return self.Mul(self.Mul(x, self.Add(self.Erf(self.Div(x, 2**0.5)), 1.0)), 0.5)
+
+    def heads(self, name, x, order):
+        x = linear(self, name, x, HIDDEN, HIDDEN)
+        shape = self.Concat(self.size(x, 0), self.size(x, 1), [-1 if self.modern else HEADS], [HEAD_SIZE], axis=0)
+        return self.Transpose(self.Reshape(x, shape), perm=order)
+
+    def attend(self, x, mask):
+        query = self.heads("query", x, [0, 2, 1, 3])
+        key = self.heads("key", x, [0, 2, 3, 1])
+        value = self.heads("value", x, [0, 2, 1, 3])
+        if self.modern:
+            scores = self.MatMul(self.Mul(query, HEAD_SIZE**-0.25), self.Mul(key, HEAD_SIZE**-0.25))
+            weights = self.Softmax(self.Add(scores, self.Where(mask, 0.0, -np.inf)), axis=-1)
+            weights = self.Where(self.IsNaN(weights), 0.0, weights)
+        else:
+            weights = self.Softmax(self.Add(self.Div(self.MatMul(query, key), HEAD_SIZE**0.5), mask), axis=3)
+        y = self.Transpose(self.MatMul(weights, value), perm=[0, 2, 1, 3])
+        return self.Reshape(y, self.Concat(self.size(y, 0), self.size(y, 1), [HIDDEN], axis=0))
+
+    def layer(self, x, mask):
+        with self.module("attention/self"):
+            y = self.attend(x, mask)
+        with self.module("attention/output"):
+            x = self.norm(self.Add(linear(self, "dense", y, HIDDEN, HIDDEN), x))
+        with self.module("intermediate"):
+            y = self.gelu(linear(self, "dense", x, HIDDEN, INTERMEDIATE))
+        with self.module("output"):
+            return self.norm(self.Add(linear(self, "dense", y, INTERMEDIATE, HIDDEN), x))
+
+
+class ResNet(Graph):
+    """A stem, a block with a projected shortcut, a plain block and a classifier; the batch norms are not folded."""
+
+    def __init__(self):
+        super().__init__()
+        with self.module("stem"):
+            x = self.Relu(self.conv("conv", self.input("x", ["batch", 3, 33, 29]), 3, 10, size=7, stride=2))
+            x = self.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+        x = self.block("block.0", x, 10, 35, stride=2)
+        x = self.block("block.1", x, 35, 35, stride=1)
+        with self.module("head"):
+            x = self.Gemm(self.Flatten(self.GlobalAveragePool(x)), self.weight(7, 35), self.weight(7), transB=1)
+        self.output(x, ["batch", 7])
+
+    def conv(self, name, x, inputs, outputs, size=1, stride=1):
+        with self.module(name):
+            weight = self.weight(outputs, inputs, size, size, scale=(inputs * size * size) ** -0.5)
+            x = self.Conv(x, weight, kernel_shape=[size] * 2, strides=[stride] * 2, pads=[size // 2] * 4)
+            scale, bias, mean = (self.weight(outputs) for _ in range(3))
+            variance = self.initializer(np.linspace(0.5, 2, outputs, dtype=np.float32))
+            return self.BatchNormalization(x, scale, bias, mean, variance)
+
+    def block(self, name, x, inputs, outputs, stride):
+        with self.module(name):
+            y = self.Relu(self.conv("reduce", x, inputs, 9))
+            y = self.Relu(self.conv("mix", y, 9, 9, size=3, stride=stride))
+            y = self.conv("expand", y, 9, outputs)
+            shortcut = x if inputs == outputs else self.conv("shortcut", x, inputs, outputs, stride=stride)
+            return self.Relu(self.Add(y, shortcut))
