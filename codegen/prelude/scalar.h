@@ -39,6 +39,7 @@ AIRC_FN int64_t airc_div_i64(int64_t a, int64_t b) { return b == 0 ? 0 : b == -1
 AIRC_FN int64_t airc_rem_i64(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
 AIRC_FN uint64_t airc_div_u64(uint64_t a, uint64_t b) { return b == 0 ? 0 : a / b; }
 AIRC_FN uint64_t airc_rem_u64(uint64_t a, uint64_t b) { return b == 0 ? 0 : a % b; }
+AIRC_FN uint64_t airc_abs_u64(uint64_t a) { return a; }
 AIRC_FN int64_t airc_abs_i64(int64_t a) { return a < 0 ? (int64_t)(0 - (uint64_t)a) : a; }
 
 /* The quotient rounds down, so the remainder has the divisor's sign. */
@@ -52,16 +53,26 @@ AIRC_FN int64_t airc_floor_mod(int64_t a, int64_t b) {
   return (b < 0 ? remainder > 0 : remainder < 0) ? remainder + b : remainder;
 }
 
+AIRC_FN uint64_t airc_pow_u64(uint64_t base, uint64_t exponent) {
+  uint64_t result = 1;
+  for (; exponent != 0; exponent >>= 1) {
+    if (exponent & 1) result *= base;
+    base *= base;
+  }
+  return result;
+}
+
 /* Wraps. A negative exponent gives 0 unless the base is 1 or -1. */
 AIRC_FN int64_t airc_pow_i64(int64_t base, int64_t exponent) {
-  uint64_t result = 1, square = (uint64_t)base;
   if (exponent < 0 && base != 1 && base != -1) return 0;
-  for (uint64_t bits = (uint64_t)exponent; bits != 0; bits >>= 1) {
-    if (bits & 1) result *= square;
-    square *= square;
-  }
-  return (int64_t)result;
+  return (int64_t)airc_pow_u64((uint64_t)base, (uint64_t)exponent);
 }
+
+/* As functions, these draw no warning where a model compares a narrow type with the end of its range. */
+AIRC_FN int airc_equal_i64(int64_t a, int64_t b) { return a == b; }
+AIRC_FN int airc_equal_u64(uint64_t a, uint64_t b) { return a == b; }
+AIRC_FN int airc_less_i64(int64_t a, int64_t b) { return a < b; }
+AIRC_FN int airc_less_u64(uint64_t a, uint64_t b) { return a < b; }
 
 /* Uses erfc because 1 + erf cancels in the negative tail. The test for zero keeps -inf from giving NaN. */
 AIRC_FN float airc_gelu_f32(float x) {

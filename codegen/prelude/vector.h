@@ -102,6 +102,8 @@ AIRC_VEC_FN airc_vec airc_vec_max(airc_vec a, airc_vec b) {
   return (airc_vec)((airc_mask)airc_vec_at_least(a, b) | (b != b));
 }
 
+AIRC_VEC_FN airc_mask airc_vec_is_nan(airc_vec x) { return x != x; }
+
 AIRC_VEC_FN airc_vec airc_vec_abs(airc_vec x) { return (airc_vec)((airc_bits)x & 0x7fffffffu); }
 
 /* Gives the sign of x to a magnitude that has none. */

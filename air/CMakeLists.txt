@@ -1,0 +1,8 @@
+airc_layer(air_base air/base fmt::fmt ${XXHASH_LIBRARY})
+target_include_directories(air_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+airc_layer(air_ir air/ir air_base)
+airc_layer(air_tensor air/tensor air_ir)
+airc_layer(air_onnx air/onnx air_tensor)
+target_include_directories(air_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+airc_layer(air_opt air/opt air_tensor)
+airc_layer(air_dag air/dag air_tensor)

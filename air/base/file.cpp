@@ -1,0 +1,88 @@
+#include "air/base/file.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+
+#include "air/base/diagnostic.h"
+
+namespace air {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool Is_under(const fs::path& file, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+}
+
+}  // namespace
+
+std::string System_error() { return std::generic_category().message(errno); }
+
+BLOB Map_companion(const std::string& referrer, const std::string& location) {
+  const fs::path folder = fs::absolute(referrer).parent_path();
+  std::error_code error;
+  const fs::path file = fs::weakly_canonical(folder / location, error);
+  if (error) Fail("cannot open the file: {}", error.message());
+  const bool is_near =
+      Is_under(file, fs::weakly_canonical(folder)) || Is_under(file, fs::weakly_canonical(referrer).parent_path());
+  if (fs::path(location).is_absolute() || !is_near) Fail("the path is absolute or leads outside the model's folder");
+  return BLOB::Map_file(file);
+}
+
+OUTPUT_FILE::OUTPUT_FILE(std::string path)
+    : _path(std::move(path)), _file(std::fopen(_path.c_str(), "wbe"), std::fclose) {
+  Check(_file != nullptr);
+}
+
+void OUTPUT_FILE::Write(std::span<const std::byte> bytes) {
+  Check(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), _file.get()) == bytes.size());
+}
+
+void OUTPUT_FILE::Rewind() { Check(std::fseek(_file.get(), 0, SEEK_SET) == 0); }
+
+void OUTPUT_FILE::Close() { Check(std::fclose(_file.release()) == 0); }
+
+void OUTPUT_FILE::Check(bool succeeded) const {
+  if (!succeeded) Fail("cannot write {}: {}", _path, System_error());
+}
+
+STAGING::STAGING(std::string destination) : _destination(destination.empty() ? "." : std::move(destination)) {
+  // The nearest folder that exists is on the destination's file system, so the moves are renames.
+  fs::path parent = fs::absolute(_destination);
+  while (!fs::exists(parent)) parent = parent.parent_path();
+  _folder = parent / ".airc-XXXXXX";
+  if (mkdtemp(_folder.data()) == nullptr) Fail("cannot write to {}: {}", _destination, System_error());
+}
+
+STAGING::~STAGING() {
+  std::error_code ignored;
+  fs::remove_all(_folder, ignored);
+}
+
+std::string STAGING::Add(const std::string& name) {
+  _names.push_back(name);
+  return fs::path(_folder) / name;
+}
+
+void STAGING::Write(const std::string& name, std::string_view text) {
+  OUTPUT_FILE file(Add(name));
+  file.Write(text);
+  file.Close();
+}
+
+void STAGING::Commit() {
+  const fs::path destination = _destination;
+  for (const std::string& name : _names) {
+    if (fs::is_directory(destination / name)) Fail("cannot write {}: it is a folder", (destination / name).string());
+  }
+  std::error_code error;
+  fs::create_directories(destination, error);
+  for (const std::string& name : _names) {
+    if (!error) fs::rename(fs::path(_folder) / name, destination / name, error);
+  }
+  if (error) Fail("cannot write to {}: {}", _destination, error.message());
+}
+
+}  // namespace air

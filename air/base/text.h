@@ -1,0 +1,36 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+namespace air {
+
+// `text` between `mark`s, with marks, backslashes and control characters escaped, so that it stays on one line.
+std::string Quote(std::string_view text, char mark = '\'');
+
+// `text` as it is, but with control characters escaped.
+std::string Printable(std::string_view text);
+
+bool Is_word_char(char c);
+bool Is_identifier(std::string_view text);
+
+template <typename RANGE, typename SHOW>
+std::string Join(const RANGE& items, std::string_view separator, const SHOW& show) {
+  std::string text;
+  bool is_first = true;
+  for (const auto& item : items) {
+    if (!is_first) text += separator;
+    text += show(item);
+    is_first = false;
+  }
+  return text;
+}
+
+template <typename RANGE>
+std::string Join(const RANGE& items, std::string_view separator = ", ") {
+  return Join(items, separator, [](const auto& item) { return fmt::format("{}", item); });
+}
+
+}  // namespace air

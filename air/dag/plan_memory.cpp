@@ -1,0 +1,139 @@
+// Buffers are placed largest first, each in the lowest gap among those that are live with it. With symbolic sizes this
+// is done for typical sizes, and only the resulting order is kept: each buffer starts where the last of its lower
+// neighbours ends, which is safe for every size.
+#include <algorithm>
+
+#include "air/base/diagnostic.h"
+#include "air/dag/dag.h"
+#include "air/ir/rewrite.h"
+
+namespace air::dag {
+namespace {
+
+struct BLOCK {
+  NODE_PTR alloc;
+  EXPR bytes;
+  NODE_ID first;  // The launches between which it is live.
+  NODE_ID last;
+  std::vector<size_t> neighbours = {};
+  int64_t typical_bytes = 0;
+  int64_t typical_offset = -1;
+  EXPR offset = {};
+};
+
+std::vector<BLOCK> Find_blocks(const FUNC_SCOPE& func) {
+  std::vector<BLOCK> blocks;
+  ID_MAP<NODE_ID, std::optional<size_t>> block_of;
+  for (const NODE_PTR node : func.Nodes(OPCODE::LAUNCH)) {
+    const NODE_PTR destination = node.Operand(0);
+    if (destination.Is(OPCODE::ALLOC) && !block_of[destination.Id()]) {
+      block_of[destination.Id()] = blocks.size();
+      blocks.push_back({destination, Round_up(destination.Type().Bytes(), ALIGNMENT), node.Id(), node.Id()});
+    }
+    for (const NODE_PTR operand : node.Operands()) {
+      const auto block = block_of[(operand.Is(OPCODE::LAUNCH) ? operand.Operand(0) : operand).Id()];
+      if (block) blocks[*block].last = node.Id();
+    }
+  }
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    for (size_t later = i + 1; later < blocks.size() && blocks[later].first <= blocks[i].last; ++later) {
+      blocks[i].neighbours.push_back(later);
+      blocks[later].neighbours.push_back(i);
+    }
+  }
+  return blocks;
+}
+
+// Returns the blocks from the lowest up.
+std::vector<BLOCK*> Place_typical(GLOB_SCOPE& glob, std::vector<BLOCK>& blocks) {
+  constexpr int64_t TYPICAL_SIZE = 64;
+  std::vector<int64_t> dims;
+  for (const DIM_DATA& dim : glob.Dims()) dims.push_back(std::clamp(TYPICAL_SIZE, dim.min, dim.max));
+  std::vector<BLOCK*> order;
+  for (BLOCK& block : blocks) {
+    // A buffer that is empty at these sizes still needs a place in the order.
+    block.typical_bytes = std::max(block.bytes.Evaluate(dims), ALIGNMENT);
+    order.push_back(&block);
+  }
+  std::stable_sort(order.begin(), order.end(), [](BLOCK* a, BLOCK* b) { return a->typical_bytes > b->typical_bytes; });
+  for (BLOCK* block : order) {
+    std::vector<std::pair<int64_t, int64_t>> taken;
+    for (const size_t i : block->neighbours) {
+      if (blocks[i].typical_offset >= 0) taken.emplace_back(blocks[i].typical_offset, blocks[i].typical_bytes);
+    }
+    std::sort(taken.begin(), taken.end());
+    int64_t offset = 0;
+    for (const auto& [start, bytes] : taken) {
+      if (offset + block->typical_bytes <= start) break;
+      offset = std::max(offset, start + bytes);
+    }
+    block->typical_offset = offset;
+  }
+  std::stable_sort(order.begin(), order.end(),
+                   [](BLOCK* a, BLOCK* b) { return a->typical_offset < b->typical_offset; });
+  return order;
+}
+
+// The greater of two byte counts. A long one gets a node, so that offsets do not repeat each other's text.
+EXPR Greater(BUILDER& build, EXPR a, EXPR b) {
+  constexpr int64_t MAX_COMPLEXITY = 12;
+  const EXPR greater = Max(a, b);
+  if (greater.Complexity() <= MAX_COMPLEXITY) return greater;
+  return build.Make(OPCODE::INDEX, build.Glob().Index_type(), {}, build.Fields().Expr(greater)).Var();
+}
+
+// Builds the workspace node, and gives each alloc's offset.
+ID_MAP<NODE_ID, EXPR> Build_workspace(const FUNC_SCOPE& func, BUILDER& build) {
+  GLOB_SCOPE& glob = func.Glob();
+  std::vector<BLOCK> blocks = Find_blocks(func);
+  ID_MAP<NODE_ID, EXPR> offsets;
+  ID_MAP<EXPR_ID, bool> is_counted;
+  EXPR bytes = glob.Int(0);
+  for (BLOCK* block : Place_typical(glob, blocks)) {
+    EXPR offset = glob.Int(0);
+    for (const size_t i : block->neighbours) {
+      if (blocks[i].offset) offset = Greater(build, offset, blocks[i].offset + blocks[i].bytes);
+    }
+    offsets[block->alloc.Id()] = block->offset = offset;
+    const EXPR end = offset + block->bytes;
+    if (!std::exchange(is_counted[end.Id()], true)) bytes = Greater(build, bytes, end);
+  }
+  EXPR scratch = glob.Int(0);
+  ID_MAP<EXPR_ID, bool> is_covered;
+  for (const NODE_PTR launch : func.Nodes(OPCODE::LAUNCH)) {
+    const EXPR need = Round_up(launch.As<LAUNCH>().schedule.scratch, ALIGNMENT);
+    if (!std::exchange(is_covered[need.Id()], true)) scratch = Greater(build, scratch, need);
+  }
+  build.Make(OPCODE::WORKSPACE, glob.None_type(), {}, build.Fields().Expr(bytes).Expr(scratch));
+  return offsets;
+}
+
+}  // namespace
+
+FUNC_SCOPE Plan_memory(const FUNC_SCOPE& func) {
+  if (!func.Nodes(OPCODE::WORKSPACE).empty()) Fail("its memory is already planned");
+  REWRITER rewriter(func);
+  BUILDER build(rewriter.Target());
+  const ID_MAP<NODE_ID, EXPR> offsets = Build_workspace(func, build);
+  return rewriter.Run(build, [&](const MATCH& match) -> std::optional<NODE_PTR> {
+    const NODE_PTR node = match.Node();
+    if (!node.Is(OPCODE::ALLOC)) return std::nullopt;
+    return build.Make(OPCODE::BUFFER, node.Type(), {}, build.Fields().Expr(offsets[node.Id()]));
+  });
+}
+
+int64_t Workspace_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims, int threads) {
+  ID_MAP<NODE_ID, EXPR> values;
+  const auto bind = [&](EXPR expr) { return expr.Substitute([&](NODE_ID var) { return values[var]; }).Bind(dims); };
+  for (const NODE_PTR node : dag.Nodes()) {
+    if (node.Is(OPCODE::INDEX)) {
+      const EXPR value = bind(node.Expr());
+      values[node.Id()] = value;
+    }
+    if (node.Is(OPCODE::WORKSPACE))
+      return bind(node.As<WORKSPACE>().bytes + node.As<WORKSPACE>().scratch * threads).Evaluate({});
+  }
+  Fail("its memory is not planned");
+}
+
+}  // namespace air::dag

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "air/ir/views.h"
+
+namespace air::dag {
+
+// Counts include the submodules. A launch's FLOPs go to the innermost module that holds all of it.
+struct MODULE_SUMMARY {
+  std::string path;
+  int depth;
+  int64_t operations;
+  EXPR flops;
+};
+
+struct SUMMARY {
+  std::vector<MODULE_SUMMARY> modules;  // The root first, and each before its submodules.
+  int64_t parameters;                   // Elements of the float constants that the weights are made from.
+  size_t launches;
+  size_t kernels;
+  int64_t weight_bytes;
+  WORKSPACE workspace;
+};
+
+// Of a planned dag whose kernels are still bodies.
+SUMMARY Summarise(const FUNC_SCOPE& dag);
+
+}  // namespace air::dag

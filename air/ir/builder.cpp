@@ -1,0 +1,128 @@
+#include "air/ir/builder.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace air {
+namespace {
+
+STR_ID Intern_origin(STR_TAB& strings, ORIGIN_ID origin) {
+  return strings.Intern({reinterpret_cast<const char*>(&origin), sizeof origin}, STR_KIND::ORIGIN);
+}
+
+ORIGIN_ID Read_origin(STR_PTR value) { return *reinterpret_cast<const ORIGIN_ID*>(value.Char_str()); }
+
+}  // namespace
+
+FIELDS& FIELDS::Int(int64_t value) {
+  _words.push_back(value);
+  return *this;
+}
+
+FIELDS& FIELDS::Real(double value) { return Int(std::bit_cast<int64_t>(value)); }
+
+ATTR_ID Merge_attrs(GLOB_SCOPE& glob, ATTR_TAB& tab, ATTR_ID list, ATTR_LIST attrs) {
+  for (const ATTR_PTR attr : attrs) {
+    const STR_ID own = tab.Find(list, attr.Key_id());
+    if (!own) {
+      list = tab.With(list, attr.Key_id(), attr.Val_id());
+    } else if (attr.Val().Kind() == STR_KIND::ORIGIN && glob.Strings()[own].Kind() == STR_KIND::ORIGIN) {
+      const ORIGIN_ID both = glob.Sources().Union(Read_origin(glob.Strings()[own]), Read_origin(attr.Val()));
+      list = tab.With(list, attr.Key_id(), Intern_origin(glob.Strings(), both));
+    }
+  }
+  return list;
+}
+
+void BUILDER::Bind(ORIGIN_ID origin) {
+  STR_TAB& strings = Glob().Strings();
+  _attrs = _func->Attr_tab().With({}, strings.Intern(NODE_PTR::ORIGIN_KEY), Intern_origin(strings, origin));
+  _touched.clear();
+}
+
+void BUILDER::Bind(NODE_PTR replaced) {
+  _attrs = Merge_attrs(Glob(), _func->Attr_tab(), {}, replaced.Attrs());
+  _touched.clear();
+}
+
+NODE_PTR BUILDER::Make(OPCODE opcode, TYPE_PTR type, const NODES& operands, const FIELDS& fields) {
+  const META_INFO& meta = Meta_info(opcode);
+  const auto fresh = static_cast<uint32_t>(_func->Size());
+  uint32_t id = fresh;
+  if (meta.Has(PROP_EXPR)) {
+    constexpr uint64_t MIX = 0x9e3779b97f4a7c15;
+    uint64_t seed = uint64_t{type.Id().Value()} << 16U | static_cast<uint64_t>(opcode);
+    for (const NODE_PTR operand : operands) seed = seed * MIX + operand.Id().Value();
+    id = _index.Find_or_add(Hash_bytes(std::as_bytes(fields.Words()), seed), fresh, [&](uint32_t other) {
+      if (other == fresh) return false;  // Left by a node that could not be made.
+      const NODE_PTR known = _func->Node(NODE_ID(other));
+      return known.Is(opcode) && known.Type() == type && std::ranges::equal(known.Fields(), fields.Words()) &&
+             known.Operands() == operands;
+    });
+  }
+  const NODE_PTR node =
+      id == fresh ? _func->New_node(opcode, type, operands, fields.Words()) : _func->Node(NODE_ID(id));
+  if (meta.Has(PROP_ATTR)) {
+    ATTR_TAB& tab = _func->Attr_tab();
+    node.Set_attr_id(id == fresh ? _attrs : Merge_attrs(Glob(), tab, node.Attr_id(), {tab, _attrs}));
+    _touched.push_back(node);
+  }
+  // A value is out of reach once its block ends, so nothing is merged across an end.
+  if (opcode == OPCODE::END) _index = {};
+  return node;
+}
+
+NODE_PTR BUILDER::Launch(const LAUNCH& launch) {
+  NODES operands = {launch.destination};
+  operands.insert(operands.end(), launch.inputs.begin(), launch.inputs.end());
+  const SCHEDULE& schedule = launch.schedule;
+  FIELDS fields = Fields();
+  fields.Func(*launch.kernel).Str(launch.kind).Str(schedule.family).Ints(schedule.tile);
+  return Make(OPCODE::LAUNCH, launch.destination.Type(), operands, fields.Expr(schedule.scratch).Expr(schedule.tasks));
+}
+
+NODE_PTR BUILDER::Copy(NODE_PTR node, const NODES& operands, const std::function<EXPR(NODE_ID)>& var) {
+  FIELDS fields = Fields();
+  for (size_t i = 0; i < node.Meta().fields.size(); ++i) {
+    const FIELD_KIND kind = node.Meta().fields[i].kind;
+    if (kind == FIELD_KIND::EXPR) {
+      fields.Expr(node.Expr(i).Substitute(var));
+    } else if (kind == FIELD_KIND::EXPR_LIST) {
+      EXPRS exprs = node.Exprs(i);
+      for (EXPR& expr : exprs) expr = expr.Substitute(var);
+      fields.Exprs(exprs);
+    } else {
+      fields.Int(node.Int(i));
+    }
+  }
+  return Make(node.Opcode(), node.Type(), operands, fields);
+}
+
+FUNC_SCOPE Empty_like(const FUNC_SCOPE& func) {
+  FUNC_SCOPE empty(func.Glob());
+  for (size_t i = 0; i < func.Sym_count(); ++i) {
+    const SYM_PTR old = func.Sym(SYM_ID(i));
+    empty.New_sym(old.Name(), old.Type()).Set_attr_id(Merge_attrs(func.Glob(), empty.Attr_tab(), {}, old.Attrs()));
+  }
+  return empty;
+}
+
+FUNC_SCOPE Compact(const FUNC_SCOPE& func) {
+  const auto is_live = func.Live_nodes();
+  FUNC_SCOPE compact = Empty_like(func);
+  BUILDER build(compact);
+  ID_MAP<NODE_ID, NODE_PTR> image;
+  for (const NODE_PTR node : func.Nodes()) {
+    // A kernel's pointers stay, used or not: its launches pass them by position.
+    if (!is_live[node.Id()] && !(node.Is(OPCODE::CAPTURE) && node.Type().Is(TYPE_KIND::POINTER))) continue;
+    NODES operands = node.Operands();
+    for (NODE_PTR& operand : operands) operand = image[operand.Id()];
+    build.Bind(node);
+    const NODE_PTR copy = build.Copy(node, operands, [&](NODE_ID var) { return image[var].Var(); });
+    image[node.Id()] = copy;
+  }
+  return compact;
+}
+
+}  // namespace air

@@ -1,0 +1,249 @@
+// The arithmetic of EXPR. Every rule is exact while each variable is within its bound.
+#include <algorithm>
+#include <numeric>
+
+#include "air/base/diagnostic.h"
+#include "air/ir/expr_tab.h"
+
+namespace air {
+namespace {
+
+struct DIVISION {
+  EXPR quotient;
+  EXPR remainder;
+};
+
+EXPR Plain_sum(EXPR a, EXPR b) {
+  EXPR_TAB& tab = a.Tab();
+  std::vector<TERM> terms(tab.Terms(a).begin(), tab.Terms(a).end());
+  terms.insert(terms.end(), tab.Terms(b).begin(), tab.Terms(b).end());
+  return tab.Sum(std::move(terms));
+}
+
+std::optional<TERM> Divide_term(EXPR_TAB& tab, const TERM& term, const TERM& by) {
+  if (Floor_mod(term.coefficient, by.coefficient) != 0) return std::nullopt;
+  std::vector<ATOM_ID> factors(tab.Factors(term).begin(), tab.Factors(term).end());
+  for (const ATOM_ID factor : tab.Factors(by)) {
+    const auto found = std::find(factors.begin(), factors.end(), factor);
+    if (found == factors.end()) return std::nullopt;
+    factors.erase(found);
+  }
+  return TERM{Floor_div(term.coefficient, by.coefficient), tab.Product(std::move(factors))};
+}
+
+// a = quotient * b + remainder, where the quotient takes the terms that b's leading term divides.
+DIVISION Split(EXPR a, EXPR b) {
+  EXPR_TAB& tab = a.Tab();
+  std::vector<TERM> terms;
+  for (const TERM& term : tab.Terms(a)) {
+    if (const auto part = Divide_term(tab, term, tab.Terms(b)[0])) {
+      terms.push_back(*part);
+    } else if (b.Constant() && tab.Factors(term).empty()) {
+      terms.push_back({Floor_div(term.coefficient, *b.Constant()), term.product});
+    }
+  }
+  const EXPR quotient = tab.Sum(std::move(terms));
+  return {quotient, Plain_sum(a, -(quotient * b))};
+}
+
+EXPR Bound(EXPR expr, bool upper);
+
+EXPR Atom_bound(EXPR_TAB& tab, const ATOM& atom, bool upper) {
+  const EXPR self = tab.Of(atom);
+  if (self.Vars().empty()) return self;
+  if (upper && atom.kind == ATOM_KIND::VAR && atom.left) return tab.Left(atom) - 1;
+  if (upper && atom.kind == ATOM_KIND::MOD && tab.Right(atom).Vars().empty() && tab.Right(atom).Range().min >= 0) {
+    return tab.Right(atom) - 1;
+  }
+  if (upper && atom.kind == ATOM_KIND::DIV && tab.Right(atom).Vars().empty() && tab.Right(atom).Range().min >= 0) {
+    if (const EXPR top = Bound(tab.Left(atom), true)) {
+      const DIVISION whole = Split(top + 1, tab.Right(atom));
+      return whole.remainder == 0 ? whole.quotient - 1 : top / tab.Right(atom);
+    }
+  }
+  if (atom.kind == (upper ? ATOM_KIND::MIN : ATOM_KIND::MAX)) {
+    for (const EXPR side : {tab.Left(atom), tab.Right(atom)}) {
+      if (side.Vars().empty()) return side;
+    }
+  }
+  const int64_t end = upper ? self.Range().max : self.Range().min;
+  return std::abs(end) > DIM_DATA::LIMIT ? EXPR() : tab.Constant(end);
+}
+
+// A bound without variables, if one can be found. It sees that i < n where a numeric range cannot.
+EXPR Bound(EXPR expr, bool upper) {
+  if (expr.Vars().empty()) return expr;
+  EXPR_TAB& tab = expr.Tab();
+  EXPR sum = expr.Lift(0);
+  for (const TERM& term : tab.Terms(expr)) {
+    EXPR product = expr.Lift(term.coefficient);
+    for (const ATOM_ID factor : tab.Factors(term)) {
+      const ATOM& atom = tab.Atom(factor);
+      if (tab.Factors(term).size() > 1 && tab.Range(atom).min < 0) return {};
+      const EXPR bound = Atom_bound(tab, atom, upper == (term.coefficient > 0));
+      if (!bound) return {};
+      product = product * bound;
+    }
+    sum = Plain_sum(sum, product);
+  }
+  return sum;
+}
+
+// Bounds each term's min, max or division by its operands, to prove facts such as n - min(n, 512) >= 0.
+bool Is_nonnegative_by_parts(EXPR expr, int depth) {
+  if (expr.Range().min >= 0) return true;
+  if (depth == 0 || expr.Range().max < 0) return false;
+  EXPR_TAB& tab = expr.Tab();
+  for (const TERM& term : tab.Terms(expr)) {
+    const ATOM* atom = tab.Sole_atom(term);
+    if (atom == nullptr || (atom->kind != ATOM_KIND::MIN && atom->kind != ATOM_KIND::MAX)) continue;
+    const EXPR rest = Plain_sum(expr, -tab.Of(term));
+    const auto holds = [&](EXPR side) {
+      return Is_nonnegative_by_parts(Plain_sum(rest, side * term.coefficient), depth - 1);
+    };
+    const bool either_suffices = (atom->kind == ATOM_KIND::MAX) == (term.coefficient > 0);
+    return either_suffices ? holds(tab.Left(*atom)) || holds(tab.Right(*atom))
+                           : holds(tab.Left(*atom)) && holds(tab.Right(*atom));
+  }
+  return false;
+}
+
+bool Lies_below(EXPR value, EXPR bound) { return value.Is_nonnegative() && (bound - value - 1).Is_nonnegative(); }
+
+DIVISION Divide(EXPR a, EXPR b);
+
+// (g*x + r) / (g*y) is x / y if 0 <= r < g. Each term of `a` suggests a g.
+std::optional<DIVISION> Divide_by_common_factor(EXPR a, EXPR b) {
+  EXPR_TAB& tab = a.Tab();
+  if (tab.Terms(b).size() != 1) return std::nullopt;
+  const TERM divisor = tab.Terms(b)[0];
+  for (const TERM& term : tab.Terms(a)) {
+    if (term.coefficient == INT64_MIN) continue;
+    TERM common{std::gcd(term.coefficient, divisor.coefficient), tab.Product({})};
+    for (const ATOM_ID factor : tab.Factors(divisor)) {
+      std::vector<ATOM_ID> more(tab.Factors(common).begin(), tab.Factors(common).end());
+      more.push_back(factor);
+      const TERM wider{common.coefficient, tab.Product(std::move(more))};
+      if (Divide_term(tab, term, wider)) common = wider;
+    }
+    const EXPR factor = tab.Of(common);
+    if (factor == 1 || factor == b) continue;
+    const DIVISION parts = Split(a, factor);
+    if (parts.remainder != 0 && !Lies_below(parts.remainder, factor)) continue;
+    const DIVISION inner = Divide(parts.quotient, Split(b, factor).quotient);
+    return DIVISION{inner.quotient, Plain_sum(inner.remainder * factor, parts.remainder)};
+  }
+  return std::nullopt;
+}
+
+DIVISION Opaque_division(EXPR a, EXPR b) {
+  EXPR_TAB& tab = a.Tab();
+  return {tab.Of(ATOM{ATOM_KIND::DIV, 0, a.Id(), b.Id()}), tab.Of(ATOM{ATOM_KIND::MOD, 0, a.Id(), b.Id()})};
+}
+
+// Divides what Split left over.
+DIVISION Divide_rest(EXPR a, EXPR b) {
+  if (a == 0 || Lies_below(a, b)) return {a.Lift(0), a};
+  if (const auto reduced = Divide_by_common_factor(a, b)) return *reduced;
+  EXPR_TAB& tab = a.Tab();
+  DIVISION result = Opaque_division(a, b);
+  const ATOM* inner = tab.Sole_atom(a);
+  if (inner == nullptr || !inner->right || tab.Right(*inner).Range().min < 0) return result;
+  if (inner->kind == ATOM_KIND::DIV) result.quotient = tab.Left(*inner) / (tab.Right(*inner) * b);
+  if (inner->kind == ATOM_KIND::MOD && Split(tab.Right(*inner), b).remainder == 0)
+    result.remainder = tab.Left(*inner) % b;
+  return result;
+}
+
+// A symbolic divisor is a size. It is taken to be positive: an index is never computed into an empty tensor.
+DIVISION Divide_uncached(EXPR a, EXPR b) {
+  const auto dividend = a.Constant();
+  const auto divisor = b.Constant();
+  if (divisor == 0) return {a.Lift(0), a.Lift(0)};
+  if (dividend && divisor) return {a.Lift(Floor_div(*dividend, *divisor)), a.Lift(Floor_mod(*dividend, *divisor))};
+  if (b.Range().min < 0) return Opaque_division(a, b);
+  const DIVISION parts = Split(a, b);
+  if (a.Tab().Terms(b).size() > 1 && parts.remainder != 0 && !Lies_below(parts.remainder, b)) {
+    return Opaque_division(a, b);
+  }
+  const DIVISION rest = Divide_rest(parts.remainder, b);
+  return {Plain_sum(parts.quotient, rest.quotient), rest.remainder};
+}
+
+DIVISION Divide(EXPR a, EXPR b) {
+  auto& cache = a.Tab().Division_cache();
+  const uint64_t key = uint64_t{a.Id().Value()} << 32U | b.Id().Value();
+  if (const auto found = cache.find(key); found != cache.end()) return {found->second.first, found->second.second};
+  const DIVISION result = Divide_uncached(a, b);
+  cache[key] = {result.quotient, result.remainder};
+  return result;
+}
+
+// k*(x % n) + k*n*(x / n) is k*x. This is what lets a reshape of a reshape cost nothing.
+EXPR Recombine(EXPR sum) {
+  EXPR_TAB& tab = sum.Tab();
+  if (tab.Terms(sum).size() < 2) return sum;
+  for (const TERM& term : tab.Terms(sum)) {
+    for (const ATOM_ID factor : tab.Factors(term)) {
+      const ATOM& atom = tab.Atom(factor);
+      if (atom.kind != ATOM_KIND::MOD || tab.Right(atom).Range().min < 0) continue;
+      const EXPR scale = Split(tab.Of(term), tab.Of(atom)).quotient;
+      const EXPR both = Plain_sum(tab.Of(term), scale * tab.Right(atom) * (tab.Left(atom) / tab.Right(atom)));
+      const EXPR rest = Plain_sum(sum, -both);
+      if (tab.Terms(rest).size() + tab.Terms(both).size() == tab.Terms(sum).size()) {
+        return rest + scale * tab.Left(atom);
+      }
+    }
+  }
+  return sum;
+}
+
+EXPR Extremum(ATOM_KIND kind, EXPR a, EXPR b) {
+  const auto in_order = [&](EXPR low, EXPR high) { return kind == ATOM_KIND::MIN ? low : high; };
+  if (a.Constant() && b.Constant()) return *a.Constant() < *b.Constant() ? in_order(a, b) : in_order(b, a);
+  if (a.Range().max < b.Range().min) return in_order(a, b);
+  if (b.Range().max < a.Range().min) return in_order(b, a);
+  if ((b - a).Is_nonnegative()) return in_order(a, b);
+  if ((a - b).Is_nonnegative()) return in_order(b, a);
+  if (std::is_gt(a.Tab().Compare(a.Id(), b.Id()))) std::swap(a, b);
+  return a.Tab().Of(ATOM{kind, 0, a.Id(), b.Id()});
+}
+
+}  // namespace
+
+bool EXPR::Is_nonnegative() const {
+  constexpr int DEPTH = 4;
+  if (Is_nonnegative_by_parts(*this, DEPTH)) return true;
+  if (Vars().empty()) return false;
+  const EXPR least = Bound(*this, false);
+  return least && Is_nonnegative_by_parts(least, DEPTH);
+}
+
+EXPR operator+(EXPR a, EXPR b) { return Recombine(Plain_sum(a, b)); }
+
+EXPR operator*(EXPR a, EXPR b) {
+  EXPR_TAB& tab = a.Tab();
+  std::vector<TERM> terms;
+  for (const TERM& x : tab.Terms(a)) {
+    for (const TERM& y : tab.Terms(b)) {
+      TERM term{0, tab.Factors(y).empty() ? x.product : y.product};
+      if (__builtin_mul_overflow(x.coefficient, y.coefficient, &term.coefficient)) {
+        Fail("a size or an index overflows 64 bits");
+      }
+      if (!tab.Factors(x).empty() && !tab.Factors(y).empty()) {
+        std::vector<ATOM_ID> factors(tab.Factors(x).begin(), tab.Factors(x).end());
+        factors.insert(factors.end(), tab.Factors(y).begin(), tab.Factors(y).end());
+        term.product = tab.Product(std::move(factors));
+      }
+      terms.push_back(term);
+    }
+  }
+  return tab.Sum(std::move(terms));
+}
+
+EXPR operator/(EXPR a, EXPR b) { return Divide(a, b).quotient; }
+EXPR operator%(EXPR a, EXPR b) { return Divide(a, b).remainder; }
+EXPR Min(EXPR a, EXPR b) { return Extremum(ATOM_KIND::MIN, a, b); }
+EXPR Max(EXPR a, EXPR b) { return Extremum(ATOM_KIND::MAX, a, b); }
+
+}  // namespace air

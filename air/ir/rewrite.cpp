@@ -1,0 +1,117 @@
+#include "air/ir/rewrite.h"
+
+#include <algorithm>
+#include <map>
+
+namespace air {
+namespace {
+
+bool Names_no_dim(NODE_PTR node) {
+  const auto is_static = [](EXPR expr) { return expr.Dims().empty(); };
+  return std::ranges::all_of(node.Shape(), is_static) && std::ranges::all_of(node.All_exprs(), is_static);
+}
+
+}  // namespace
+
+MATCH::MATCH(const FUNC_SCOPE& old) : _is_live(old.Live_nodes()) {
+  ID_MAP<NODE_ID, NODE_ID> last_user;
+  for (const NODE_PTR node : old.Nodes()) {
+    if (!_is_live[node.Id()]) continue;
+    for (const NODE_PTR input : node.Inputs()) {
+      if (last_user[input.Id()] == node.Id()) continue;
+      last_user[input.Id()] = node.Id();
+      if (_users[input.Id()]++ == 0) _first_user[input.Id()] = node.Id();
+    }
+  }
+}
+
+NODES MATCH::Images(NODES old) const {
+  for (NODE_PTR& node : old) node = Image(node);
+  return old;
+}
+
+REWRITER::REWRITER(const FUNC_SCOPE& old) : _old(&old), _target(Empty_like(old)), _match(old) {}
+
+FUNC_SCOPE REWRITER::Run(BUILDER& build, const RULE& rule) {
+  for (const NODE_PTR node : _old->Nodes()) {
+    if (!_match._is_live[node.Id()]) continue;
+    _match._node = node;
+    build.Bind(node);
+    std::optional<NODE_PTR> image = rule(_match);
+    if (!image) {
+      image = build.Copy(node, _match.Images(node.Operands()), [&](NODE_ID var) { return _match._image[var].Var(); });
+    }
+    _match._image[node.Id()] = *image;
+    _made[node.Id()] = build.Touched();
+  }
+  Pass_on_origins();
+  return Compact(_target);
+}
+
+void REWRITER::Pass_on_origins() {
+  GLOB_SCOPE& glob = _target.Glob();
+  ATTR_TAB& tab = _target.Attr_tab();
+  const auto is_live = _target.Live_nodes();
+  const auto was_constant = Constant_nodes(*_old);
+  const auto is_constant = Constant_nodes(_target);
+  ID_MAP<NODE_ID, ATTR_ID> inherited;
+  std::map<REMOVAL, std::vector<ORIGIN_ID>> removed;
+
+  for (const NODE_PTR node : _old->Nodes()) {
+    const NODE_ID id = node.Id();
+    if (!node.Meta().Has(PROP_ATTR)) continue;
+    const ATTR_ID attrs = Merge_attrs(glob, tab, inherited[id], node.Attrs());
+    const auto remove = [&](REMOVAL reason) {
+      const char* origin = ATTR_LIST(tab, attrs).Find(NODE_PTR::ORIGIN_KEY, STR_KIND::ORIGIN, false);
+      if (origin != nullptr) removed[reason].push_back(*reinterpret_cast<const ORIGIN_ID*>(origin));
+    };
+    // The heir is the last thing built that still does the node's work; weights prepared for it do not count.
+    const NODES& made = _made[id];
+    const auto heir = std::find_if(made.rbegin(), made.rend(), [&](NODE_PTR candidate) {
+      return is_live[candidate.Id()] && (was_constant[id] || !is_constant[candidate.Id()]);
+    });
+    if (!_match._is_live[id]) {
+      remove(REMOVAL::DEAD);
+    } else if (heir != made.rend()) {
+      heir->Set_attr_id(Merge_attrs(glob, tab, heir->Attr_id(), {tab, inherited[id]}));
+    } else if (was_constant[id] || is_constant[_match.Image(node).Id()]) {
+      remove(REMOVAL::FOLDED);
+    } else if (is_live[_match.Image(node).Id()]) {
+      remove(REMOVAL::IDENTITY);
+    } else {
+      const NODE_ID user = _match._first_user[id];
+      inherited[user] = Merge_attrs(glob, tab, inherited[user], {tab, attrs});
+    }
+  }
+  for (const auto& [reason, origins] : removed) Record_removals(_target, origins, reason);
+}
+
+void Record_removals(const FUNC_SCOPE& func, std::span<const ORIGIN_ID> origins, REMOVAL reason) {
+  SOURCE_TAB& sources = func.Glob().Sources();
+  const auto is_live = func.Live_nodes();
+  std::vector<ORIGIN_ID> kept;
+  for (const NODE_PTR node : func.Nodes()) {
+    if (is_live[node.Id()]) kept.push_back(node.Origin());
+  }
+  const std::vector<SOURCE_ID> named = sources.Flatten(kept);
+  for (const SOURCE_ID source : sources.Flatten(origins)) {
+    if (sources.Removal(source) != REMOVAL::NONE || std::binary_search(named.begin(), named.end(), source)) continue;
+    sources.Record_removal(source, reason);
+  }
+}
+
+bool Is_static(const FUNC_SCOPE& func) { return std::ranges::all_of(func.Nodes(), Names_no_dim); }
+
+ID_MAP<NODE_ID, bool> Constant_nodes(const FUNC_SCOPE& func) {
+  ID_MAP<NODE_ID, bool> is_constant;
+  for (const NODE_PTR node : func.Nodes()) {
+    const bool holds =
+        node.Meta().Has(PROP_EXPR) && node.Type().Is(TYPE_KIND::TENSOR) &&
+        std::ranges::all_of(node.Operands(), [&](NODE_PTR operand) { return is_constant[operand.Id()]; }) &&
+        (!node.Meta().Has(PROP_BODY) || Is_static(node.Func()));
+    is_constant[node.Id()] = holds;
+  }
+  return is_constant;
+}
+
+}  // namespace air

@@ -1,0 +1,170 @@
+#include "air/ir/verify.h"
+
+#include <algorithm>
+
+#include "air/ir/rewrite.h"
+#include "air/ir/verify_node.h"
+
+namespace air {
+namespace {
+
+bool Is_body(const FUNC_SCOPE& func) { return func.Size() > 0 && func.Last().Is(OPCODE::YIELD); }
+
+template <typename CHECK>
+void Check_each(const FUNC_SCOPE& func, const CHECK& check) {
+  for (const NODE_PTR node : func.Nodes()) {
+    Within([&] { return fmt::format("%{} ({})", node.Id().Value(), node.Meta().name); },
+           [&] {
+             Verify_node(node);
+             check(node);
+           });
+  }
+}
+
+void Verify_body(const FUNC_SCOPE& body) {
+  if (body.Size() > MAX_BODY_NODES) Fail("a body has more than {} nodes", MAX_BODY_NODES);
+  ID_MAP<NODE_ID, uint64_t> free_axes;
+  ID_MAP<NODE_ID, bool> is_bound;
+  size_t axes = 0;
+  Check_each(body, [&](NODE_PTR node) {
+    const OPR_DOMAIN domain = node.Meta().domain;
+    Expect((domain == OPR_DOMAIN::BODY || domain == OPR_DOMAIN::SCALAR) && node.Type().Lanes() == 1,
+           "it cannot stand in a body");
+    Expect(node.Is(OPCODE::YIELD) == (node == body.Last()), "a body has one yield, at its end");
+    uint64_t free = 0;
+    if (node.Is(OPCODE::AXIS)) {
+      if (axes == MAX_BODY_AXES) Fail("a body has more than {} axes", MAX_BODY_AXES);
+      free = uint64_t{1} << axes++;
+    }
+    for (const NODE_PTR input : node.Inputs()) free |= free_axes[input.Id()];
+    if (node.Meta().Has(PROP_FOLD) || node.Is(OPCODE::YIELD)) {
+      for (const NODE_PTR axis : node.As<FOLD>().axes) {
+        Expect(!std::exchange(is_bound[axis.Id()], true), "an axis is bound twice");
+        free &= ~free_axes[axis.Id()];
+      }
+    }
+    free_axes[node.Id()] = free;
+  });
+  Expect(free_axes[body.Last().Id()] == 0, "an axis is used outside the fold that binds it");
+}
+
+void Verify_loops(const FUNC_SCOPE& func) {
+  // A block is named by the node that opens it; the function's own block by the unset ID.
+  std::vector<NODE_ID> open;
+  ID_MAP<NODE_ID, NODE_ID> block_of;
+  ID_MAP<NODE_ID, bool> is_closed;
+  Check_each(func, [&](NODE_PTR node) {
+    const OPR_DOMAIN domain = node.Meta().domain;
+    Expect(domain == OPR_DOMAIN::LOOP || domain == OPR_DOMAIN::SCALAR, "it cannot stand in a loop function");
+    for (const NODE_PTR input : node.Inputs()) {
+      const NODE_ID block = block_of[input.Id()];
+      Expect(!block || !is_closed[block], "it uses a value of a closed block");
+    }
+    if (node.Is(OPCODE::FOR) || node.Is(OPCODE::IF)) open.push_back(node.Id());
+    if (!open.empty()) block_of[node.Id()] = open.back();
+    if (node.Is(OPCODE::END)) {
+      Expect(!open.empty(), "no block is open");
+      is_closed[open.back()] = true;
+      open.pop_back();
+    }
+  });
+  Expect(open.empty(), "a block is not closed");
+}
+
+// `result` has the type of what the function computes.
+void Verify_call(const FUNC_SCOPE& callee, NODE_PTR result, NODES operands) {
+  GLOB_SCOPE& glob = callee.Glob();
+  if (Is_body(callee)) {
+    EXPRS shape;
+    for (const NODE_PTR axis : callee.Last().Operands(1)) shape.push_back(axis.Type().Bound());
+    Expect(result.Type() == glob.Tensor_type(callee.Last().Operand(0).Dtype(), shape), "its type is not its body's");
+  } else {
+    operands.insert(operands.begin(), result);
+  }
+  const NODES captures = callee.Nodes(OPCODE::CAPTURE);
+  Expect(captures.size() == operands.size(), "it does not have an operand for each capture");
+  for (size_t i = 0; i < captures.size(); ++i) {
+    const TYPE_PTR passed = Is_body(callee) ? operands[i].Type() : glob.Pointer_type(operands[i].Dtype());
+    if (captures[i].Type() != passed)
+      Fail("it passes {} for a capture of {}", passed.Text(), captures[i].Type().Text());
+  }
+}
+
+bool Is_destination(NODE_PTR node) {
+  return node.Is(OPCODE::ALLOC) || node.Is(OPCODE::BUFFER) || node.Is(OPCODE::OUTPUT);
+}
+
+void Verify_launch(NODE_PTR node, LEVEL level) {
+  const LAUNCH launch = node.As<LAUNCH>();
+  Expect(Is_destination(launch.destination), "its first operand must be an alloc, a buffer or an output");
+  for (const NODE_PTR input : launch.inputs) {
+    Expect(input.Is(OPCODE::LAUNCH) || input.Is(OPCODE::PARAM) || input.Is(OPCODE::WEIGHT),
+           "it can read only launches, params and weights");
+  }
+  Expect(Is_body(*launch.kernel) == (level == LEVEL::DAG), "some kernels are bodies and some are loops");
+  Verify_call(*launch.kernel, node, launch.inputs);
+}
+
+void Verify_graph(const FUNC_SCOPE& entry) {
+  const LEVEL level = Level_of(entry);
+  ID_MAP<FUNC_ID, bool> is_checked;
+  Check_each(entry, [&](NODE_PTR node) {
+    const OPR_DOMAIN domain = node.Meta().domain;
+    const bool is_dag = domain == OPR_DOMAIN::DAG || (node.Is(OPCODE::INDEX) && node.Type().Is(TYPE_KIND::INDEX));
+    Expect(domain == OPR_DOMAIN::TENSOR || (is_dag && level != LEVEL::TENSOR), "it cannot stand in this function");
+    Expect(!node.Meta().Has(PROP_ATTR) || node.Origin(), "it has no origin");
+    if (node.Is(OPCODE::RESULT) && level != LEVEL::TENSOR) {
+      const NODE_PTR value = node.Operand(0);
+      Expect(value.Is(OPCODE::LAUNCH) && value.Operand(0).Is(OPCODE::OUTPUT) && value.Operand(0).Int() == node.Int(),
+             "a result must be a launch into its own output");
+    }
+    if (!node.Meta().Has(PROP_BODY) && !node.Is(OPCODE::LAUNCH)) return;
+    const FUNC_SCOPE& callee = node.Func();
+    if (!std::exchange(is_checked[callee.Id()], true)) (Is_body(callee) ? Verify_body : Verify_loops)(callee);
+    if (node.Is(OPCODE::LAUNCH)) return Verify_launch(node, level);
+    Expect(Is_body(callee), "its body has no yield");
+    if (!node.Is(Opcode_for(callee))) Fail("its body makes it a `{}`", Meta_info(Opcode_for(callee)).name);
+    Verify_call(callee, node, node.Operands());
+  });
+  const auto is_constant = Constant_nodes(entry);
+  for (const NODE_PTR weight : entry.Nodes(OPCODE::WEIGHT))
+    Expect(is_constant[weight.Id()], "a weight is not constant");
+}
+
+void Verify_origins(const FUNC_SCOPE& entry) {
+  const SOURCE_TAB& sources = entry.Glob().Sources();
+  std::vector<ORIGIN_ID> origins;
+  for (const NODE_PTR node : entry.Nodes()) origins.push_back(node.Origin());
+  const std::vector<SOURCE_ID> named = sources.Flatten(origins);
+  for (size_t i = 0; i < sources.Size(); ++i) {
+    const SOURCE_ID id(i);
+    if (sources.Removal(id) == REMOVAL::NONE && !std::binary_search(named.begin(), named.end(), id)) {
+      Fail("{} was lost: it is in no origin and is not recorded as removed", sources[id].Describe());
+    }
+  }
+}
+
+}  // namespace
+
+LEVEL Level_of(const FUNC_SCOPE& entry) {
+  const NODES launches = entry.Nodes(OPCODE::LAUNCH);
+  if (launches.empty()) return LEVEL::TENSOR;
+  return Is_body(launches[0].Func()) ? LEVEL::DAG : LEVEL::LOOP;
+}
+
+OPCODE Opcode_for(const FUNC_SCOPE& body) {
+  OPCODE opcode = OPCODE::MAP;
+  for (const NODE_PTR node : body.Nodes()) {
+    if (node.Is(OPCODE::ATTEND)) return OPCODE::ATTENTION;
+    if (node.Is(OPCODE::DOT)) opcode = OPCODE::CONTRACT;
+    if (node.Meta().Has(PROP_FOLD) && opcode == OPCODE::MAP) opcode = OPCODE::REDUCE;
+  }
+  return opcode;
+}
+
+void Verify(const FUNC_SCOPE& entry) {
+  Verify_graph(entry);
+  Verify_origins(entry);
+}
+
+}  // namespace air

@@ -1,0 +1,132 @@
+#include "air/ir/verify_node.h"
+
+#include <algorithm>
+#include <set>
+
+#include "air/ir/views.h"
+
+namespace air {
+namespace {
+
+bool Is_value(NODE_PTR node) {
+  return (node.Type().Is(TYPE_KIND::SCALAR) || node.Type().Is(TYPE_KIND::VECTOR)) && !node.Is(OPCODE::VAR);
+}
+
+bool Is_scalar(NODE_PTR node, DTYPE dtype) { return node.Type() == node.Glob().Scalar_type(dtype); }
+bool Is_tensor(NODE_PTR node) { return node.Type().Is(TYPE_KIND::TENSOR); }
+bool Is_pointer(NODE_PTR node) { return node.Type().Is(TYPE_KIND::POINTER); }
+
+void Verify_arithmetic(NODE_PTR node) {
+  const TYPE_PTR type = node.Operand(0).Type();
+  for (const NODE_PTR operand : node.Operands())
+    Expect(Is_value(operand) && operand.Type() == type, "the operands' types differ");
+  const OPR_PROP family = Is_float(type.Dtype()) ? PROP_FLOAT : type.Dtype() == DTYPE::BOOL ? PROP_BOOL : PROP_INT;
+  if (!node.Meta().Has(family) || Is_half(type.Dtype())) Fail("it is not defined on {}", type.Text());
+  const bool is_test = node.Meta().Has(PROP_TEST);
+  Expect(node.Type() == (is_test ? node.Glob().Vector_type(DTYPE::BOOL, type.Lanes()) : type), "wrong result type");
+}
+
+void Verify_fold(NODE_PTR node) {
+  const FOLD fold = node.As<FOLD>();
+  for (const NODE_PTR value : fold.values) Expect(Is_value(value) && value.Type() == node.Type(), "wrong value type");
+  for (const NODE_PTR axis : fold.axes) Expect(axis.Is(OPCODE::AXIS), "it can range only over axes");
+  Expect(!Is_half(node.Dtype()) && (Is_float(node.Dtype()) || !node.Is(OPCODE::ATTEND)),
+         "it is not defined on this type");
+}
+
+void Verify_composite(NODE_PTR node) {
+  Expect(node.Type() == node.Operand(0).Type() && Is_float(node.Dtype()),
+         "it takes and gives one type of float tensor");
+  std::set<int64_t> seen;
+  for (const int64_t axis : node.Ints()) {
+    Expect(axis >= 0 && static_cast<size_t>(axis) < node.Rank() && seen.insert(axis).second,
+           "an axis is repeated or out of range");
+  }
+}
+
+bool Tensor_types_fit(NODE_PTR node) {
+  if (node.Is(OPCODE::WORKSPACE)) return node.Type().Is(TYPE_KIND::NONE);
+  if (!Is_tensor(node) || !std::ranges::all_of(node.Operands(), Is_tensor)) return false;
+  switch (node.Opcode()) {
+    case OPCODE::PARAM:
+    case OPCODE::OUTPUT: return node.Sym().Type() == node.Type();
+    case OPCODE::RESULT: return node.Sym().Type() == node.Type() && node.Operand(0).Type() == node.Type();
+    case OPCODE::CONSTANT:
+      return node.Glob().Constant(CONST_ID(static_cast<size_t>(node.Int())))._type == node.Type().Id();
+    case OPCODE::WEIGHT:
+    case OPCODE::LAUNCH: return node.Operand(0).Type() == node.Type();
+    default: return true;
+  }
+}
+
+bool Scalar_types_fit(NODE_PTR node) {
+  const TYPE_PTR type = node.Type();
+  const NODES in = node.Operands();
+  switch (node.Opcode()) {
+    case OPCODE::AXIS: return type.Is(TYPE_KIND::INDEX) && type.Bound();
+    case OPCODE::LOAD: return Is_tensor(in[0]) && Is_scalar(node, in[0].Dtype()) && node.Exprs().size() == in[0].Rank();
+    case OPCODE::YIELD:
+      return Is_value(in[0]) &&
+             std::ranges::all_of(node.Operands(1), [](NODE_PTR axis) { return axis.Is(OPCODE::AXIS); });
+    case OPCODE::CAPTURE: return Is_tensor(node) || Is_pointer(node);
+    case OPCODE::INTEGER: return type.Is(TYPE_KIND::SCALAR) && !Is_float(type.Dtype());
+    case OPCODE::REAL: return Is_scalar(node, DTYPE::F32) || Is_scalar(node, DTYPE::F64);
+    case OPCODE::INDEX: return type.Is(TYPE_KIND::INDEX) || Is_scalar(node, DTYPE::I64);
+    case OPCODE::WITHIN: return Is_scalar(node, DTYPE::BOOL);
+    case OPCODE::CHECK: return type.Is(TYPE_KIND::INDEX) && type.Bound() && Is_scalar(in[0], DTYPE::I64);
+    case OPCODE::CAST: return type.Is(TYPE_KIND::SCALAR) && in[0].Type().Is(TYPE_KIND::SCALAR);
+    default:  // SELECT
+      return Is_value(node) && Is_value(in[0]) && in[0].Dtype() == DTYPE::BOOL && in[1].Type() == type &&
+             in[2].Type() == type && (in[0].Type().Lanes() == 1 || in[0].Type().Lanes() == type.Lanes());
+  }
+}
+
+bool Loop_types_fit(NODE_PTR node) {
+  const TYPE_PTR type = node.Type();
+  const NODES in = node.Operands();
+  const auto is_element = [&](NODE_PTR operand) { return Is_scalar(operand, type.Dtype()); };
+  switch (node.Opcode()) {
+    case OPCODE::THREAD:
+    case OPCODE::THREADS:
+    case OPCODE::FOR: return type.Is(TYPE_KIND::INDEX);
+    case OPCODE::SCRATCH: return Is_pointer(node);
+    case OPCODE::IF: return Is_scalar(in[0], DTYPE::BOOL);
+    case OPCODE::END: return true;
+    case OPCODE::VAR: return Is_value(in[0]) && in[0].Type() == type;
+    case OPCODE::GET: return in[0].Is(OPCODE::VAR) && in[0].Type() == type;
+    case OPCODE::SET: return in[0].Is(OPCODE::VAR) && in[0].Type() == in[1].Type();
+    case OPCODE::ADVANCE: return Is_pointer(node) && in[0].Type() == type;
+    case OPCODE::READ: return Is_pointer(in[0]) && Is_value(node) && in[0].Dtype() == type.Dtype();
+    case OPCODE::WRITE: return Is_pointer(in[0]) && Is_value(in[1]) && in[0].Dtype() == in[1].Dtype();
+    case OPCODE::PREFETCH: return Is_pointer(in[0]);
+    case OPCODE::SPLAT: return type.Is(TYPE_KIND::VECTOR) && is_element(in[0]);
+    case OPCODE::PACK:
+      return type.Is(TYPE_KIND::VECTOR) && std::ssize(in) == type.Lanes() && std::ranges::all_of(in, is_element);
+    case OPCODE::LANE: return Is_scalar(node, in[0].Dtype()) && node.Int() >= 0 && node.Int() < in[0].Type().Lanes();
+    default: return in[0].Type().Is(TYPE_KIND::VECTOR) && Is_scalar(node, in[0].Dtype());
+  }
+}
+
+}  // namespace
+
+void Verify_node(NODE_PTR node) {
+  const META_INFO& meta = node.Meta();
+  if (meta.is_variadic ? node.Operand_count() < meta.operands : node.Operand_count() != meta.operands) {
+    Fail("it takes {}{} operands, not {}", meta.is_variadic ? "at least " : "", meta.operands, node.Operand_count());
+  }
+  for (const NODE_PTR input : node.Inputs()) Expect(input.Id() < node.Id(), "it uses a later node");
+  for (const EXPR expr : node.All_exprs()) {
+    for (const NODE_ID var : expr.Vars())
+      Expect(node.Sibling(var).Type().Is(TYPE_KIND::INDEX), "an expression names a value that is no index");
+  }
+  if (meta.Is_arithmetic()) return Verify_arithmetic(node);
+  if (meta.Has(PROP_FOLD)) return Verify_fold(node);
+  const bool is_graph = meta.domain == OPR_DOMAIN::TENSOR || meta.domain == OPR_DOMAIN::DAG;
+  const auto types_fit = is_graph                          ? Tensor_types_fit
+                         : meta.domain == OPR_DOMAIN::LOOP ? Loop_types_fit
+                                                           : Scalar_types_fit;
+  Expect(types_fit(node), "the types of its operands and its result do not fit");
+  if (node.Is(OPCODE::SOFTMAX) || node.Is(OPCODE::LAYER_NORM)) Verify_composite(node);
+}
+
+}  // namespace air

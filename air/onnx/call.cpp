@@ -1,0 +1,104 @@
+#include "air/onnx/call.h"
+
+#include <algorithm>
+
+#include "air/base/text.h"
+#include "air/tensor/evaluate.h"
+
+namespace air::onnx {
+
+NODE_PTR ONNX_CALL::Input(size_t position) const {
+  if (!Has_input(position)) Fail("input {} is missing", position);
+  return _inputs[position];
+}
+
+NODES ONNX_CALL::Inputs() const {
+  for (size_t i = 0; i < std::max<size_t>(_inputs.size(), 1); ++i) Input(i);
+  return _inputs;
+}
+
+EXPRS ONNX_CALL::Sizes(size_t position) const {
+  const NODE_PTR input = Input(position);
+  if (Is_float(input.Dtype()))
+    Fail("input {} must hold integers, but is {}", Quote(_node.inputs[position]), input.Type().Text());
+  if (const auto known = _context.sizes.Of(input)) return *known;
+  const HOST_TENSOR tensor = Constant(position);
+  EXPRS sizes;
+  for (size_t i = 0; i < tensor.Elements(); ++i) sizes.push_back(Glob().Int(tensor.At(i).integer));
+  return sizes;
+}
+
+INTS ONNX_CALL::Constant_ints(size_t position) const {
+  INTS values;
+  for (const EXPR size : Sizes(position)) {
+    const auto value = size.Constant();
+    if (!value) throw NOT_CONSTANT(Input(position), _node.inputs[position]);
+    values.push_back(*value);
+  }
+  return values;
+}
+
+HOST_TENSOR ONNX_CALL::Constant(size_t position) const {
+  const NODE_PTR input = Input(position);
+  if (!input.Is(OPCODE::CONSTANT)) throw NOT_CONSTANT(input, _node.inputs[position]);
+  return {input.Dtype(), Concrete_shape(input.Type(), {}), input.Constant()};
+}
+
+std::optional<EXPRS> ONNX_CALL::Sizes(std::string_view attribute, size_t position) const {
+  if (const ATTRIBUTE_PROTO* found = Attribute(attribute)) return Glob().Ints(found->ints);
+  return Has_input(position) ? std::optional(Sizes(position)) : std::nullopt;
+}
+
+std::optional<INTS> ONNX_CALL::Constant_ints(std::string_view attribute, size_t position) const {
+  if (const ATTRIBUTE_PROTO* found = Attribute(attribute)) return found->ints;
+  return Has_input(position) ? std::optional(Constant_ints(position)) : std::nullopt;
+}
+
+const ATTRIBUTE_PROTO* ONNX_CALL::Attribute(std::string_view name) const {
+  for (const ATTRIBUTE_PROTO& attribute : _node.attributes) {
+    if (attribute.name == name) return &attribute;
+  }
+  return nullptr;
+}
+
+int64_t ONNX_CALL::Int(std::string_view name) const {
+  if (Attribute(name) == nullptr) Fail("the attribute {} is missing", name);
+  return Attribute(name)->i;
+}
+
+int64_t ONNX_CALL::Int(std::string_view name, int64_t absent) const {
+  return Attribute(name) != nullptr ? Attribute(name)->i : absent;
+}
+
+double ONNX_CALL::Float(std::string_view name, double absent) const {
+  return Attribute(name) != nullptr ? Attribute(name)->f : absent;
+}
+
+INTS ONNX_CALL::Ints(std::string_view name, INTS absent) const {
+  return Attribute(name) != nullptr ? Attribute(name)->ints : std::move(absent);
+}
+
+std::string_view ONNX_CALL::String(std::string_view name, std::string_view absent) const {
+  return Attribute(name) != nullptr ? Attribute(name)->s : absent;
+}
+
+size_t Axis(int64_t axis, size_t rank) {
+  const auto count = static_cast<int64_t>(rank);
+  if (axis < -count || axis >= count) Fail("axis {} is out of range for rank {}", axis, rank);
+  return static_cast<size_t>(axis < 0 ? axis + count : axis);
+}
+
+INTS Axes(INTS axes, size_t rank) {
+  for (int64_t& axis : axes) axis = static_cast<int64_t>(Axis(axis, rank));
+  std::sort(axes.begin(), axes.end());
+  if (std::adjacent_find(axes.begin(), axes.end()) != axes.end()) Fail("the axes [{}] repeat one", Join(axes));
+  return axes;
+}
+
+INTS Axes_from(size_t first, size_t rank) {
+  INTS axes;
+  for (size_t axis = first; axis < rank; ++axis) axes.push_back(static_cast<int64_t>(axis));
+  return axes;
+}
+
+}  // namespace air::onnx

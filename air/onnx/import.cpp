@@ -1,0 +1,229 @@
+#include "air/onnx/import.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "air/base/text.h"
+#include "air/onnx/call.h"
+#include "air/onnx/interface.h"
+#include "air/onnx/module_path.h"
+#include "air/onnx/node_order.h"
+
+namespace air::onnx {
+namespace {
+
+constexpr int64_t NEWEST_OPSET = 27;
+
+OPERATORS All_operators() {
+  OPERATORS all;
+  for (const auto family : {Elementwise_operators, Shape_operators, Indexing_operators, Reduction_operators,
+                            Linear_operators, Window_operators}) {
+    all.merge(family());
+  }
+  return all;
+}
+
+SOURCE_OP Source_op(const MODEL_PROTO& model, const NODE_PROTO& node) {
+  return {.type = std::string(node.op_type),
+          .name = std::string(node.name),
+          .tags = {Module_path(node)},
+          .inputs = {node.inputs.begin(), node.inputs.end()},
+          .outputs = {node.outputs.begin(), node.outputs.end()},
+          .file_offset = static_cast<uint64_t>(node.bytes.data() - model.file.Text().data()),
+          .file_size = node.bytes.size()};
+}
+
+void Check_support(const MODEL_PROTO& model, const std::vector<size_t>& needed, const OPERATORS& operators) {
+  const auto is_supported = [&](const NODE_PROTO& node) {
+    return Is_default_domain(node.domain) && operators.contains(node.op_type);
+  };
+  if (std::ranges::all_of(needed, [&](size_t node) { return is_supported(model.nodes[node]); })) {
+    if (model.opset <= 0 && !needed.empty()) Fail("the model names no ONNX opset; is the file truncated?");
+    if (model.opset > NEWEST_OPSET)
+      Fail("opset {} is newer than {}, the last that airc knows", model.opset, NEWEST_OPSET);
+    return;
+  }
+  // Every node counts here: one that seems dead may feed the subgraph of an unsupported one.
+  std::map<std::string, std::vector<const NODE_PROTO*>> missing;
+  for (const NODE_PROTO& node : model.nodes) {
+    if (is_supported(node)) continue;
+    missing[Printable(Is_default_domain(node.domain) ? std::string(node.op_type)
+                                                     : fmt::format("{}.{}", node.domain, node.op_type))]
+        .push_back(&node);
+  }
+  Fail("{} operator{} not supported (`airc operators` lists those that are):\n{}", missing.size(),
+       missing.size() == 1 ? " is" : "s are", Join(missing, "\n", [&](const auto& entry) {
+         return fmt::format("{}: {} node(s), first {}", entry.first, entry.second.size(),
+                            Source_op(model, *entry.second[0]).Describe());
+       }));
+}
+
+// One attempt at building the program.
+class IMPORTER {
+ public:
+  IMPORTER(const MODEL_PROTO& model, INTERFACE& interface, TENSOR_READER& tensors, GLOB_SCOPE& glob)
+      : _model(model),
+        _interface(interface),
+        _sources(glob.Sources()),
+        _func(glob),
+        _build(_func),
+        _sizes(_func),
+        _context{_build, _sizes, tensors, model.opset} {}
+
+  // False if an offered input had to become a constant, and the import must start again.
+  bool Run(const std::vector<size_t>& order, const OPERATORS& operators) {
+    // A node's source ID is its position in the file.
+    for (const NODE_PROTO& node : _model.nodes) _sources.Add(Source_op(_model, node));
+    for (const TENSOR_PROTO& tensor : _model.initializers)
+      _stored[tensor.name] = [&] { return _context.tensors.Read(tensor); };
+    for (const SPARSE_PROTO& tensor : _model.sparse_initializers)
+      _stored[tensor.values.name] = [&] { return _context.tensors.Read(tensor); };
+    for (const VALUE_PROTO& input : _model.inputs) {
+      Within([&] { return "input " + Quote(input.name); }, [&] { Import_input(input); });
+    }
+    for (const size_t index : order) {
+      const auto describe = [&] { return _sources[SOURCE_ID(index)].Describe(); };
+      if (!Within(describe, [&] { return Import_node(index, operators); })) return false;
+    }
+    if (_model.outputs.empty()) Fail("the graph has no outputs");
+    for (const VALUE_PROTO& output : _model.outputs) {
+      const NODE_PTR value = Value(output.name);
+      _build.Bind(value.Origin());
+      _build.Result(output.name, value);
+    }
+    Record_removed_sources();
+    _func.Glob().Set_entry(Compact(_func));
+    return true;
+  }
+
+ private:
+  SOURCE_ID Begin_leaf(std::string_view type, std::string_view name) {
+    const SOURCE_ID source = _sources.Add({.type = std::string(type), .name = std::string(name)});
+    _build.Bind(_sources.Origin(source));
+    return source;
+  }
+
+  void Import_input(const VALUE_PROTO& input) {
+    const HOST_TENSOR* constant = _interface.Constant(input.name);
+    if (constant == nullptr && _interface.Has_default(input.name)) return;
+    if (_values.contains(input.name)) Fail("it is declared twice");
+    const TYPE_PTR type = _interface.Declare(_func.Glob(), input);
+    const SOURCE_ID source = Begin_leaf(SOURCE_OP::INPUT, input.name);
+    _values[input.name] = constant != nullptr ? _build.Constant(*constant) : _build.Param(input.name, type);
+    _fate[source] = REMOVAL::FOLDED;
+  }
+
+  NODE_PTR Value(std::string_view name) {
+    if (const auto known = _values.find(name); known != _values.end()) return known->second;
+    const auto stored = _stored.find(name);
+    if (stored == _stored.end()) Fail("nothing makes the tensor {}", Quote(name));
+    _fate[Begin_leaf(SOURCE_OP::INITIALIZER, name)] = REMOVAL::FOLDED;
+    const HOST_TENSOR tensor = Within([&] { return "initializer " + Quote(name); }, stored->second);
+    return _values[name] = _build.Constant(tensor);
+  }
+
+  bool Import_node(size_t index, const OPERATORS& operators) {
+    const NODE_PROTO& node = _model.nodes[index];
+    NODES inputs;
+    for (const std::string_view name : node.inputs) inputs.push_back(name.empty() ? NODE_PTR() : Value(name));
+    _build.Bind(_sources.Origin(SOURCE_ID(index)));
+    ONNX_CALL call(_context, node, inputs);
+    try {
+      call.Set_output(0, operators.at(node.op_type)(call));
+    } catch (const NOT_CONSTANT& need) {
+      Bind_offered_inputs(need);
+      return false;
+    }
+
+    REMOVAL& fate = _fate[SOURCE_ID(index)];
+    fate = _build.Touched().empty() ? REMOVAL::IDENTITY : REMOVAL::DEAD;
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (!call.Wants_output(i)) continue;
+      if (!call.Outputs().contains(i)) Fail("it has no output {}", i);
+      NODE_PTR value = call.Outputs().at(i);
+      const auto sizes = _sizes.Of(value);
+      // Restating known sizes cuts the value loose from the chain that computed it.
+      if (sizes && value.Operand_count() > 0) value = _build.Sizes(value.Dtype(), value.Shape(), *sizes);
+      if (fate == REMOVAL::DEAD && (sizes || value.Is(OPCODE::CONSTANT))) fate = REMOVAL::FOLDED;
+      _values[node.outputs[i]] = value;
+    }
+    return true;
+  }
+
+  // Fails unless the needed value comes from small inputs for which values were offered.
+  void Bind_offered_inputs(const NOT_CONSTANT& need) {
+    std::vector<std::string> inputs;
+    bool are_small = true;
+    for (const NODE_PTR node : Subtree(need.tensor)) {
+      if (!node.Is(OPCODE::PARAM)) continue;
+      inputs.emplace_back(node.Sym().Name());
+      are_small = are_small && node.Type().Elements().Range().min <= SIZE_VALUES::MAX_ELEMENTS;
+    }
+    if (are_small && _interface.Take_offers(inputs)) return;
+    const std::string names = Join(inputs, " and ", [](const std::string& name) { return Quote(name); });
+    Fail("{} decides a shape, so it must be known at compile time; {}", Quote(need.name),
+         inputs.empty() ? "fix the model's dimensions with --dim" : "give " + names + " with --const");
+  }
+
+  void Record_removed_sources() {
+    std::map<REMOVAL, std::vector<ORIGIN_ID>> candidates;
+    for (size_t i = 0; i < _sources.Size(); ++i) {
+      const REMOVAL fate = _fate[SOURCE_ID(i)];
+      candidates[fate == REMOVAL::NONE ? REMOVAL::DEAD : fate].push_back(_sources.Origin(SOURCE_ID(i)));
+    }
+    for (const auto& [reason, origins] : candidates) Record_removals(_func, origins, reason);
+  }
+
+  const MODEL_PROTO& _model;
+  INTERFACE& _interface;
+  SOURCE_TAB& _sources;
+  FUNC_SCOPE _func;
+  TENSOR_BUILDER _build;
+  SIZE_VALUES _sizes;
+  IMPORT_CONTEXT _context;
+  std::unordered_map<std::string_view, std::function<HOST_TENSOR()>> _stored;
+  std::unordered_map<std::string_view, NODE_PTR> _values;
+  ID_MAP<SOURCE_ID, REMOVAL> _fate;  // What to record should no live node name the operation.
+};
+
+}  // namespace
+
+PROGRAM Import(const std::string& path, const IMPORT_OPTIONS& options) {
+  return Within(
+      [&] { return path; },
+      [&] {
+        const MODEL_PROTO model = Read_model(path);
+        const OPERATORS operators = All_operators();
+        const std::vector<size_t> order = Needed_nodes(model);
+        Check_support(model, order, operators);
+        INTERFACE interface(model, options);
+        TENSOR_READER tensors(model.file, path);
+        while (true) {
+          auto program = std::make_unique<GLOB_SCOPE>();
+          try {
+            if (IMPORTER(model, interface, tensors, *program).Run(order, operators) && !interface.Learn_from(*program))
+              return program;
+          } catch (const DIAGNOSTIC&) {
+            if (!interface.Learn_from(*program)) throw;
+          }
+        }
+      });
+}
+
+std::vector<std::string> Input_names(const std::string& path) {
+  const MODEL_PROTO model = Within([&] { return path; }, [&] { return Read_model(path); });
+  const INTERFACE interface(model, {});
+  std::vector<std::string> names;
+  for (const VALUE_PROTO& input : model.inputs) {
+    if (!interface.Has_default(input.name)) names.emplace_back(input.name);
+  }
+  return names;
+}
+
+std::vector<std::string_view> Supported_operators() {
+  std::vector<std::string_view> names;
+  for (const auto& entry : All_operators()) names.push_back(entry.first);
+  return names;
+}
+
+}  // namespace air::onnx

@@ -1,0 +1,153 @@
+// Operators that pick, cut and join.
+#include <algorithm>
+
+#include "air/base/text.h"
+#include "air/onnx/call.h"
+
+namespace air::onnx {
+namespace {
+
+// A negative index counts from the end.
+EXPR Data_index(BODY_BUILDER& body, SCALAR stored, EXPR extent) {
+  if (!Is_signed(stored.Dtype())) Fail("its indices are {}, not signed integers", Name_of(stored.Dtype()));
+  const SCALAR index = Cast(stored, DTYPE::I64);
+  return body.Checked(Select(index < 0, index + Value_of(body, extent), index), extent);
+}
+
+NODE_PTR Import_gather(ONNX_CALL& call) {
+  const NODE_PTR data = call.Input(0);
+  const NODE_PTR indices = call.Input(1);
+  const auto axis = static_cast<ptrdiff_t>(Axis(call.Int("axis", 0), data.Rank()));
+  const EXPRS picks = indices.Shape();
+  EXPRS shape = data.Shape();
+  const EXPR extent = shape[static_cast<size_t>(axis)];
+  shape.insert(shape.erase(shape.begin() + axis), picks.begin(), picks.end());
+  return call.Builder().Compute(shape, [&](BODY_BUILDER& body, EXPRS index) {
+    const auto first = index.begin() + axis;
+    const EXPR picked = Data_index(body, body.Load(indices, {first, first + std::ssize(picks)}), extent);
+    index.insert(index.erase(first, first + std::ssize(picks)), picked);
+    // A failed check gives index 0, which an empty axis does not have.
+    return body.Load(data, index, picked.Constant() ? EXPRS{} : EXPRS{extent - 1});
+  });
+}
+
+NODE_PTR Import_gather_nd(ONNX_CALL& call) {
+  const NODE_PTR data = call.Input(0);
+  const NODE_PTR indices = call.Input(1);
+  const EXPRS from = data.Shape();
+  EXPRS shape = indices.Shape();
+  const auto complaint = [&] {
+    return fmt::format("cannot index {} with {}", Shape_text(from), Shape_text(indices.Shape()));
+  };
+  const int64_t batch = call.Int("batch_dims", 0);
+  const int64_t depth = shape.empty() ? 0 : shape.back().Constant().value_or(0);
+  if (batch < 0 || batch >= std::ssize(shape) || depth < 1 || depth > std::ssize(from) - batch) Fail("{}", complaint());
+  for (size_t i = 0; i < static_cast<size_t>(batch); ++i) call.Builder().Unify(from[i], shape[i], complaint);
+  shape.pop_back();
+  const auto picks = std::ssize(shape);
+  shape.insert(shape.end(), from.begin() + batch + depth, from.end());
+
+  return call.Builder().Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
+    EXPRS source(index.begin(), index.begin() + batch);
+    EXPRS guard;
+    for (int64_t part = 0; part < depth; ++part) {
+      EXPRS at(index.begin(), index.begin() + picks);
+      at.push_back(call.Glob().Int(part));
+      const EXPR extent = from[source.size()];
+      source.push_back(Data_index(body, body.Load(indices, at), extent));
+      guard.push_back(extent - 1);
+    }
+    source.insert(source.end(), index.begin() + picks, index.end());
+    return body.Load(data, source, guard);
+  });
+}
+
+// Clamps one end of a slice into [low, high], after counting a negative one from the end of the axis.
+EXPR Slice_end(GLOB_SCOPE& glob, EXPR end, EXPR size, EXPR low, EXPR high) {
+  // Exporters write INT64_MAX for "to the end", which arithmetic would overflow.
+  if (end.Range().min >= TYPE_PTR::MAX_BYTES) return high;
+  if (end.Range().max <= -TYPE_PTR::MAX_BYTES) return Min(low, high);
+  if (end.Range().max < 0) return Min(Max(end + size, low), high);
+  glob.Require(end, fmt::format("the slice bound {} may not change sign; fix it with --dim", end.Text()));
+  return Min(end, high);
+}
+
+NODE_PTR Import_slice(ONNX_CALL& call) {
+  GLOB_SCOPE& glob = call.Glob();
+  const auto starts = call.Sizes("starts", 1);
+  const auto ends = call.Sizes("ends", 2);
+  if (!starts || !ends) Fail("it has no starts or no ends");
+  const INTS axes = call.Constant_ints("axes", 3).value_or(Axes_from(0, starts->size()));
+  const INTS steps = call.Constant_ints("steps", 4).value_or(INTS(starts->size(), 1));
+  if (ends->size() != starts->size() || axes.size() != starts->size() || steps.size() != starts->size()) {
+    Fail("its starts, ends, axes and steps differ in length");
+  }
+  EXPRS shape = call.Input(0).Shape();
+  Axes(axes, shape.size());
+  EXPRS first(shape.size(), glob.Int(0));
+  INTS stride(shape.size(), 1);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const size_t axis = Axis(axes[i], shape.size());
+    const int64_t step = std::clamp(steps[i], -DIM_DATA::LIMIT, DIM_DATA::LIMIT);
+    if (step == 0) Fail("a step is 0");
+    const EXPR size = shape[axis];
+    const EXPR high = step > 0 ? size : size - 1;
+    first[axis] = Slice_end(glob, (*starts)[i], size, glob.Int(0), high);
+    const EXPR end = Slice_end(glob, (*ends)[i], size, glob.Int(step > 0 ? 0 : -1), high);
+    shape[axis] = Max(Ceil_div(step > 0 ? end - first[axis] : first[axis] - end, std::abs(step)), 0);
+    stride[axis] = step;
+  }
+  return call.Builder().View(call.Input(0), shape, [&](EXPRS index) {
+    for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = first[axis] + index[axis] * stride[axis];
+    return index;
+  });
+}
+
+NODE_PTR Import_split(ONNX_CALL& call) {
+  EXPRS shape = call.Input(0).Shape();
+  const size_t axis = Axis(call.Int("axis", 0), shape.size());
+  const EXPR total = shape[axis];
+  const auto count = static_cast<int64_t>(call.Output_count());
+  EXPRS sizes = call.Sizes("split", 1).value_or(EXPRS{});
+  if (sizes.empty()) {
+    sizes.assign(call.Output_count(), Ceil_div(total, count));
+    sizes.back() = total - sizes[0] * (count - 1);
+  }
+  const auto complaint = [&] {
+    return fmt::format("cannot split {} into {} parts of sizes {}", total.Text(), count, Shape_text(sizes));
+  };
+  if (sizes.size() != call.Output_count()) Fail("{}", complaint());
+  EXPR start = call.Glob().Int(0);
+  for (const EXPR size : sizes) {
+    if (!size.Is_nonnegative()) call.Glob().Require(size, complaint());
+    start = start + size;
+  }
+  call.Builder().Unify(start, total, complaint);
+
+  start = call.Glob().Int(0);
+  for (size_t part = 0; part < sizes.size(); start = start + sizes[part++]) {
+    shape[axis] = sizes[part];
+    call.Set_output(part, call.Builder().View(call.Input(0), shape, [&](EXPRS index) {
+      index[axis] = index[axis] + start;
+      return index;
+    }));
+  }
+  return call.Outputs().at(0);
+}
+
+NODE_PTR Import_concat(ONNX_CALL& call) {
+  return call.Builder().Concat(call.Inputs(),
+                               Axis(call.Opset() < 4 ? call.Int("axis", 1) : call.Int("axis"), call.Input(0).Rank()));
+}
+
+}  // namespace
+
+OPERATORS Indexing_operators() {
+  return {{"Concat", Import_concat},
+          {"Gather", Import_gather},
+          {"GatherND", Import_gather_nd},
+          {"Slice", Import_slice},
+          {"Split", Import_split}};
+}
+
+}  // namespace air::onnx

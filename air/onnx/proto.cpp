@@ -1,0 +1,254 @@
+#include "air/onnx/proto.h"
+
+#include "air/base/diagnostic.h"
+
+namespace air::onnx {
+struct WIRE_MISMATCH : std::exception {};
+}  // namespace air::onnx
+
+// protozero only asserts that a field has the wire type that is asked for.
+#define protozero_assert(holds) \
+  ((holds) ? void() : throw air::onnx::WIRE_MISMATCH())  // NOLINT(readability-identifier-naming)
+#include <protozero/pbf_reader.hpp>
+
+// The case labels below are the field numbers of onnx.proto.
+namespace air::onnx {
+namespace {
+
+using READER = protozero::pbf_reader;
+
+std::string_view Bytes(READER& in) {
+  const auto view = in.get_view();
+  return {view.data(), view.size()};
+}
+
+// A repeated number may arrive packed or unpacked, and in several pieces.
+template <typename T, typename PACKED, typename ONE>
+void Append(READER& in, std::vector<T>& out, PACKED packed, ONE one) {
+  if (in.wire_type() != protozero::pbf_wire_type::length_delimited) return out.push_back((in.*one)());
+  for (const auto value : (in.*packed)()) out.push_back(value);
+}
+void Append_ints(READER& in, std::vector<int64_t>& out) {
+  Append(in, out, &READER::get_packed_int64, &READER::get_int64);
+}
+void Append_floats(READER& in, std::vector<double>& out) {
+  Append(in, out, &READER::get_packed_float, &READER::get_float);
+}
+
+void Append_pair(READER in, PAIRS& out) {
+  auto& [key, value] = out.emplace_back();
+  while (in.next()) {
+    switch (in.tag()) {
+      case 1: key = Bytes(in); break;
+      case 2: value = Bytes(in); break;
+      default: in.skip();
+    }
+  }
+}
+
+TENSOR_PROTO Parse_tensor(READER in) {
+  TENSOR_PROTO tensor;
+  while (in.next()) {
+    switch (in.tag()) {
+      case 1: Append_ints(in, tensor.dims); break;
+      case 2: tensor.data_type = in.get_int32(); break;
+      case 4: Append_floats(in, tensor.reals); break;
+      case 5:
+      case 7:
+      case 11: Append_ints(in, tensor.integers); break;
+      case 8: tensor.name = Bytes(in); break;
+      case 9: tensor.raw_data = Bytes(in); break;
+      case 10: Append(in, tensor.reals, &READER::get_packed_double, &READER::get_double); break;
+      case 13: Append_pair(in.get_message(), tensor.external_data); break;
+      case 14: tensor.is_external = in.get_int32() == 1; break;
+      default: in.skip();
+    }
+  }
+  return tensor;
+}
+
+SPARSE_PROTO Parse_sparse(READER in) {
+  SPARSE_PROTO sparse;
+  while (in.next()) {
+    switch (in.tag()) {
+      case 1: sparse.values = Parse_tensor(in.get_message()); break;
+      case 2: sparse.indices = Parse_tensor(in.get_message()); break;
+      case 3: Append_ints(in, sparse.dims); break;
+      default: in.skip();
+    }
+  }
+  return sparse;
+}
+
+ATTRIBUTE_PROTO Parse_attribute(READER in) {
+  ATTRIBUTE_PROTO attribute;
+  while (in.next()) {
+    switch (in.tag()) {
+      case 1: attribute.name = Bytes(in); break;
+      case 2: attribute.f = in.get_float(); break;
+      case 3: attribute.i = in.get_int64(); break;
+      case 4: attribute.s = Bytes(in); break;
+      case 5: attribute.tensor = Parse_tensor(in.get_message()); break;
+      case 7: Append_floats(in, attribute.floats); break;
+      case 8: Append_ints(in, attribute.ints); break;
+      case 22: attribute.sparse_tensor = Parse_sparse(in.get_message()); break;
+      default: in.skip();
+    }
+  }
+  return attribute;
+}
+
+NODE_PROTO Parse_node(std::string_view bytes) {
+  NODE_PROTO node;
+  node.bytes = bytes;
+  for (READER in(bytes.data(), bytes.size()); in.next();) {
+    switch (in.tag()) {
+      case 1: node.inputs.push_back(Bytes(in)); break;
+      case 2: node.outputs.push_back(Bytes(in)); break;
+      case 3: node.name = Bytes(in); break;
+      case 4: node.op_type = Bytes(in); break;
+      case 5: node.attributes.push_back(Parse_attribute(in.get_message())); break;
+      case 7: node.domain = Bytes(in); break;
+      case 9: Append_pair(in.get_message(), node.metadata); break;
+      default: in.skip();
+    }
+  }
+  return node;
+}
+
+std::vector<DIM_PROTO> Parse_shape(READER shape) {
+  std::vector<DIM_PROTO> dims;
+  while (shape.next(1)) {
+    DIM_PROTO& dim = dims.emplace_back();
+    for (READER in = shape.get_message(); in.next();) {
+      switch (in.tag()) {
+        case 1: dim.value = in.get_int64(); break;
+        case 2: dim.param = Bytes(in); break;
+        default: in.skip();
+      }
+    }
+  }
+  return dims;
+}
+
+void Parse_type(READER type, VALUE_PROTO& value) {
+  while (type.next(1)) {
+    value.is_tensor = true;
+    for (READER in = type.get_message(); in.next();) {
+      switch (in.tag()) {
+        case 1: value.elem_type = in.get_int32(); break;
+        case 2: value.shape = Parse_shape(in.get_message()); break;
+        default: in.skip();
+      }
+    }
+  }
+}
+
+VALUE_PROTO Parse_value(READER in) {
+  VALUE_PROTO value;
+  while (in.next()) {
+    switch (in.tag()) {
+      case 1: value.name = Bytes(in); break;
+      case 2: Parse_type(in.get_message(), value); break;
+      default: in.skip();
+    }
+  }
+  return value;
+}
+
+void Parse_graph(READER in, MODEL_PROTO& model) {
+  while (in.next()) {
+    switch (in.tag()) {
+      case 1: model.nodes.push_back(Parse_node(Bytes(in))); break;
+      case 5: model.initializers.push_back(Parse_tensor(in.get_message())); break;
+      case 11: model.inputs.push_back(Parse_value(in.get_message())); break;
+      case 12: model.outputs.push_back(Parse_value(in.get_message())); break;
+      case 15: model.sparse_initializers.push_back(Parse_sparse(in.get_message())); break;
+      default: in.skip();
+    }
+  }
+}
+
+void Parse_opset(READER in, MODEL_PROTO& model) {
+  std::string_view domain;
+  int64_t version = 0;
+  while (in.next()) {
+    switch (in.tag()) {
+      case 1: domain = Bytes(in); break;
+      case 2: version = in.get_int64(); break;
+      default: in.skip();
+    }
+  }
+  if (Is_default_domain(domain)) model.opset = version;
+}
+
+void Refuse_other_formats(std::string_view bytes) {
+  if (bytes.empty()) Fail("the file is empty");
+  if (bytes.starts_with("version https://git-lfs"))
+    Fail("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`");
+  if (bytes.starts_with("PK\x03\x04") || bytes.starts_with("\x80\x02")) {
+    Fail("this is a zip archive or a pickle, such as a PyTorch checkpoint, not an ONNX model; use torch.onnx.export");
+  }
+  if (bytes.starts_with("\x93NUMPY")) Fail("this is a NumPy array, not an ONNX model");
+  if (bytes.starts_with("GGUF")) Fail("this is a GGUF file, not an ONNX model");
+  if (bytes.size() > 10 && bytes.substr(8, 2) == "{\"" && bytes[7] == '\0')
+    Fail("this is a safetensors file, not an ONNX model");
+}
+
+// Turns protozero's exceptions into a message about `what`.
+template <typename PARSE>
+auto Parse_message(std::string_view what, bool starts_well, const PARSE& parse) {
+  try {
+    return parse();
+  } catch (const protozero::end_of_buffer_exception&) {
+    if (starts_well) Fail("the file is truncated: it ends in the middle of a field");
+  } catch (const protozero::exception&) {
+  } catch (const WIRE_MISMATCH&) {
+  }
+  Fail("this is not {}{}", what, starts_well ? ", or it is damaged" : "");
+}
+
+}  // namespace
+
+MODEL_PROTO Read_model(const std::string& path) {
+  MODEL_PROTO model;
+  model.path = path;
+  model.file = BLOB::Map_file(path);
+  const std::string_view bytes = model.file.Text();
+  Refuse_other_formats(bytes);
+  const bool starts_well = bytes[0] == '\x08';  // Writers put ir_version first.
+  const bool has_graph = Parse_message("an ONNX model", starts_well, [&] {
+    bool found = false;
+    for (READER in(bytes.data(), bytes.size()); in.next();) {
+      found = found || in.tag() == 7;
+      switch (in.tag()) {
+        case 7: Parse_graph(in.get_message(), model); break;
+        case 8: Parse_opset(in.get_message(), model); break;
+        default: in.skip();
+      }
+    }
+    return found;
+  });
+  if (!has_graph) Fail("this is not an ONNX model{}: it has no graph", starts_well ? ", or it is truncated" : "");
+  return model;
+}
+
+TENSOR_PROTO Parse_tensor_message(std::string_view bytes) {
+  constexpr std::string_view WHAT = "a .npy file or an ONNX tensor";
+  if (bytes.empty()) Fail("the file is empty");
+  const bool starts_well = bytes[0] == '\x08' || bytes[0] == '\x10';
+  TENSOR_PROTO tensor = Parse_message(WHAT, starts_well, [&] { return Parse_tensor({bytes.data(), bytes.size()}); });
+  if (tensor.data_type == 0) Fail("this is not {}", WHAT);
+  return tensor;
+}
+
+bool Is_default_domain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::optional<std::string_view> Find(const PAIRS& pairs, std::string_view key) {
+  for (const auto& [name, value] : pairs) {
+    if (name == key) return value;
+  }
+  return std::nullopt;
+}
+
+}  // namespace air::onnx

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "air/base/blob.h"
+
+// The parts of onnx.proto that airc reads. Strings and nested messages are views into the mapped file.
+namespace air::onnx {
+
+using PAIRS = std::vector<std::pair<std::string_view, std::string_view>>;
+
+struct TENSOR_PROTO {
+  std::string_view name;
+  int data_type = 0;
+  std::vector<int64_t> dims;
+  std::optional<std::string_view> raw_data;
+  std::vector<int64_t> integers;  // int32_data, int64_data or uint64_data
+  std::vector<double> reals;      // float_data or double_data
+  PAIRS external_data;
+  bool is_external = false;
+};
+
+struct SPARSE_PROTO {
+  TENSOR_PROTO values;
+  TENSOR_PROTO indices;
+  std::vector<int64_t> dims;
+};
+
+struct ATTRIBUTE_PROTO {
+  std::string_view name;
+  double f = 0;
+  int64_t i = 0;
+  std::string_view s;
+  std::vector<double> floats;
+  std::vector<int64_t> ints;
+  std::optional<TENSOR_PROTO> tensor;
+  std::optional<SPARSE_PROTO> sparse_tensor;
+};
+
+struct NODE_PROTO {
+  std::string_view bytes;
+  std::string_view name;
+  std::string_view op_type;
+  std::string_view domain;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<ATTRIBUTE_PROTO> attributes;
+  PAIRS metadata;
+};
+
+struct DIM_PROTO {
+  int64_t value = -1;
+  std::string_view param;
+};
+
+struct VALUE_PROTO {
+  std::string_view name;
+  bool is_tensor = false;
+  int elem_type = 0;
+  std::optional<std::vector<DIM_PROTO>> shape;
+};
+
+struct MODEL_PROTO {
+  std::string path;
+  BLOB file;
+  int64_t opset = 0;  // Of the default domain.
+  std::vector<NODE_PROTO> nodes;
+  std::vector<TENSOR_PROTO> initializers;
+  std::vector<SPARSE_PROTO> sparse_initializers;
+  std::vector<VALUE_PROTO> inputs;
+  std::vector<VALUE_PROTO> outputs;
+};
+
+// If the file is not a model, the error says what it seems to be.
+MODEL_PROTO Read_model(const std::string& path);
+TENSOR_PROTO Parse_tensor_message(std::string_view bytes);
+
+bool Is_default_domain(std::string_view domain);
+std::optional<std::string_view> Find(const PAIRS& pairs, std::string_view key);
+
+}  // namespace air::onnx

@@ -1,0 +1,94 @@
+// A node that changes layout becomes the node with its axes reordered, and a view that restores the old order. Its
+// users read through that view and follow suit, so a view survives only where the old order is really needed.
+#include <algorithm>
+#include <numeric>
+
+#include "air/opt/inline.h"
+#include "air/opt/passes.h"
+
+namespace air::opt {
+namespace {
+
+using ORDER = std::vector<int64_t>;
+
+class LAYOUTS {
+ public:
+  explicit LAYOUTS(const FUNC_SCOPE& func) : _is_constant(Constant_nodes(func)) {}
+
+  std::optional<NODE_PTR> Replace(const MATCH& match, TENSOR_BUILDER& build) {
+    const NODE_PTR node = match.Node();
+    if (!node.Meta().Has(PROP_BODY) || _is_constant[node.Id()]) return std::nullopt;
+    const BODY body(node.Func());
+    const AXIS_SET channels = Channel_axes(node, body);
+    ORDER order(node.Rank());
+    std::iota(order.begin(), order.end(), 0);
+    const auto stays = [&](int64_t axis) {
+      return (body.Free(body.Axes()[static_cast<size_t>(axis)]) & channels) == 0;
+    };
+    ORDER moved;
+    if ((channels & body.Free(body.Innermost_axis())) == 0) {
+      moved.assign(std::stable_partition(order.begin(), order.end(), stays), order.end());
+    }
+    if (moved.empty() &&
+        std::ranges::all_of(node.Operands(), [&](NODE_PTR operand) { return _channels[operand.Id()].empty(); })) {
+      return std::nullopt;
+    }
+
+    const auto load = [&](BODY_BUILDER& into, NODE_PTR operand, EXPRS index, const EXPRS& guard) {
+      NODE_PTR image = match.Image(operand);
+      if (!_channels[operand.Id()].empty()) return SPLICE(into, image).Element(index, guard);
+      if (!moved.empty() && _is_constant[operand.Id()] && Is_depthwise_filter(node, body, operand)) {
+        ORDER rotated(index.size());
+        std::iota(rotated.begin(), rotated.end(), 1);
+        rotated.back() = 0;
+        image = build.Transpose(image, rotated);
+        std::rotate(index.begin(), index.begin() + 1, index.end());
+      }
+      return into.Load(image, index, guard);
+    };
+    const NODE_PTR result = Rebuild(build, node, load, order);
+    if (moved.empty()) return result;
+    ORDER inverse(order.size());
+    for (size_t i = 0; i < order.size(); ++i) inverse[static_cast<size_t>(order[i])] = static_cast<int64_t>(i);
+    const NODE_PTR restored = build.Transpose(result, inverse);
+    if (restored != result && restored.Is(OPCODE::MAP)) _channels[node.Id()] = moved;
+    return restored;
+  }
+
+ private:
+  // The axes of the result that should be innermost.
+  AXIS_SET Channel_axes(NODE_PTR node, const BODY& body) const {
+    const AXIS_SET own = body.Free(body.Axes());
+    if (node.Is(OPCODE::CONTRACT)) return body.Free(node.Func().Nodes(OPCODE::DOT)[0].Operand(1)) & own;
+    if (node.Is(OPCODE::ATTENTION)) return 0;
+    for (const NODE_PTR access : body.Loads()) {
+      const LOAD load = access.As<LOAD>();
+      AXIS_SET channels = 0;
+      for (const int64_t axis : _channels[node.Operand(body.Position(load.tensor)).Id()]) {
+        channels |= body.Free(load.index[static_cast<size_t>(axis)]);
+      }
+      if ((channels & own) != 0) return channels & own;
+    }
+    return 0;
+  }
+
+  // A filter whose first axis picks the input's channel too. It is read along that axis, and is not packed later.
+  static bool Is_depthwise_filter(NODE_PTR node, const BODY& body, NODE_PTR operand) {
+    if (!node.Is(OPCODE::CONTRACT) || operand.Rank() < 2) return false;
+    const NODE_PTR dot = node.Func().Nodes(OPCODE::DOT)[0];
+    return Loads_of(node, body, operand) == NODES{dot.Operand(1)} &&
+           (body.Free(dot.Operand(1)) & ~body.Free(dot.Operand(0))) == 0;
+  }
+
+  ID_MAP<NODE_ID, bool> _is_constant;
+  ID_MAP<NODE_ID, ORDER> _channels;  // For an old node whose image is a view: the axes that are stored innermost.
+};
+
+}  // namespace
+
+FUNC_SCOPE Choose_layouts(const FUNC_SCOPE& func) {
+  LAYOUTS layouts(func);
+  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) { return layouts.Replace(match, build); });
+}
+
+}  // namespace air::opt

@@ -1,0 +1,133 @@
+#include <algorithm>
+
+#include "air/opt/inline.h"
+#include "air/opt/passes.h"
+
+namespace air::opt {
+namespace {
+
+// Caps on what is inlined, so that the pass stays linear and kernels compile quickly.
+constexpr size_t MAX_FUSED_NODES = 160;
+constexpr size_t MAX_FREE_NODES = 24;
+constexpr int64_t MAX_INDEX_COMPLEXITY = 32;
+
+int64_t Index_complexity(const FUNC_SCOPE& body) {
+  int64_t most = 0;
+  for (const NODE_PTR node : body.Nodes()) {
+    int64_t sum = 0;
+    for (const EXPR expr : node.All_exprs()) sum += expr.Complexity();
+    most = std::max(most, sum);
+  }
+  return most;
+}
+
+// Decides which operands one node takes in.
+class FUSION {
+ public:
+  FUSION(const MATCH& match, const ID_MAP<NODE_ID, bool>& is_constant) : _node(match.Node()), _body(_node.Func()) {
+    size_t size = _node.Func().Size();
+    bool has_fold = !_node.Is(OPCODE::MAP);
+    // Later operands first: theirs is the data that is still in cache.
+    NODES operands = _node.Operands();
+    std::sort(operands.begin(), operands.end(), [](NODE_PTR a, NODE_PTR b) { return a.Id() > b.Id(); });
+    for (const NODE_PTR operand : operands) {
+      const NODE_PTR producer = match.Image(operand);
+      if (!producer.Meta().Has(PROP_BODY)) continue;
+      const BODY inner(producer.Func());
+      const NODES loads = Loads_of(_node, _body, operand);
+      const size_t growth = loads.size() * (producer.Func().Size() - producer.Rank());
+      if (size + growth > MAX_FUSED_NODES || Index_complexity(producer.Func()) > MAX_INDEX_COMPLEXITY) continue;
+
+      if (!Is_free(producer, inner)) {
+        // Work on constants is better left to compile time.
+        if (match.Users(operand) != 1 || loads.size() != 1 || (is_constant[operand.Id()] && !is_constant[_node.Id()]))
+          continue;
+        if (producer.Is(OPCODE::MAP) ? !Computes_once(loads[0]) : has_fold || !Is_epilogue_of(loads[0])) continue;
+        has_fold = has_fold || !producer.Is(OPCODE::MAP);
+      }
+      size += growth;
+      _inlined.push_back(operand);
+    }
+  }
+
+  bool Is_empty() const { return _inlined.empty(); }
+  bool Inlines(NODE_PTR operand) const {
+    return std::find(_inlined.begin(), _inlined.end(), operand) != _inlined.end();
+  }
+
+ private:
+  // No dearer to compute than to load.
+  static bool Is_free(NODE_PTR producer, const BODY& body) {
+    if (body.Is_view()) return true;
+    return producer.Is(OPCODE::MAP) && producer.Operand_count() == 0 && producer.Func().Size() <= MAX_FREE_NODES &&
+           producer.Func().Nodes(OPCODE::CHECK).empty() &&
+           (body.Free(body.Value()) == 0 || !Is_float(producer.Dtype()));
+  }
+
+  // Whether the node's schedule will evaluate this load no more often than the operand has elements.
+  bool Computes_once(NODE_PTR access) const {
+    const LOAD load = access.As<LOAD>();
+    if (!load.guard.empty() || _node.Is(OPCODE::CONTRACT)) return false;
+    AXIS_SET axes = _body.Free(access);
+    if (_node.Is(OPCODE::ATTENTION)) {
+      // Queries, keys and values are staged once. What else goes into a score is computed for every head and row.
+      if ((axes & ~_body.Free(_node.Func().Nodes(OPCODE::ATTEND)[0].Operand(0))) == 0) return false;
+    } else {
+      axes |= _body.Free(_body.Axes());
+    }
+    return (load.tensor.Type().Elements() - _body.Volume(axes)).Is_nonnegative();
+  }
+
+  // Whether the node reads each element of a fold once, and leaves its innermost axis innermost.
+  bool Is_epilogue_of(NODE_PTR access) const {
+    const LOAD load = access.As<LOAD>();
+    const NODES innermost = _body.Innermost_axis();
+    if (innermost.empty()) return _body.Is_permutation(access);
+    const auto last = std::find_if(load.index.rbegin(), load.index.rend(), [](EXPR at) { return at != 0; });
+    if (last == load.index.rend() || *last != innermost[0].Var()) return false;
+    if (_body.Is_permutation(access)) return true;
+
+    // A reshape that only splits outer axes.
+    EXPRS own;
+    for (const NODE_PTR axis : _body.Axes()) {
+      own.push_back(axis.Var());
+      if (!std::ranges::all_of(load.index, [&](EXPR at) { return at.Stride(axis.Id()).has_value(); })) return false;
+    }
+    return load.guard.empty() && load.tensor.Type().Elements() == _node.Type().Elements() &&
+           load.Offset() == _node.Type().Offset(own);
+  }
+
+  NODE_PTR _node;
+  BODY _body;
+  NODES _inlined;
+};
+
+FUNC_SCOPE Fuse_once(const FUNC_SCOPE& func) {
+  const auto is_constant = Constant_nodes(func);
+  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
+    if (!match.Node().Meta().Has(PROP_BODY)) return std::nullopt;
+    const FUSION fusion(match, is_constant);
+    if (fusion.Is_empty()) return std::nullopt;
+    return Rebuild(
+        build, match.Node(), [&](BODY_BUILDER& body, NODE_PTR operand, const EXPRS& index, const EXPRS& guard) {
+          const NODE_PTR image = match.Image(operand);
+          return fusion.Inlines(operand) ? SPLICE(body, image).Element(index, guard) : body.Load(image, index, guard);
+        });
+  });
+}
+
+}  // namespace
+
+// Fusing one user into another can leave a producer with a single user, as in x * sigmoid(x). Hence the rounds.
+FUNC_SCOPE Fuse(const FUNC_SCOPE& func) {
+  constexpr int MAX_ROUNDS = 4;
+  size_t size = func.Size();
+  FUNC_SCOPE fused = Fuse_once(func);
+  for (int round = 1; round < MAX_ROUNDS && fused.Size() < size; ++round) {
+    size = fused.Size();
+    fused = Fuse_once(fused);
+  }
+  return fused;
+}
+
+}  // namespace air::opt

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "air/tensor/builder.h"
+
+namespace air::opt {
+
+// The loads of one operand in a node's body.
+NODES Loads_of(NODE_PTR node, const BODY& body, NODE_PTR operand);
+
+// Builds `node` again with `loader` giving its operands' elements. Axis i of the result is axis order[i] of the
+// node; no order keeps its own.
+using ELEMENT_LOADER =
+    std::function<SCALAR(BODY_BUILDER& body, NODE_PTR operand, const EXPRS& index, const EXPRS& guard)>;
+NODE_PTR Rebuild(TENSOR_BUILDER& build, NODE_PTR node, const ELEMENT_LOADER& loader,
+                 std::span<const int64_t> order = {});
+
+}  // namespace air::opt

@@ -1,0 +1,122 @@
+// The primitives of TENSOR_BUILDER: leaves, bodies, folding and broadcasting.
+#include "air/tensor/builder.h"
+
+#include <algorithm>
+
+#include "air/base/diagnostic.h"
+#include "air/ir/verify.h"
+#include "air/tensor/evaluate.h"
+
+namespace air {
+namespace {
+
+bool Is_worth_folding(const BODY& body, const NODES& operands) {
+  constexpr int64_t MAX_WORK = int64_t{1} << 22;
+  if (!std::ranges::all_of(operands, [](NODE_PTR operand) { return operand.Is(OPCODE::CONSTANT); })) return false;
+  const auto bytes = body.Result_type().Bytes().Constant();
+  return bytes && *bytes <= GLOB_SCOPE::SMALL_CONSTANT_BYTES && Is_static(body.Func()) &&
+         body.Work().Constant().value_or(MAX_WORK) < MAX_WORK;
+}
+
+bool Is_identity(const BODY& body, const NODES& operands) {
+  if (!body.Is_view() || operands.size() != 1 || operands[0].Type() != body.Result_type()) return false;
+  const EXPRS index = body.Value().As<LOAD>().index;
+  return std::ranges::equal(index, body.Axes(), [](EXPR at, NODE_PTR axis) { return at == axis.Var(); });
+}
+
+}  // namespace
+
+NODE_PTR TENSOR_BUILDER::Param(std::string_view name, TYPE_PTR type) {
+  return Make(OPCODE::PARAM, type, {}, Fields().Sym(Func().New_sym(name, type)));
+}
+
+NODE_PTR TENSOR_BUILDER::Result(std::string_view name, NODE_PTR value) {
+  return Make(OPCODE::RESULT, value.Type(), {value}, Fields().Sym(Func().New_sym(name, value.Type())));
+}
+
+NODE_PTR TENSOR_BUILDER::Constant(const HOST_TENSOR& tensor) {
+  const TYPE_PTR type = Glob().Tensor_type(tensor.dtype, Glob().Ints(tensor.shape));
+  return Make(OPCODE::CONSTANT, type, {}, Fields().Constant(Glob().New_constant(type, tensor.bytes)));
+}
+
+NODE_PTR TENSOR_BUILDER::Constant(DTYPE dtype, double value) {
+  const NUMBER number = Convert(DTYPE::F64, dtype, {.real = value});
+  return Constant(HOST_TENSOR::Of(dtype, {}, {&number, 1}));
+}
+
+NODE_PTR TENSOR_BUILDER::Sizes(DTYPE dtype, const EXPRS& shape, const EXPRS& values) {
+  return Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
+    const EXPR flat = Glob().Tensor_type(dtype, shape).Offset(index);
+    SCALAR value = Literal(body, DTYPE::I64, 0);
+    for (size_t i = 0; i < values.size(); ++i) {
+      value = Select(Within_guard(body, {flat - static_cast<int64_t>(i)}), Value_of(body, values[i]), value);
+    }
+    return Cast(value, dtype);
+  });
+}
+
+NODE_PTR TENSOR_BUILDER::Compute(const EXPRS& shape, const ELEMENT& element) {
+  Glob().Tensor_type(DTYPE::BOOL, shape);  // Refuses a bad shape before any index is computed from it.
+  FUNC_SCOPE func(Glob());
+  BODY_BUILDER body(func);
+  const AXES axes = body.New_axes(shape);
+  return Compute(body.Finish(element(body, axes.index), axes));
+}
+
+NODE_PTR TENSOR_BUILDER::Compute(const BODY_BUILDER::CLOSURE& closure) {
+  const BODY body(*closure.body);
+  const TYPE_PTR type = body.Result_type();
+  if (Is_identity(body, closure.operands)) return closure.operands[0];
+  if (!Is_worth_folding(body, closure.operands)) {
+    return Make(Opcode_for(*closure.body), type, closure.operands, Fields().Func(*closure.body));
+  }
+  std::vector<BLOB> operands;
+  for (const NODE_PTR operand : closure.operands) operands.push_back(operand.Constant());
+  return Constant({type.Dtype(), Concrete_shape(type, {}), Evaluate_body(*closure.body, operands, {})});
+}
+
+NODE_PTR TENSOR_BUILDER::Map_all(const NODES& inputs, const std::function<SCALAR(const SCALARS&)>& function) {
+  EXPRS shape;
+  for (const NODE_PTR input : inputs) shape = Broadcast_shapes(shape, input.Shape());
+  return Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
+    SCALARS elements;
+    for (const NODE_PTR input : inputs) elements.push_back(body.Load(input, Broadcast_index(input.Shape(), index)));
+    return function(elements);
+  });
+}
+
+EXPR TENSOR_BUILDER::Unify(EXPR a, EXPR b, const std::function<std::string()>& complaint) const {
+  if (a == b) return a;
+  const std::string reason = complaint();
+  Glob().Require(a - b, reason);
+  Glob().Require(b - a, reason);
+  return b.Constant() || (b.As_dim() && !a.As_dim() && !a.Constant()) ? b : a;
+}
+
+EXPRS TENSOR_BUILDER::Broadcast_shapes(const EXPRS& a, const EXPRS& b) const {
+  EXPRS shape = a.size() >= b.size() ? a : b;
+  for (size_t back = 1; back <= std::min(a.size(), b.size()); ++back) {
+    const EXPR x = a[a.size() - back];
+    const EXPR y = b[b.size() - back];
+    const auto complaint = [&] { return fmt::format("cannot broadcast {} with {}", Shape_text(a), Shape_text(b)); };
+    shape[shape.size() - back] = x == 1 ? y : y == 1 ? x : Unify(x, y, complaint);
+  }
+  return shape;
+}
+
+EXPRS Broadcast_index(const EXPRS& shape, const EXPRS& index) {
+  EXPRS own(index.end() - std::ssize(shape), index.end());
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) own[axis] = shape[axis].Lift(0);
+  }
+  return own;
+}
+
+EXPRS Inside(const EXPRS& index, const EXPRS& shape) {
+  EXPRS guard;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    guard.insert(guard.end(), {index[axis], shape[axis] - index[axis] - 1});
+  return Simplify_guard(guard);
+}
+
+}  // namespace air

@@ -1,0 +1,37 @@
+#include "air/tensor/composite.h"
+
+namespace air {
+
+BODY_BUILDER::CLOSURE Composite_body(NODE_PTR composite, NODE_PTR input) {
+  FUNC_SCOPE func(input.Glob());
+  BODY_BUILDER body(func);
+  const EXPRS shape = input.Shape();
+  const AXES out = body.New_axes(shape);
+  const auto axes = composite.Ints();
+  EXPRS extents;
+  for (const int64_t axis : axes) extents.push_back(shape[static_cast<size_t>(axis)]);
+
+  // Folds `term` of every element in the same row as the result's element.
+  const auto over_row = [&](OPCODE fold, const auto& term) {
+    return body.Fold(fold, extents, [&](const EXPRS& along) {
+      EXPRS index = out.index;
+      for (size_t i = 0; i < axes.size(); ++i) index[static_cast<size_t>(axes[i])] = along[i];
+      return term(Widen(body.Load(input, index)));
+    });
+  };
+  const auto itself = [](SCALAR x) { return x; };
+  const SCALAR element = Widen(body.Load(input, out.index));
+
+  if (composite.Is(OPCODE::SOFTMAX)) {
+    const SCALAR peak = over_row(OPCODE::GREATEST, itself);
+    const SCALAR scale = 1 / over_row(OPCODE::SUM, [&](SCALAR x) { return Exp(x - peak); });
+    return body.Finish(Cast(Exp(element - peak) * scale, input.Dtype()), out);
+  }
+  const SCALAR count = Cast(Value_of(body, input.Glob().Product(extents)), element.Dtype());
+  const SCALAR mean = over_row(OPCODE::SUM, itself) / count;
+  const SCALAR variance = over_row(OPCODE::SUM, [&](SCALAR x) { return (x - mean) * (x - mean); }) / count;
+  const SCALAR scale = 1 / Sqrt(variance + composite.As<NORMALISATION>().epsilon);
+  return body.Finish(Cast((element - mean) * scale, input.Dtype()), out);
+}
+
+}  // namespace air

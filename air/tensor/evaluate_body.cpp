@@ -1,0 +1,234 @@
+// Interprets a body on a block of elements at a time, which makes it fast enough to pack a model's weights.
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "air/base/diagnostic.h"
+#include "air/ir/expr_tab.h"
+#include "air/tensor/arithmetic.h"
+#include "air/tensor/body.h"
+#include "air/tensor/evaluate.h"
+#include "air/tensor/scalar.h"
+
+namespace air {
+namespace {
+
+constexpr size_t BLOCK_SIZE = 1024;
+using BLOCK = std::vector<NUMBER>;
+
+// Steps a row-major index. Returns false when it wraps around.
+bool Advance(std::vector<int64_t>& index, const std::vector<int64_t>& extents) {
+  for (size_t axis = index.size(); axis-- > 0;) {
+    if (++index[axis] < extents[axis]) return true;
+    index[axis] = 0;
+  }
+  return false;
+}
+
+class INTERPRETER {
+ public:
+  INTERPRETER(const FUNC_SCOPE& body, std::span<const BLOB> operands, std::span<const int64_t> dims)
+      : _body(body), _operands(operands), _dims(dims), _blocks(body.Size()), _is_current(body.Size()) {}
+
+  void Run(const BYTE_SINK& sink) {
+    const DTYPE dtype = _body.Value().Dtype();
+    const auto size = static_cast<size_t>(Size_of(dtype));
+    const std::vector<int64_t> extents = Concrete_shape(_body.Result_type(), _dims);
+    std::vector<int64_t> index(extents.size());
+    std::vector<std::byte> bytes;
+    for (size_t left = Byte_size(dtype, extents) / size; left > 0; left -= _lanes) {
+      _lanes = std::min(left, BLOCK_SIZE);
+      std::fill(_is_current.begin(), _is_current.end(), false);
+      std::vector<NUMBER*> axes;
+      for (const NODE_PTR axis : _body.Axes()) axes.push_back(Set(axis, BLOCK(_lanes)).data());
+      for (size_t lane = 0; lane < _lanes; ++lane, Advance(index, extents)) {
+        for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis][lane].integer = index[axis];
+      }
+      const BLOCK& values = Value(_body.Value());
+      bytes.resize(_lanes * size);
+      for (size_t lane = 0; lane < _lanes; ++lane) Write_element(dtype, values[lane], &bytes[lane * size]);
+      sink(bytes);
+    }
+  }
+
+ private:
+  BLOCK& Set(NODE_PTR node, BLOCK block) {
+    _is_current[node.Id().Value()] = true;
+    return _blocks[node.Id().Value()] = std::move(block);
+  }
+
+  const BLOCK& Value(NODE_PTR node) {
+    return _is_current[node.Id().Value()] ? _blocks[node.Id().Value()] : Set(node, Compute(node));
+  }
+
+  template <typename LANE>
+  BLOCK Each_lane(const LANE& lane) const {
+    BLOCK block(_lanes);
+    for (size_t i = 0; i < _lanes; ++i) block[i] = lane(i);
+    return block;
+  }
+
+  BLOCK Filled(NUMBER value) const {
+    return Each_lane([&](size_t) { return value; });
+  }
+
+  BLOCK Compute(NODE_PTR node) {
+    if (const auto literal = Literal_value(node)) return Filled(*literal);
+    if (node.Is(OPCODE::INDEX)) return Index(node.Expr());
+    if (node.Is(OPCODE::WITHIN)) return Guard(node.Exprs());
+    if (node.Is(OPCODE::LOAD)) return Load(node.As<LOAD>());
+    if (node.Is(OPCODE::ATTEND)) return Attend(node);
+    if (node.Meta().Has(PROP_FOLD)) return Fold(node);
+
+    const DTYPE from = node.Operand(0).Dtype();
+    const DTYPE to = node.Dtype();
+    const OPCODE opcode = node.Opcode();
+    const BLOCK& a = Value(node.Operand(0));
+    const BLOCK& b = Value(node.Operand(node.Operand_count() - 1));
+    if (opcode == OPCODE::CHECK) return Check(a, node.Type().Bound().Evaluate(_dims));
+    if (opcode == OPCODE::CAST) return Each_lane([&](size_t i) { return Convert(from, to, a[i]); });
+    if (opcode == OPCODE::SELECT) {
+      const BLOCK& chosen = Value(node.Operand(1));
+      return Each_lane([&](size_t i) { return a[i].integer != 0 ? chosen[i] : b[i]; });
+    }
+    return Each_lane([&](size_t i) { return Narrow(to, Compute_arithmetic(opcode, from, a[i], b[i])); });
+  }
+
+  static BLOCK Check(const BLOCK& indices, int64_t extent) {
+    for (const NUMBER index : indices) {
+      if (index.integer < 0 || index.integer >= extent)
+        Fail("index {} is out of range for an axis of size {}", index.integer, extent);
+    }
+    return indices;
+  }
+
+  BLOCK Atom(EXPR_TAB& tab, const ATOM& atom) {
+    if (atom.kind == ATOM_KIND::DIM) return Filled({.integer = tab.Of(atom).Evaluate(_dims)});
+    if (atom.kind == ATOM_KIND::VAR) return Value(_body.Func().Node(NODE_ID(atom.leaf)));
+    const BLOCK left = Index(tab.Left(atom));
+    const BLOCK right = Index(tab.Right(atom));
+    return Each_lane([&](size_t i) -> NUMBER {
+      const int64_t a = left[i].integer;
+      const int64_t b = right[i].integer;
+      if (atom.kind == ATOM_KIND::DIV) return {.integer = Floor_div(a, b)};
+      if (atom.kind == ATOM_KIND::MOD) return {.integer = Floor_mod(a, b)};
+      return {.integer = atom.kind == ATOM_KIND::MIN ? std::min(a, b) : std::max(a, b)};
+    });
+  }
+
+  BLOCK Index(EXPR expr) {
+    EXPR_TAB& tab = expr.Tab();
+    BLOCK sum(_lanes);
+    for (const TERM& term : tab.Terms(expr)) {
+      BLOCK product = Filled({.integer = term.coefficient});
+      for (const ATOM_ID factor : tab.Factors(term)) {
+        const BLOCK atom = Atom(tab, tab.Atom(factor));
+        for (size_t i = 0; i < _lanes; ++i)
+          __builtin_mul_overflow(product[i].integer, atom[i].integer, &product[i].integer);
+      }
+      for (size_t i = 0; i < _lanes; ++i) __builtin_add_overflow(sum[i].integer, product[i].integer, &sum[i].integer);
+    }
+    return sum;
+  }
+
+  BLOCK Guard(const EXPRS& guard) {
+    BLOCK holds = Filled({.integer = 1});
+    for (const EXPR part : guard) {
+      const BLOCK value = Index(part);
+      for (size_t i = 0; i < _lanes; ++i) holds[i].integer &= value[i].integer >= 0 ? 1 : 0;
+    }
+    return holds;
+  }
+
+  BLOCK Load(const LOAD& load) {
+    const std::span<const std::byte> bytes = _operands[_body.Position(load.tensor)].Bytes();
+    const DTYPE dtype = load.tensor.Dtype();
+    const auto size = static_cast<size_t>(Size_of(dtype));
+    const size_t elements = bytes.size() / size;
+    const BLOCK holds = Guard(load.guard);
+    const BLOCK offsets = Index(load.Offset());
+    return Each_lane([&](size_t i) {
+      if (holds[i].integer == 0) return NUMBER{};
+      const auto offset = static_cast<size_t>(offsets[i].integer);
+      if (offset >= elements) Fail("a load reads outside its {}", load.tensor.Type().Text());
+      return Read_element(dtype, &bytes[offset * size]);
+    });
+  }
+
+  template <typename VISIT>
+  void For_each_point(const NODES& axes, const VISIT& visit) {
+    std::vector<int64_t> extents;
+    for (const EXPR extent : Extents(axes)) extents.push_back(extent.Evaluate(_dims));
+    if (std::ranges::any_of(extents, [](int64_t extent) { return extent <= 0; })) return;
+    const AXIS_SET changing = _body.Free(axes);
+    const NODES nodes = _body.Func().Nodes();
+    std::vector<int64_t> index(axes.size());
+    do {
+      for (const NODE_PTR node : nodes) {
+        if ((_body.Free(node) & changing) != 0 && !node.Is(OPCODE::AXIS)) _is_current[node.Id().Value()] = false;
+      }
+      for (size_t i = 0; i < axes.size(); ++i) Set(axes[i], Filled({.integer = index[i]}));
+      visit();
+    } while (Advance(index, extents));
+  }
+
+  BLOCK Fold(NODE_PTR node) {
+    const FOLD fold = node.As<FOLD>();
+    const DTYPE dtype = node.Dtype();
+    const OPCODE combiner = Fold_combiner(node.Opcode());
+    BLOCK total = Filled(Fold_identity(node.Opcode(), dtype));
+    For_each_point(fold.axes, [&] {
+      const BLOCK& a = Value(fold.values.front());
+      const BLOCK& b = Value(fold.values.back());
+      for (size_t i = 0; i < _lanes; ++i) {
+        const NUMBER term = fold.values.size() == 2 ? Compute_arithmetic(OPCODE::MUL, dtype, a[i], b[i]) : a[i];
+        total[i] = Compute_arithmetic(combiner, dtype, total[i], term);
+      }
+    });
+    return Each_lane([&](size_t i) { return Narrow(dtype, total[i]); });
+  }
+
+  BLOCK Attend(NODE_PTR node) {
+    const FOLD fold = node.As<FOLD>();
+    BLOCK peak = Filled(Lowest(DTYPE::F64));
+    BLOCK mass(_lanes);
+    BLOCK total(_lanes);
+    const auto each_score = [&](const auto& visit) {
+      For_each_point(fold.axes, [&] {
+        const BLOCK& scores = Value(fold.values[0]);
+        for (size_t i = 0; i < _lanes; ++i) visit(i, scores[i].real);
+      });
+    };
+    each_score([&](size_t i, double score) { peak[i].real = std::max(peak[i].real, score); });
+    each_score([&](size_t i, double score) { mass[i].real += std::exp(score - peak[i].real); });
+    each_score([&](size_t i, double score) {
+      const double weight = std::exp(score - peak[i].real) / mass[i].real;
+      total[i].real += (node.Int() != 0 && std::isnan(weight) ? 0 : weight) * Value(fold.values[1])[i].real;
+    });
+    return Each_lane([&](size_t i) { return Narrow(node.Dtype(), total[i]); });
+  }
+
+  BODY _body;
+  std::span<const BLOB> _operands;
+  std::span<const int64_t> _dims;
+  std::vector<BLOCK> _blocks;
+  std::vector<bool> _is_current;
+  size_t _lanes = 0;
+};
+
+}  // namespace
+
+void Evaluate_body(const FUNC_SCOPE& body, std::span<const BLOB> operands, std::span<const int64_t> dims,
+                   const BYTE_SINK& sink) {
+  INTERPRETER(body, operands, dims).Run(sink);
+}
+
+BLOB Evaluate_body(const FUNC_SCOPE& body, std::span<const BLOB> operands, std::span<const int64_t> dims) {
+  std::vector<std::byte> bytes;
+  bytes.reserve(static_cast<size_t>(BODY(body).Result_type().Bytes().Evaluate(dims)));
+  Evaluate_body(body, operands, dims,
+                [&](std::span<const std::byte> piece) { bytes.insert(bytes.end(), piece.begin(), piece.end()); });
+  return BLOB(std::move(bytes));
+}
+
+}  // namespace air

@@ -1,0 +1,17 @@
+# The prelude's files go into the compiler as raw strings.
+file(GLOB prelude_files CONFIGURE_DEPENDS prelude/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${prelude_files})
+set(entries "")
+foreach(path IN LISTS prelude_files)
+  get_filename_component(name ${path} NAME)
+  file(READ ${path} text)
+  string(APPEND entries "{\"${name}\", R\"prelude(${text})prelude\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT prelude_files.inc CONTENT "@entries@" @ONLY)
+
+airc_layer(codegen_loop codegen/loop air_tensor)
+airc_layer(codegen_cpu codegen/cpu codegen_loop)
+airc_layer(codegen_emit codegen/emit codegen_loop air_dag nlohmann_json::nlohmann_json)
+target_include_directories(codegen_emit PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+airc_layer(codegen_run codegen/run codegen_emit ${CMAKE_DL_LIBS})
+airc_layer(codegen codegen air_opt codegen_cpu codegen_emit)

@@ -1,0 +1,223 @@
+// A task is one head for one block of queries. It packs the head's keys and values into scratch memory, and then takes
+// a tile of queries at a time through scores, softmax and the weighted sum, all within the first cache.
+#include "codegen/cpu/families.h"
+#include "codegen/cpu/register_tile.h"
+#include "codegen/loop/access.h"
+#include "codegen/loop/lowering.h"
+
+namespace air::codegen::cpu {
+namespace {
+
+// attend(score, value), where the score is any function of dot(query, key).
+struct ATTENTION {
+  static std::optional<ATTENTION> Of(const BODY& body);
+
+  NODE_PTR attend, dot;
+  NODE_PTR score, query, key, value;
+  NODES heads, rows, depth, keys, column;
+};
+
+std::optional<ATTENTION> ATTENTION::Of(const BODY& body) {
+  const NODES folds = body.Folds();
+  if (folds.size() != 2 || !folds[0].Is(OPCODE::DOT) || !folds[1].Is(OPCODE::ATTEND) || !Is_all_f32(body))
+    return std::nullopt;
+  ATTENTION found;
+  found.dot = folds[0];
+  found.attend = folds[1];
+  found.score = found.attend.Operand(0);
+  found.value = found.attend.Operand(1);
+  found.keys = {found.attend.Operand(2)};
+  found.query = found.dot.Operand(0);
+  found.key = found.dot.Operand(1);
+  if (body.Depends(found.query, found.keys[0])) std::swap(found.query, found.key);
+  if (body.Depends(found.query, found.keys[0])) return std::nullopt;
+  found.depth = found.dot.As<FOLD>().axes;
+
+  found.column = Axes_in(body, body.Axes(), body.Free(found.value) & ~body.Free(found.score));
+  if (!found.column.empty()) found.column = {found.column.back()};
+  const AXIS_SET staged = body.Free(found.key) | body.Free(found.value);
+  found.heads = Axes_in(body, body.Axes(), staged & ~body.Free(found.column));
+  found.rows = Axes_in(body, body.Axes(), ~staged);
+  return found;
+}
+
+// The schedule's tile is {rows, keys in a panel, columns in a panel, tiles in a block}.
+struct ATTENTION_PLAN {
+  ATTENTION_PLAN(const BODY& body, ATTENTION matched, std::span<const int64_t> sizes)
+      : parts(std::move(matched)),
+        key_tile{sizes[0], sizes[1]},
+        value_tile{sizes[0], sizes[2]},
+        rows(Volume(body, parts.rows)),
+        depth(Volume(body, parts.depth)),
+        keys(Volume(body, parts.keys)),
+        columns(Volume(body, parts.column)),
+        padded_keys(Round_up(keys, key_tile.columns)),
+        blocks(rows, sizes[0], sizes[3]),
+        grid{Volume(body, parts.heads), blocks.Count()} {}
+
+  // Floats of scratch for the keys, the values, a tile's scores, its sums, its queries and its rows' scales.
+  EXPRS Regions() const {
+    return {padded_keys * depth,         Round_up(columns, value_tile.columns) * keys,
+            padded_keys * key_tile.rows, keys.Lift(value_tile.rows * value_tile.columns),
+            depth * key_tile.rows,       keys.Lift(key_tile.rows)};
+  }
+
+  ATTENTION parts;
+  TILE key_tile, value_tile;
+  EXPR rows, depth, keys, columns, padded_keys;
+  ROW_BLOCKS blocks;
+  EXPRS grid;
+};
+
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
+  // Enough queries that packing the keys and values again for each block costs little.
+  constexpr int64_t TILES_PER_BLOCK = 32;
+  const auto parts = ATTENTION::Of(body);
+  if (!parts) return std::nullopt;
+  const EXPR rows = Volume(body, parts->rows);
+  const TILE key_tile = Choose_tile(target, rows, Volume(body, parts->keys));
+  const TILE value_tile = Choose_tile(target, rows, Volume(body, parts->column));
+  const std::vector<int64_t> sizes = {std::min(key_tile.rows, value_tile.rows), key_tile.columns, value_tile.columns,
+                                      TILES_PER_BLOCK};
+  const ATTENTION_PLAN plan(body, *parts, sizes);
+  EXPR floats = rows.Lift(0);
+  for (const EXPR region : plan.Regions()) floats = floats + region;
+  return SCHEDULE{
+      .family = {}, .tile = sizes, .scratch = floats * Size_of(DTYPE::F32), .tasks = plan.grid[0] * plan.grid[1]};
+}
+
+class ATTENTION_BUILDER : ATTENTION_PLAN {
+ public:
+  ATTENTION_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
+      : ATTENTION_PLAN(body, ATTENTION::Of(body).value(), schedule.tile),
+        _loop(loop),
+        _body(body),
+        _score_stride(loop.Let(padded_keys)) {
+    const EXPRS regions = Regions();
+    NODE_PTR next = loop.Scratch();
+    size_t region = 0;
+    for (NODE_PTR* pointer : {&_keys, &_values, &_scores, &_sums, &_queries, &_scales}) {
+      *pointer = std::exchange(next, loop.Advance(next, regions[region++]));
+    }
+  }
+
+  void Build() {
+    _loop.Parallel(grid[0] * grid[1], [&](EXPR task) {
+      const EXPRS at = Delinearize(task, grid);
+      const LOWERING head = LOWERING(_loop, _body).At(parts.heads, _loop.Let(at[0], grid[0]));
+      Pack(head, parts.key, _keys, parts.keys, parts.depth, key_tile.columns);
+      Pack(head, parts.value, _values, parts.column, parts.keys, value_tile.columns);
+      blocks.For_each_tile(_loop, _loop.Let(at[1], grid[1]), [&](EXPR first, EXPR count) {
+        Score(head, first);
+        _loop.Serial(count,
+                     [&](EXPR offset) { Softmax(head.At(parts.rows, _loop.Let(first + offset, rows)), offset); });
+        Weigh(head, first, count);
+      });
+    });
+  }
+
+ private:
+  // Writes `value` as [panel of `across`, `along`, position in panel], with zeros to fill the last panel.
+  void Pack(const LOWERING& head, NODE_PTR value, NODE_PTR panels, const NODES& across, const NODES& along,
+            int64_t width) {
+    const EXPR count = Volume(_body, across);
+    const EXPR length = Volume(_body, along);
+    const EXPR panel_count = Ceil_div(count, width);
+    if (count % width != 0) {
+      _loop.Vectorised(length * width, [&](EXPR at) {
+        _loop.Write(panels, (panel_count - 1) * length * width + at, Literal(_loop, DTYPE::F32, 0));
+      });
+    }
+    _loop.Serial(panel_count, [&](EXPR panel) {
+      const EXPR from = panel * width;
+      const EXPR to = Min(from + width, count);
+      const auto copy = [&](EXPR i, EXPR step) {
+        _loop.Write(panels, (panel * length + step) * width + i - from,
+                    head.At(across, i).At(along, step).Value(value));
+      };
+      if (Is_contiguous(_body, value, across)) {
+        _loop.Serial(length, [&](EXPR step) { _loop.Vectorised(from, to, count, [&](EXPR i) { copy(i, step); }); });
+      } else {
+        _loop.Range(from, to, count, [&](EXPR i) { _loop.Vectorised(length, [&](EXPR step) { copy(i, step); }); });
+      }
+    });
+  }
+
+  void Score(const LOWERING& head, EXPR first) {
+    _loop.Serial(first.Lift(key_tile.rows), [&](EXPR offset) {
+      const LOWERING row = head.At(parts.rows, blocks.Clamped_row(_loop, first, offset));
+      _loop.Vectorised(
+          depth, [&](EXPR k) { _loop.Write(_queries, offset * depth + k, row.At(parts.depth, k).Value(parts.query)); });
+    });
+    _loop.Serial(Ceil_div(keys, key_tile.columns), [&](EXPR panel) {
+      const REGISTER_TILE sums(_loop, key_tile);
+      _loop.Serial(depth, [&](EXPR k) {
+        sums.Multiply_add([&](int64_t row) { return _loop.Read(_queries, depth * row + k); }, _keys,
+                          (panel * depth + k) * key_tile.columns);
+      });
+      sums.Store(_scores, panel * key_tile.columns, _score_stride);
+    });
+  }
+
+  // Turns a row of dots into weights that lack only their division by the sum, which is cheaper done on the result.
+  void Softmax(const LOWERING& row, EXPR offset) {
+    const NODE_PTR scores = _loop.Advance(_scores, offset * _score_stride);
+    const ACCUMULATOR peaks(_loop, OPCODE::GREATEST);
+    _loop.Vectorised(keys, [&](EXPR key) {
+      const SCALAR dot = _loop.Read(scores, key);
+      const SCALAR score = row.At(parts.keys, key).With(parts.dot, dot).Value(parts.score);
+      _loop.Write(scores, key, score);
+      peaks.Add(score);
+    });
+    const SCALAR peak = peaks.Total();
+    const ACCUMULATOR masses(_loop, OPCODE::SUM);
+    _loop.Vectorised(keys, [&](EXPR key) {
+      const SCALAR weight = Exp(_loop.Read(scores, key) - peak);
+      _loop.Write(scores, key, weight);
+      masses.Add(weight);
+    });
+    const SCALAR mass = masses.Total();
+    const SCALAR zero = mass.Like(0);
+    const bool zeroes_nan = parts.attend.Int() != 0;
+    // The mass is at least 1, unless it is NaN or there are no keys.
+    const SCALAR is_positive = 0 < mass;
+    _loop.Write(_scales, offset, Select(is_positive, 1 / mass, zeroes_nan ? zero : mass));
+    if (zeroes_nan)
+      _loop.If(Is_nan(mass), [&] { _loop.Serial(keys, [&](EXPR key) { _loop.Write(scores, key, zero); }); });
+  }
+
+  void Weigh(const LOWERING& head, EXPR first, EXPR count) {
+    const int64_t width = value_tile.columns;
+    _loop.Serial(Ceil_div(columns, width), [&](EXPR panel) {
+      const REGISTER_TILE sums(_loop, value_tile);
+      _loop.Serial(keys, [&](EXPR key) {
+        sums.Multiply_add([&](int64_t row) { return _loop.Read(_scores, _score_stride * row + key); }, _values,
+                          (panel * keys + key) * width);
+      });
+      sums.Store(_sums, first.Lift(0), first.Lift(width));
+      _loop.Serial(count, [&](EXPR offset) {
+        const LOWERING row = head.At(parts.rows, _loop.Let(first + offset, rows));
+        const SCALAR scale = _loop.Read(_scales, offset);
+        _loop.Vectorised(panel * width, Min(panel * width + width, columns), columns, [&](EXPR column) {
+          const SCALAR sum = _loop.Read(_sums, (offset - panel) * width + column) * scale;
+          row.At(parts.column, column).With(parts.attend, sum).Store();
+        });
+      });
+    });
+  }
+
+  LOOP_BUILDER& _loop;
+  const BODY& _body;
+  EXPR _score_stride;
+  NODE_PTR _keys, _values, _scores, _sums, _queries, _scales;
+};
+
+void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
+  ATTENTION_BUILDER(loop, body, schedule).Build();
+}
+
+}  // namespace
+
+FAMILY Attention_family() { return {"attention", Plan, Build, true}; }
+
+}  // namespace air::codegen::cpu

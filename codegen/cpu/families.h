@@ -1,0 +1,24 @@
+#pragma once
+
+#include "codegen/loop/family.h"
+
+namespace air::codegen::cpu {
+
+// Products of a matrix and packed panels, with any epilogue. Convolutions are these too: their rows are output
+// positions, and their depth runs over the window and the channels.
+FAMILY Gemm_family();
+// Softmax-weighted sums that hold only a few rows of scores at a time.
+FAMILY Attention_family();
+// Vectors along the result's innermost axes: maps, pooling, depthwise convolution, column reductions.
+FAMILY Pointwise_family();
+// Vectors along the folded axes, then along the row that shares the folds: softmax, norms, row reductions.
+FAMILY Row_family();
+
+// Rewrites each product that Gemm_family can then take: the right operand as panels, the left as a plain load.
+// For a constant operand that is done at compile time; otherwise it becomes a launch.
+FUNC_SCOPE Pack_operands(const FUNC_SCOPE& func, const TARGET& target);
+
+// Whether vectors of f32 suit the body.
+bool Is_all_f32(const BODY& body);
+
+}  // namespace air::codegen::cpu

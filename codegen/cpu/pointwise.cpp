@@ -1,0 +1,69 @@
+#include <algorithm>
+
+#include "codegen/cpu/families.h"
+#include "codegen/loop/access.h"
+#include "codegen/loop/lowering.h"
+
+namespace air::codegen::cpu {
+namespace {
+
+// A task is a piece of the run, for one position of the outer axes. It loops over the shared axes inside.
+struct NEST {
+  explicit NEST(const BODY& body) {
+    NODES own;
+    std::tie(own, shared) = Split_by_folds(body);
+    std::tie(outer, run) = Split_tail(own, [&](const NODES& tail) {
+      return std::equal(tail.rbegin(), tail.rend(), Axes_in(body, body.Axes()).rbegin()) &&
+             Is_contiguous(body, body.Value(), tail);
+    });
+  }
+
+  NODES outer;
+  NODES run;
+  NODES shared;
+};
+
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
+  const NEST nest(body);
+  const NODES folds = body.Folds();
+  if (!folds.empty()) {
+    const auto is_contiguous = [&](NODE_PTR fold) { return Is_contiguous(body, fold, nest.run); };
+    const bool is_innermost = !nest.run.empty() && NODES{nest.run.back()} == body.Innermost_axis();
+    if (!is_innermost || !Is_all_f32(body) || !std::ranges::all_of(folds, is_contiguous)) return std::nullopt;
+  }
+  const int64_t piece = folds.empty() ? 4096 : 256;
+  const EXPR tasks = Volume(body, nest.outer) * Ceil_div(Volume(body, nest.run), piece);
+  return SCHEDULE{.family = {}, .tile = {piece}, .scratch = tasks.Lift(0), .tasks = tasks};
+}
+
+void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
+  const NEST nest(body);
+  const int64_t piece = schedule.tile[0];
+  const EXPR length = Volume(body, nest.run);
+  const EXPRS grid = {Volume(body, nest.outer), Ceil_div(length, piece)};
+  loop.Parallel(grid[0] * grid[1], [&](EXPR task) {
+    const EXPRS at = Delinearize(task, grid);
+    LOWERING row = LOWERING(loop, body).At(nest.outer, loop.Let(at[0], grid[0]));
+    row.Hoist(body.Value());
+    const auto element = [&](EXPR index) {
+      LOWERING column = row.At(nest.run, index);
+      if (!nest.shared.empty()) column.Hoist(body.Value());
+      loop.Serial(Volume(body, nest.shared), [&](EXPR rest) { column.At(nest.shared, rest).Store(); });
+    };
+    const EXPR from = loop.Let(at[1], grid[1]) * piece;
+    const EXPR to = Min(from + piece, length);
+    if (Is_all_f32(body)) return loop.Vectorised(from, to, length, element);
+    loop.Range(from, to, length, element);
+  });
+}
+
+}  // namespace
+
+FAMILY Pointwise_family() { return {"pointwise", Plan, Build, true}; }
+
+bool Is_all_f32(const BODY& body) {
+  const auto is_f32 = [](NODE_PTR node) { return node.Dtype() == DTYPE::F32; };
+  return is_f32(body.Value()) && std::ranges::all_of(body.Folds(), is_f32);
+}
+
+}  // namespace air::codegen::cpu

@@ -1,0 +1,50 @@
+#include "codegen/cpu/product.h"
+
+#include <algorithm>
+
+#include "codegen/loop/access.h"
+
+namespace air::codegen::cpu {
+namespace {
+
+bool Is_direct_load(NODE_PTR node) {
+  return node.Is(OPCODE::LOAD) && node.As<LOAD>().guard.empty() &&
+         std::ranges::none_of(node.Inputs(), [](NODE_PTR input) { return input.Is(OPCODE::CHECK); });
+}
+
+}  // namespace
+
+std::optional<PRODUCT> PRODUCT::Of(const BODY& body) {
+  const NODES folds = body.Folds();
+  if (folds.size() != 1 || !folds[0].Is(OPCODE::DOT) || folds[0].Dtype() != DTYPE::F32) return std::nullopt;
+  const NODE_PTR dot = folds[0];
+  const AXIS_SET right = body.Free(dot.Operand(1));
+  const NODES columns = Axes_in(body, body.Axes(), right & ~body.Free(dot.Operand(0)));
+  if (columns.empty()) return std::nullopt;
+  return PRODUCT{.dot = dot,
+                 .left = dot.Operand(0),
+                 .right = dot.Operand(1),
+                 .batch = Axes_in(body, body.Axes(), right & ~body.Free(columns.back())),
+                 .rows = Axes_in(body, body.Axes(), ~right),
+                 .column = columns.back(),
+                 .depth = Axes_in(body, dot.As<FOLD>().axes)};
+}
+
+bool PRODUCT::Has_plain_left() const {
+  return Is_direct_load(left) && std::ranges::all_of(depth, [&](NODE_PTR axis) {
+           const auto stride = left.As<LOAD>().Offset().Stride(axis.Id());
+           return stride && stride->Vars().empty();
+         });
+}
+
+std::optional<int64_t> PRODUCT::Panel_width(const BODY& body) const {
+  if (!Is_direct_load(right) || right.Operand(0).Rank() == 0) return std::nullopt;
+  const LOAD load = right.As<LOAD>();
+  const auto width = load.tensor.Shape().back().Constant();
+  if (!width || *width == 0 || load.index.back() != column.Var() % *width) return std::nullopt;
+  const auto picks_panel = [&](EXPR at) { return !at.Uses(column.Id()) || at == column.Var() / *width; };
+  if (!std::all_of(load.index.begin(), load.index.end() - 1, picks_panel)) return std::nullopt;
+  return depth.empty() || Flat_stride(body, load.Offset(), depth) == column.Glob().Int(*width) ? width : std::nullopt;
+}
+
+}  // namespace air::codegen::cpu

@@ -1,0 +1,94 @@
+#include "codegen/cpu/register_tile.h"
+
+#include <algorithm>
+
+namespace air::codegen::cpu {
+namespace {
+
+constexpr int64_t MAX_VECTORS = 4;
+// Each row has a pointer, and x86-64 has few general registers.
+constexpr int64_t MAX_ROWS = 8;
+
+// One step along the depth, on a core that starts two multiply-adds and two loads a cycle, each with a latency of 4,
+// and streams a panel from its second cache at about 12 bytes a cycle.
+double Step_cycles(const TARGET& target, int64_t rows, int64_t vectors) {
+  const double stream = static_cast<double>(vectors * std::min(target.lanes, 8) * 4) / 12;
+  return std::max({static_cast<double>(rows * vectors) / 2, static_cast<double>(rows + vectors) / 2, 4.0, stream});
+}
+
+}  // namespace
+
+TILE Tile_of_width(const TARGET& target, EXPR rows, int64_t columns) {
+  // Beside the sums, a row of the panel and one splat are live.
+  const int64_t vectors = columns / target.lanes;
+  const int64_t fitting = std::min((target.registers - vectors - 1) / vectors, MAX_ROWS);
+  return {std::max<int64_t>(std::min(fitting, rows.Range().max), 1), columns};
+}
+
+TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns) {
+  constexpr int64_t LARGE = 3840;
+  const int64_t m = std::clamp<int64_t>(rows.Range().max, 1, LARGE);
+  const int64_t n = std::clamp<int64_t>(columns.Range().max, 1, columns.Constant() ? DIM_DATA::LIMIT : LARGE);
+  TILE best{};
+  double fewest = 0;
+  for (int64_t vectors = 1; vectors <= MAX_VECTORS; ++vectors) {
+    const TILE tile = Tile_of_width(target, rows, vectors * target.lanes);
+    const int64_t whole_tiles = m / tile.rows;
+    const int64_t panels = (n + tile.columns - 1) / tile.columns;
+    const double last = m % tile.rows == 0 ? 0 : Step_cycles(target, m % tile.rows, vectors);
+    const double cycles = static_cast<double>(panels) *
+                          (static_cast<double>(whole_tiles) * Step_cycles(target, tile.rows, vectors) + last);
+    if (vectors > 1 && cycles >= fewest * 0.98) continue;
+    best = tile;
+    fewest = cycles;
+  }
+  return best;
+}
+
+REGISTER_TILE::REGISTER_TILE(LOOP_BUILDER& loop, TILE tile) : _loop(&loop), _sums(static_cast<size_t>(tile.rows)) {
+  const SCALAR zero = Splat(Literal(loop, DTYPE::F32, 0), loop.Lanes());
+  for (auto& row : _sums) {
+    for (int64_t column = 0; column < tile.columns; column += loop.Lanes()) row.emplace_back(zero);
+  }
+}
+
+void REGISTER_TILE::Multiply_add(const std::function<SCALAR(int64_t row)>& left, NODE_PTR right, EXPR at) const {
+  SCALARS panel;
+  for (int64_t i = 0; i < std::ssize(_sums[0]); ++i)
+    panel.push_back(_loop->Read(right, at + i * _loop->Lanes() + _loop->Lane()));
+  for (size_t row = 0; row < _sums.size(); ++row) {
+    const SCALAR factor = Splat(left(static_cast<int64_t>(row)), _loop->Lanes());
+    for (size_t i = 0; i < panel.size(); ++i) {
+      const SCALAR sum = _sums[row][i].Get();
+      _sums[row][i].Set(sum + factor * panel[i]);
+    }
+  }
+}
+
+void REGISTER_TILE::Store(NODE_PTR pointer, EXPR at, EXPR row_stride) const {
+  for (const auto& row : _sums) {
+    for (size_t i = 0; i < row.size(); ++i)
+      _loop->Write(pointer, at + static_cast<int64_t>(i) * _loop->Lanes() + _loop->Lane(), row[i].Get());
+    at = at + row_stride;
+  }
+}
+
+ROW_BLOCKS::ROW_BLOCKS(EXPR rows, int64_t tile_rows, int64_t tiles_per_block)
+    : _rows(rows),
+      _tile_rows(tile_rows),
+      _tiles(Ceil_div(rows, tile_rows)),
+      _blocks(Ceil_div(_tiles, tiles_per_block)) {}
+
+void ROW_BLOCKS::For_each_tile(LOOP_BUILDER& loop, EXPR index, const std::function<void(EXPR, EXPR)>& block) const {
+  const EXPR from = loop.Let(First_tile(index));
+  loop.Range(from, loop.Let(First_tile(index + 1)), _tiles, [&](EXPR tile) {
+    const EXPR first = tile * _tile_rows;
+    block(first, loop.Let(Min(_rows - first, _tile_rows), first.Lift(_tile_rows + 1)));
+  });
+}
+
+EXPR ROW_BLOCKS::Clamped_row(LOOP_BUILDER& loop, EXPR first, EXPR offset) const {
+  return loop.Let(offset == 0 ? first : Min(first + offset, _rows - 1), _rows);
+}
+
+}  // namespace air::codegen::cpu

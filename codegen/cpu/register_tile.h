@@ -1,0 +1,52 @@
+#pragma once
+
+#include "codegen/loop/loop_builder.h"
+#include "codegen/target.h"
+
+namespace air::codegen::cpu {
+
+struct TILE {
+  int64_t rows;
+  int64_t columns;
+};
+
+// The most rows of this width that fit in the registers, and that `rows` can fill.
+TILE Tile_of_width(const TARGET& target, EXPR rows, int64_t columns);
+// The tile that covers a product of this size in the fewest cycles. A symbolic size counts as large.
+TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns);
+
+// A tile of sums, each vector in a variable of its own so that C compilers keep it in a register.
+class REGISTER_TILE {
+ public:
+  REGISTER_TILE(LOOP_BUILDER& loop, TILE tile);
+
+  // Adds the outer product of a column of the left operand and the row of the right one that starts at `at`.
+  void Multiply_add(const std::function<SCALAR(int64_t row)>& left, NODE_PTR right, EXPR at) const;
+  void Store(NODE_PTR pointer, EXPR at, EXPR row_stride) const;
+
+ private:
+  LOOP_BUILDER* _loop;
+  std::vector<std::vector<VARIABLE>> _sums;
+};
+
+// Cuts rows into tiles, and the tiles into blocks of nearly equal size.
+class ROW_BLOCKS {
+ public:
+  ROW_BLOCKS(EXPR rows, int64_t tile_rows, int64_t tiles_per_block);
+
+  EXPR Count() const { return _blocks; }
+  // `block` gets the tile's first row and how many rows it has.
+  void For_each_tile(LOOP_BUILDER& loop, EXPR index, const std::function<void(EXPR first, EXPR count)>& block) const;
+  // The tiles before a block.
+  EXPR First_tile(EXPR index) const { return _tiles * index / _blocks; }
+  // Row `offset` of a tile, or the last row there is: a short tile computes that one again, and stores only its own.
+  EXPR Clamped_row(LOOP_BUILDER& loop, EXPR first, EXPR offset) const;
+
+ private:
+  EXPR _rows;
+  int64_t _tile_rows;
+  EXPR _tiles;
+  EXPR _blocks;
+};
+
+}  // namespace air::codegen::cpu

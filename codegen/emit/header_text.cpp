@@ -1,0 +1,54 @@
+#include "codegen/emit/header_text.h"
+
+#include <algorithm>
+
+#include "air/base/text.h"
+#include "codegen/emit/c_text.h"
+#include "codegen/emit/prelude.h"
+
+namespace air::codegen {
+
+std::string Run_prototype(const UNIT& unit) {
+  std::string text = fmt::format("{0}_status {0}_run(\n    const {0}_context* context", unit.name);
+  const NODES tensors = unit.Tensors();
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    text += fmt::format(",\n    {}{}* {} /* {} */", i < unit.inputs.size() ? "const " : "", C_type(tensors[i].Dtype()),
+                        unit.argument_names[i], Comment_text(tensors[i].Type().Text()));
+  }
+  return text + ")";
+}
+
+std::string Header_text(const UNIT& unit) {
+  std::string text;
+  const auto define = [&](std::string_view macro, const auto& value) {
+    text += fmt::format("#define {}{} {}\n", unit.macro_prefix, macro, value);
+  };
+  size_t max_rank = 1;
+  for (const NODE_PTR tensor : unit.Tensors()) max_rank = std::max(max_rank, tensor.Rank());
+  if (unit.target.is_cuda) {
+    text += "/* Tensors, weights and workspace are in device memory. */\n";
+    define("TARGET_CUDA", 1);
+  }
+  define("INPUT_COUNT", unit.inputs.size());
+  define("OUTPUT_COUNT", unit.outputs.size());
+  define("DIM_COUNT", unit.dim_names.size());
+  define("MAX_RANK", max_rank);
+  define("WEIGHTS_SIZE", fmt::format("((size_t){}u)", unit.weights_size));
+
+  const WORKSPACE workspace = unit.entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>();
+  if (workspace.bytes.Constant() && workspace.scratch.Constant()) {
+    define("WORKSPACE_SIZE(threads)",
+           fmt::format("((size_t){}u + (size_t){}u * (size_t)(threads))", (workspace.bytes + unit.Flag_bytes()).Text(),
+                       workspace.scratch.Text()));
+  }
+  if (!unit.dim_names.empty()) text += "\n/* Positions in the context's dims. */\n";
+  for (size_t i = 0; i < unit.dim_names.size(); ++i) {
+    const DIM_DATA& dim = unit.glob.Dims()[i];
+    define(Upper_case(unit.dim_names[i]), fmt::format("{} /* {} to {} */", i, dim.min, dim.max));
+  }
+  text += "\n/* Runs the model. Tensors are row-major, and an output must not overlap any other tensor. */\n" +
+          Run_prototype(unit) + ";";
+  return Replace_all(Named_prelude("model.h", unit.name), "/* @declarations */", text);
+}
+
+}  // namespace air::codegen

@@ -1,0 +1,100 @@
+#include "codegen/emit/operation_text.h"
+
+#include <array>
+
+#include "air/base/diagnostic.h"
+#include "air/base/text.h"
+#include "codegen/emit/c_text.h"
+
+namespace air::codegen {
+namespace {
+
+// In `real`, $f is libm's suffix and $t the dtype. In `integer`, $T is the C type and $w is i64 or u64; arithmetic is
+// done in uint64_t, where it wraps.
+struct SPELLING {
+  OPCODE opcode;
+  std::string_view real;
+  std::string_view vector = {};
+  std::string_view integer = {};
+};
+
+// clang-format off
+constexpr std::array SPELLINGS = {
+    SPELLING{OPCODE::ADD,      "{0} + {1}",             "{0} + {1}",              "($T)((uint64_t){0} + (uint64_t){1})"},
+    SPELLING{OPCODE::SUB,      "{0} - {1}",             "{0} - {1}",              "($T)((uint64_t){0} - (uint64_t){1})"},
+    SPELLING{OPCODE::MUL,      "{0} * {1}",             "{0} * {1}",              "($T)((uint64_t){0} * (uint64_t){1})"},
+    SPELLING{OPCODE::DIV,      "{0} / {1}",             "{0} / {1}",              "($T)airc_div_$w({0}, {1})"},
+    SPELLING{OPCODE::REM,      "fmod$f({0}, {1})",      "",                       "($T)airc_rem_$w({0}, {1})"},
+    SPELLING{OPCODE::POW,      "pow$f({0}, {1})",       "",                       "($T)airc_pow_$w({0}, {1})"},
+    SPELLING{OPCODE::MIN,      "airc_min_$t({0}, {1})", "airc_vec_min({0}, {1})", "($T)airc_min_$w({0}, {1})"},
+    SPELLING{OPCODE::MAX,      "airc_max_$t({0}, {1})", "airc_vec_max({0}, {1})", "($T)airc_max_$w({0}, {1})"},
+    SPELLING{OPCODE::NEG,      "-{0}",                  "-{0}",                   "($T)(0 - (uint64_t){0})"},
+    SPELLING{OPCODE::ABS,      "fabs$f({0})",           "airc_vec_abs({0})",      "($T)airc_abs_$w({0})"},
+    SPELLING{OPCODE::SQRT,     "sqrt$f({0})",           "airc_vec_sqrt({0})"},
+    SPELLING{OPCODE::EXP,      "exp$f({0})",            "airc_vec_exp({0})"},
+    SPELLING{OPCODE::LOG,      "log$f({0})"},
+    SPELLING{OPCODE::SIN,      "sin$f({0})"},
+    SPELLING{OPCODE::COS,      "cos$f({0})"},
+    SPELLING{OPCODE::TANH,     "tanh$f({0})",           "airc_vec_tanh({0})"},
+    SPELLING{OPCODE::ERF,      "erf$f({0})",            "airc_vec_erf({0})"},
+    SPELLING{OPCODE::GELU,     "airc_gelu_$t({0})",     "airc_vec_gelu({0})"},
+    SPELLING{OPCODE::FLOOR,    "floor$f({0})"},
+    SPELLING{OPCODE::CEIL,     "ceil$f({0})"},
+    SPELLING{OPCODE::AND,      "",                      "",                       "{0} & {1}"},
+    SPELLING{OPCODE::OR,       "",                      "",                       "{0} | {1}"},
+    SPELLING{OPCODE::NOT,      "",                      "",                       "!{0}"},
+    SPELLING{OPCODE::EQ,       "{0} == {1}",            "{0} == {1}",             "airc_equal_$w({0}, {1})"},
+    SPELLING{OPCODE::LT,       "{0} < {1}",             "{0} < {1}",              "airc_less_$w({0}, {1})"},
+    SPELLING{OPCODE::LE,       "{0} <= {1}",            "{0} <= {1}",             "!airc_less_$w({1}, {0})"},
+    SPELLING{OPCODE::IS_NAN,   "isnan({0}) != 0",       "airc_vec_is_nan({0})"},
+    SPELLING{OPCODE::LANE_SUM, "",                      "airc_vec_reduce_add({0})"},
+    SPELLING{OPCODE::LANE_MAX, "",                      "airc_vec_reduce_max({0})"},
+    SPELLING{OPCODE::LANE_MIN, "",                      "airc_vec_reduce_min({0})"},
+    SPELLING{OPCODE::SPLAT,    "airc_vec_splat({0})"},
+};
+// clang-format on
+
+std::string Cast_format(DTYPE from, DTYPE to) {
+  if (Is_half(from) || Is_half(to)) return fmt::format("airc_{}_to_{}({{0}})", Name_of(from), Name_of(to));
+  if (to == DTYPE::BOOL) return "{0} != 0";
+  if (Is_float(from) && !Is_float(to))
+    return fmt::format("({})airc_f64_to_{}({{0}})", C_type(to), to == DTYPE::U64 ? "u64" : "i64");
+  return fmt::format("({}){{0}}", C_type(to));
+}
+
+std::string Expand(std::string_view spelling, DTYPE dtype) {
+  std::string out;
+  for (size_t at = 0; at < spelling.size(); ++at) {
+    if (spelling[at] != '$') {
+      out += spelling[at];
+      continue;
+    }
+    switch (spelling[++at]) {
+      case 'f': out += dtype == DTYPE::F32 ? "f" : ""; break;
+      case 't': out += Name_of(dtype); break;
+      case 'T': out += C_type(dtype); break;
+      default: out += dtype == DTYPE::U64 ? "u64" : "i64";
+    }
+  }
+  return out;
+}
+
+}  // namespace
+
+std::string Operation_format(NODE_PTR node) {
+  const TYPE_PTR type = node.Operand(0).Type();
+  const bool is_vector = type.Is(TYPE_KIND::VECTOR);
+  if (node.Is(OPCODE::CAST)) return Cast_format(type.Dtype(), node.Dtype());
+  if (node.Is(OPCODE::SELECT)) return is_vector ? "airc_vec_select({0}, {1}, {2})" : "{0} ? {1} : {2}";
+  if (node.Is(OPCODE::LANE)) return fmt::format("{{0}}[{}]", node.Int());
+  for (const SPELLING& spelling : SPELLINGS) {
+    if (spelling.opcode != node.Opcode()) continue;
+    const std::string_view text = is_vector                ? spelling.vector
+                                  : Is_float(type.Dtype()) ? spelling.real
+                                                           : spelling.integer;
+    if (!text.empty()) return Expand(text, type.Dtype());
+  }
+  Fail("`{}` on {} has no form in C", node.Meta().name, type.Text());
+}
+
+}  // namespace air::codegen

@@ -1,0 +1,246 @@
+// The definitions that codegen/prelude/model.c builds the interface on: kernels, tables, checks and launches.
+#include <algorithm>
+
+#include "air/base/diagnostic.h"
+#include "air/base/text.h"
+#include "air/ir/expr_tab.h"
+#include "codegen/emit/c_text.h"
+#include "codegen/emit/header_text.h"
+#include "codegen/emit/kernel_text.h"
+#include "codegen/emit/prelude.h"
+
+namespace air::codegen {
+namespace {
+
+class SOURCE_PRINTER {
+ public:
+  explicit SOURCE_PRINTER(const UNIT& unit)
+      : _unit(unit), _workspace(unit.entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>()) {
+    for (size_t i = 0; i < unit.inputs.size(); ++i) _slots[unit.inputs[i].Sym().Id()] = fmt::format("inputs[{}]", i);
+    for (size_t i = 0; i < unit.outputs.size(); ++i) _slots[unit.outputs[i].Sym().Id()] = fmt::format("outputs[{}]", i);
+    for (size_t i = 0; i < unit.dim_names.size(); ++i)
+      _dims.push_back(fmt::format("dims[{}{}]", unit.macro_prefix, Upper_case(unit.dim_names[i])));
+  }
+
+  std::string Print(uint64_t checksum) {
+    Print_prelude(checksum);
+    std::set<FUNC_ID> printed;
+    for (const NODE_PTR launch : _unit.launches) {
+      if (Is_empty(launch) || !printed.insert(launch.Func().Id()).second) continue;
+      const SCHEDULE schedule = launch.As<LAUNCH>().schedule;
+      _text += "\n" + Comment({fmt::format("Schedule: {}{}{}", schedule.family, schedule.tile.empty() ? "" : " ",
+                                           Join(schedule.tile, "x"))},
+                              "");
+      _text += Kernel_text(launch.Func(), _unit.Kernel_name(launch), _unit.target, _unit.dim_names);
+    }
+    Print_tables();
+    Print_dims_fit();
+    Print_sizes();
+    Print_launches();
+    Print_run();
+    return std::move(_text);
+  }
+
+ private:
+  template <typename... ARGS>
+  void Line(fmt::format_string<ARGS...> format, ARGS&&... args) {
+    _text += fmt::format(format, std::forward<ARGS>(args)...) + "\n";
+  }
+  std::string Text(EXPR expr) const { return Expr_text(expr, _dims); }
+  static bool Is_empty(NODE_PTR launch) { return launch.Type().Elements() == 0; }
+  bool Is_threaded(NODE_PTR launch) const { return SIGNATURE(launch.Func(), _unit.target).takes_thread; }
+
+  void Print_prelude(uint64_t checksum) {
+    const TARGET& target = _unit.target;
+    if (!target.feature_macro.empty()) {
+      Line("#if !defined({}) && !defined(AIRC_ANY_CPU)", target.feature_macro);
+      Line("#error \"These kernels are for {}. Build with `{}`, or define AIRC_ANY_CPU to run them slowly.\"\n#endif",
+           target.name, Kernel_flags(target));
+    }
+    Line("#define AIRC_WEIGHTS_CHECKSUM UINT64_C({:#018x})", checksum);
+    if (target.is_cuda) {
+      Line("#define AIRC_FLAG_BYTES {}", _unit.Flag_bytes());
+    } else {
+      Line("#define AIRC_IS_THREADED {:d}",
+           std::ranges::any_of(_unit.launches, [&](NODE_PTR launch) { return Is_threaded(launch); }));
+    }
+    if (target.lanes > 1) Line("#define AIRC_LANES {}", target.lanes);
+    for (const char* file : {"scalar.h", "weights.h", target.is_cuda ? "launch.cuh" : "threads.h"})
+      _text.append("\n").append(Prelude(file));
+    if (target.lanes > 1) _text.append("\n").append(Prelude("vector.h"));
+  }
+
+  std::pair<size_t, size_t> First_place(DIM_ID dim) const {
+    for (size_t input = 0; input < _unit.inputs.size(); ++input) {
+      const EXPRS shape = _unit.inputs[input].Shape();
+      const auto axis = std::find(shape.begin(), shape.end(), _unit.glob.Dim(dim));
+      if (axis != shape.end()) return {input, axis - shape.begin()};
+    }
+    Fail("dimension {} is not the size of any input's axis", _unit.glob.Dim(dim).Text());
+  }
+
+  void Print_tables() {
+    Line("\nstatic const {}_tensor_info tensor_infos[] = {{", _unit.name);
+    for (const NODE_PTR tensor : _unit.Tensors()) {
+      Line("  {{{}, \"{}\", {}, {}}},", String_literal(tensor.Sym().Name()), Name_of(tensor.Dtype()),
+           Size_of(tensor.Dtype()), tensor.Rank());
+    }
+    Line("}};\n\nstatic const {}_dim_info dim_infos[] = {{", _unit.name);
+    for (size_t i = 0; i < _dims.size(); ++i) {
+      const DIM_DATA& dim = _unit.glob.Dims()[i];
+      const auto place = First_place(DIM_ID(i));
+      Line("  {{{}, {}, {}, {}, {}}},", String_literal(dim.name), dim.min, dim.max, place.first, place.second);
+    }
+    Line("  {{NULL, 0, 0, 0, 0}},\n}};");
+  }
+
+  void Print_dims_fit() {
+    Line("\nstatic int dims_fit(const int64_t* dims) {{\n  (void)dims;");
+    // A product of doubles cannot overflow. Once these hold, no size or offset below can either.
+    std::set<std::string> sizes;
+    for (const NODE_PTR node : _unit.entry.Nodes()) {
+      if (!node.Type().Is(TYPE_KIND::TENSOR)) continue;
+      double fixed = static_cast<double>(Size_of(node.Dtype()));
+      double most = 1;
+      std::string factors;
+      for (const EXPR size : node.Shape()) {
+        (size.Constant() ? fixed : most) *= static_cast<double>(std::max<int64_t>(size.Range().max, 1));
+        if (!size.Constant()) factors += fmt::format(" * (double)({})", Text(size));
+      }
+      if (fixed * most > static_cast<double>(TYPE_PTR::MAX_BYTES))
+        sizes.insert(fmt::format("{:.1f}{}", fixed, factors));
+    }
+    for (const std::string& size : sizes) Line("  if ({} > 0x1p40) return 0;", size);
+    for (const REQUIREMENT& fact : _unit.glob.Requirements()) {
+      _text += Comment({"Otherwise: " + fact.reason}, "  ");
+      Line("  if ({} < 0) return 0;", Text(fact.nonnegative));
+    }
+    Line("  return 1;\n}}");
+  }
+
+  void Print_offsets() {
+    for (const NODE_PTR node : _unit.entry.Nodes(OPCODE::INDEX))
+      Line("  const int64_t v{0} = {1};\n  (void)v{0};", node.Id().Value(), Text(node.Expr()));
+  }
+
+  void Print_sizes() {
+    Line(
+        "\nstatic void write_shape(int tensor, const int64_t* dims, int64_t* shape) {{\n  (void)dims, (void)shape;\n  "
+        "switch (tensor) {{");
+    int index = 0;
+    for (const NODE_PTR tensor : _unit.Tensors()) {
+      std::string stores;
+      int axis = 0;
+      for (const EXPR size : tensor.Shape()) stores += fmt::format("shape[{}] = {}; ", axis++, Text(size));
+      Line("    case {}: {}break;", index++, stores);
+    }
+    Line("    default: break;\n  }}\n}}");
+    Line("\nstatic int64_t workspace_bytes(const int64_t* dims, int64_t threads) {{\n  (void)dims;");
+    Print_offsets();
+    Line("  return {} + ({}) * threads;\n}}", Text(_workspace.bytes + _unit.Flag_bytes()), Text(_workspace.scratch));
+  }
+
+  std::string Pointer(NODE_PTR value, bool is_read) const {
+    const NODE_PTR place = value.Is(OPCODE::LAUNCH) ? value.Operand(0) : value;
+    std::string address;
+    if (place.Is(OPCODE::WEIGHT)) {
+      address = fmt::format("(weights + {})", place.Int());
+    } else if (place.Is(OPCODE::BUFFER)) {
+      address = place.Expr() == 0 ? "workspace" : fmt::format("(workspace + ({}))", Text(place.Expr()));
+    } else {
+      address = _slots[place.Sym().Id()];
+    }
+    return fmt::format("({}{}*){}", is_read ? "const " : "", C_type(value.Dtype()), address);
+  }
+
+  std::string Call(NODE_PTR node) const {
+    const LAUNCH launch = node.As<LAUNCH>();
+    const SIGNATURE signature(*launch.kernel, _unit.target);
+    std::vector<std::string> pointers = {Pointer(launch.destination, false)};
+    for (const NODE_PTR input : launch.inputs) pointers.push_back(Pointer(input, true));
+    std::vector<std::string> rest;
+    if (signature.takes_scratch) rest.emplace_back("(float*)scratch");
+    for (const DIM_ID dim : signature.dims) rest.push_back(_dims[dim.Value()]);
+    if (signature.takes_failed) rest.emplace_back("failed");
+    if (signature.takes_thread) rest.emplace_back("thread, threads");
+    if (!rest.empty()) pointers.push_back(Join(rest));
+    const std::string arguments = Join(pointers, ",\n      ");
+
+    // An empty result needs no work, and its kernel may take its sizes to be positive.
+    std::vector<std::string> conditions;
+    if (node.Type().Elements().Range().min <= 0) conditions.push_back(Text(node.Type().Elements()) + " > 0");
+    if (_unit.target.is_cuda) {
+      conditions.push_back(fmt::format("!airc_launch({}, {}, stream,\n      {})", _unit.Kernel_name(node),
+                                       Text(launch.schedule.tasks), arguments));
+      return fmt::format("if ({}) return 0;", Join(conditions, " && "));
+    }
+    if (!signature.takes_thread) conditions.emplace_back("thread == 0");
+    const std::string call = fmt::format("{}(\n      {});", _unit.Kernel_name(node), arguments);
+    return conditions.empty() ? call : fmt::format("if ({}) {}", Join(conditions, " && "), call);
+  }
+
+  std::string Origin_comment(NODE_PTR launch, size_t index) const {
+    const SOURCE_TAB& sources = _unit.glob.Sources();
+    const std::vector<std::string> tags = launch.Tags();
+    const auto operation = [&](SOURCE_ID id) {
+      return sources[id].type +
+             (sources[id].name.empty() ? fmt::format(" #{}", id.Value()) : " " + Quote(sources[id].name));
+    };
+    return Comment({fmt::format("Launch {}: {} to {}", index, launch.As<LAUNCH>().kind, launch.Type().Text()),
+                    "modules: " + (tags.empty() ? "/" : Join(tags)),
+                    "operations: " + Join(sources.Flatten(launch.Origin()), ", ", operation)},
+                   "  ");
+  }
+
+  void Print_launches() {
+    const bool is_cuda = _unit.target.is_cuda;
+    Line(
+        "\nstatic {} launch_all(const {}_context* context, const void* const* inputs, void* const* outputs, int* "
+        "failed,\n    {}) {{",
+        is_cuda ? "int" : "void", _unit.name, is_cuda ? "cudaStream_t stream" : "int64_t thread, int64_t threads");
+    Line("  const int64_t* const dims = context->dims;");
+    Line("  const char* const weights = (const char*)context->weights + AIRC_WEIGHTS_HEADER_SIZE;");
+    Line("  char* const workspace = (char*)context->workspace;");
+    Line("  (void)inputs, (void)outputs, (void)failed, (void)dims, (void)weights, (void)workspace, {};",
+         is_cuda ? "(void)stream" : "(void)thread, (void)threads");
+    Print_offsets();
+    if (_workspace.scratch != 0) {
+      Line("  char* const scratch = workspace + ({}) + ({}) * thread;\n  (void)scratch;", Text(_workspace.bytes),
+           Text(_workspace.scratch));
+    }
+    NODE_PTR previous;
+    for (size_t i = 0; i < _unit.launches.size(); ++i) {
+      const NODE_PTR launch = _unit.launches[i];
+      if (!Is_empty(launch) && previous && (Is_threaded(previous) || Is_threaded(launch)))
+        Line("  AIRC_BARRIER(threads)");
+      _text += "\n" + Origin_comment(launch, i);
+      if (Is_empty(launch)) continue;
+      Line("  {}", Call(launch));
+      previous = launch;
+    }
+    Line("{}}}", is_cuda ? "  return 1;\n" : "");
+  }
+
+  void Print_run() {
+    const std::span names(_unit.argument_names);
+    Line("\n{} {{", Run_prototype(_unit));
+    Line("  const void* const inputs[] = {{{}}};",
+         _unit.inputs.empty() ? "NULL" : Join(names.first(_unit.inputs.size())));
+    Line("  void* const outputs[] = {{{}}};", Join(names.subspan(_unit.inputs.size())));
+    _text += fmt::format("  return {}_run_tensors(context, inputs, outputs);\n}}", _unit.name);
+  }
+
+  const UNIT& _unit;
+  WORKSPACE _workspace;
+  ID_MAP<SYM_ID, std::string> _slots;
+  std::vector<std::string> _dims;
+  std::string _text;
+};
+
+}  // namespace
+
+std::string Source_text(const UNIT& unit, uint64_t checksum) {
+  return Replace_all(Named_prelude("model.c", unit.name), "/* @definitions */", SOURCE_PRINTER(unit).Print(checksum));
+}
+
+}  // namespace air::codegen

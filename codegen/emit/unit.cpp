@@ -1,0 +1,88 @@
+#include "codegen/emit/unit.h"
+
+#include <algorithm>
+
+#include "air/base/diagnostic.h"
+#include "air/base/text.h"
+#include "air/dag/dag.h"
+#include "air/ir/verify.h"
+#include "codegen/emit/c_text.h"
+#include "codegen/prelude/weights.h"
+
+namespace air::codegen {
+namespace {
+
+constexpr std::string_view TARGET_KEY = "target";
+
+const TARGET& Lowered_target(GLOB_SCOPE& glob) {
+  const FUNC_SCOPE& entry = glob.Entry();
+  const TARGET* target = Recorded_target(glob);
+  if (target == nullptr || Level_of(entry) != LEVEL::LOOP || entry.Nodes(OPCODE::WORKSPACE).size() != 1 ||
+      !entry.Nodes(OPCODE::ALLOC).empty()) {
+    Fail("source can be written only for a loop-level program that has a target and a memory plan");
+  }
+  return *target;
+}
+
+void Check_name(const std::string& name) {
+  if (!Is_identifier(name) || name[0] == '_')
+    Fail("the name {} must be letters, digits and underscores, and start with a letter", Quote(name));
+  const std::string upper = Upper_case(name);
+  // These are the output folder's other files and targets, and the prefixes of the prelude.
+  if (upper == "MAIN" || upper == "MAKEFILE" || upper == "GNUMAKEFILE" || upper == "ALL" || upper == "CLEAN" ||
+      upper == "WRITE" || upper.starts_with("AIRC")) {
+    Fail("the name {} is reserved; choose another with --name", Quote(name));
+  }
+}
+
+}  // namespace
+
+UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
+    : glob(program),
+      entry(glob.Entry()),
+      target(Lowered_target(glob)),
+      name(std::move(model_name)),
+      macro_prefix(Upper_case(name) + "_"),
+      inputs(entry.Nodes(OPCODE::PARAM)),
+      outputs(entry.Nodes(OPCODE::RESULT)),
+      launches(entry.Nodes(OPCODE::LAUNCH)),
+      weights_size(AIRC_WEIGHTS_HEADER_SIZE + dag::Weight_bytes(entry)) {
+  Check_name(name);
+  WORDS input_words;
+  WORDS output_words;
+  for (const NODE_PTR input : inputs) argument_names.push_back("in_" + input_words.Take(input.Sym().Name()));
+  for (const NODE_PTR output : outputs) argument_names.push_back("out_" + output_words.Take(output.Sym().Name()));
+  WORDS dim_words;
+  for (const std::string_view taken : {"count", "infos", "info"}) dim_words.Take(taken);
+  for (const DIM_DATA& dim : glob.Dims()) dim_names.push_back("dim_" + dim_words.Take(dim.name));
+  for (const NODE_PTR launch : launches) {
+    kernel_names.emplace(launch.Func().Id(),
+                         fmt::format("k{}_{}", kernel_names.size(), WORDS().Take(launch.As<LAUNCH>().kind)));
+  }
+}
+
+NODES UNIT::Tensors() const {
+  NODES tensors = inputs;
+  tensors.insert(tensors.end(), outputs.begin(), outputs.end());
+  return tensors;
+}
+
+bool UNIT::Checks_indices() const {
+  return std::ranges::any_of(kernel_names,
+                             [&](const auto& kernel) { return !glob.Func(kernel.first).Nodes(OPCODE::CHECK).empty(); });
+}
+
+int64_t UNIT::Flag_bytes() const { return target.is_cuda && Checks_indices() ? dag::ALIGNMENT : 0; }
+
+const TARGET* Recorded_target(GLOB_SCOPE& glob) {
+  const char* name = glob.Entry_sym().Attr(TARGET_KEY);
+  return name == nullptr ? nullptr : &Find_target(name);
+}
+
+void Record_target(GLOB_SCOPE& glob, const TARGET& target) { glob.Entry_sym().Set_attr(TARGET_KEY, target.name); }
+
+std::string Kernel_flags(const TARGET& target) {
+  return fmt::format("-ffp-contract=fast -fno-math-errno{}{}", target.c_flags.empty() ? "" : " ", target.c_flags);
+}
+
+}  // namespace air::codegen

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "air/ir/views.h"
+#include "air/tensor/evaluate.h"
+#include "codegen/target.h"
+
+namespace air::codegen {
+
+// A loop-level program with the names that its files give to things.
+struct UNIT {
+  // Fails unless the program is at the loop level and `name` can prefix C identifiers.
+  UNIT(GLOB_SCOPE& program, std::string model_name);
+
+  const std::string& Kernel_name(NODE_PTR launch) const { return kernel_names.at(launch.Func().Id()); }
+  // The inputs and then the outputs.
+  NODES Tensors() const;
+  bool Checks_indices() const;
+  // What the workspace holds beside buffers and scratch.
+  int64_t Flag_bytes() const;
+
+  GLOB_SCOPE& glob;
+  const FUNC_SCOPE& entry;
+  const TARGET& target;
+  std::string name;
+  std::string macro_prefix;
+  NODES inputs;
+  NODES outputs;
+  NODES launches;
+  std::vector<std::string> argument_names;  // Of Tensors().
+  std::vector<std::string> dim_names;       // "dim_batch"
+  std::map<FUNC_ID, std::string> kernel_names;
+  int64_t weights_size;  // Of the file.
+};
+
+// The target that lowering recorded in the program, or null.
+const TARGET* Recorded_target(GLOB_SCOPE& glob);
+void Record_target(GLOB_SCOPE& glob, const TARGET& target);
+
+// Streams the weights that follow the file's header, and returns their checksum.
+uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink);
+std::vector<std::byte> Weights_header(const UNIT& unit, uint64_t checksum);
+
+std::string Header_text(const UNIT& unit);
+std::string Source_text(const UNIT& unit, uint64_t checksum);
+std::string Manifest_text(const UNIT& unit, uint64_t checksum);
+// What the C compiler needs for the kernels to be fast.
+std::string Kernel_flags(const TARGET& target);
+
+}  // namespace air::codegen

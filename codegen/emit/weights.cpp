@@ -1,0 +1,49 @@
+#include "codegen/prelude/weights.h"
+
+#include <algorithm>
+
+#include "air/base/diagnostic.h"
+#include "air/dag/dag.h"
+#include "codegen/emit/unit.h"
+
+namespace air::codegen {
+
+uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink) {
+  // Gathering pieces gives the checksum whole words, and the sink few calls.
+  constexpr size_t CHUNK = size_t{1} << 18U;
+  std::vector<std::byte> chunk;
+  uint64_t checksum = AIRC_CHECKSUM_SEED;
+  int64_t position = 0;
+  const auto flush = [&] {
+    checksum = airc_checksum(checksum, chunk.data(), chunk.size());
+    sink(chunk);
+    chunk.clear();
+  };
+  const BYTE_SINK append = [&](std::span<const std::byte> bytes) {
+    position += std::ssize(bytes);
+    while (!bytes.empty()) {
+      const auto piece = bytes.first(std::min(bytes.size(), CHUNK - chunk.size()));
+      chunk.insert(chunk.end(), piece.begin(), piece.end());
+      bytes = bytes.subspan(piece.size());
+      if (chunk.size() == CHUNK) flush();
+    }
+  };
+  for (const NODE_PTR weight : unit.entry.Nodes(OPCODE::WEIGHT)) {
+    if (weight.Int() != position)
+      Fail("a weight is at offset {}, but the one before it ends at {}", weight.Int(), position);
+    Within([&] { return unit.glob.Sources()[unit.glob.Sources().Flatten(weight.Origin())[0]].Describe(); },
+           [&] { Evaluate_constant(weight, append); });
+    append(std::vector<std::byte>(static_cast<size_t>((dag::ALIGNMENT - position % dag::ALIGNMENT) % dag::ALIGNMENT)));
+  }
+  flush();
+  return checksum;
+}
+
+std::vector<std::byte> Weights_header(const UNIT& unit, uint64_t checksum) {
+  std::vector<std::byte> header(AIRC_WEIGHTS_HEADER_SIZE);
+  airc_write_weights_header(reinterpret_cast<unsigned char*>(header.data()), static_cast<uint64_t>(unit.weights_size),
+                            checksum);
+  return header;
+}
+
+}  // namespace air::codegen

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "air/tensor/body.h"
+
+// How a body's loads move through memory as its axes advance.
+namespace air::codegen {
+
+// The axes that are longer than 1 and in `set`, in the order given.
+NODES Axes_in(const BODY& body, NODES axes, AXIS_SET set = ~AXIS_SET{0});
+EXPR Volume(const BODY& body, const NODES& axes);
+
+// The step of an expression as the axes, taken as one row-major index, advance by one. Nothing if it is not steady.
+std::optional<EXPR> Flat_stride(const BODY& body, EXPR expr, const NODES& axes);
+
+// Whether `root` can run over the axes as over one, with each load either standing still or stepping by one element.
+bool Is_contiguous(const BODY& body, NODE_PTR root, const NODES& axes);
+
+// Splits the axes so that the second part is the longest tail that `holds` for. It has the last axis in any case.
+std::pair<NODES, NODES> Split_tail(const NODES& axes, const std::function<bool(const NODES&)>& holds);
+
+}  // namespace air::codegen

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "air/tensor/body.h"
+#include "codegen/loop/loop_builder.h"
+#include "codegen/target.h"
+
+namespace air::codegen {
+
+// One way to run kernels of some structure.
+struct FAMILY {
+  std::string_view name;
+  // Nothing if the body does not have that structure. The schedule's name is filled in by the caller.
+  std::optional<SCHEDULE> (*plan)(const BODY& body, const TARGET& target);
+  void (*build)(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule);
+  bool uses_vectors;
+};
+
+// Takes any body: a task for each element, or for each row that shares its folds. It is the oracle for the others.
+FAMILY Naive_family();
+
+// The result's axes that are longer than 1, split into those on which some fold depends and the rest.
+// Without folds, all are in the first part.
+std::pair<NODES, NODES> Split_by_folds(const BODY& body);
+
+}  // namespace air::codegen

@@ -1,0 +1,127 @@
+#include "codegen/loop/loop_builder.h"
+
+#include "air/ir/expr_tab.h"
+
+namespace air::codegen {
+
+VARIABLE::VARIABLE(SCALAR initial)
+    : _build(&initial.Builder()), _node(_build->Make(OPCODE::VAR, initial.Node().Type(), {initial.Node()})) {}
+
+SCALAR VARIABLE::Get() const { return {*_build, _build->Make(OPCODE::GET, _node.Type(), {_node})}; }
+
+void VARIABLE::Set(SCALAR value) const {
+  _build->Make(OPCODE::SET, _build->Glob().None_type(), {_node, Splat(value, _node.Type().Lanes()).Node()});
+}
+
+LOOP_BUILDER::LOOP_BUILDER(FUNC_SCOPE& func, std::span<const DTYPE> pointers, int lanes, SHARING sharing)
+    : BUILDER(func),
+      _lanes(lanes),
+      _sharing(sharing),
+      _lane(lanes == 1 ? Glob().Int(0) : Glob().Exprs().Var(LANE, Glob().Int(lanes))) {
+  for (const DTYPE dtype : pointers) _pointers.push_back(Make(OPCODE::CAPTURE, Glob().Pointer_type(dtype)));
+  _scratch = Make(OPCODE::SCRATCH, Glob().Pointer_type(DTYPE::F32));
+  _thread = Make(OPCODE::THREAD, Glob().Index_type()).Var();
+  _threads = Make(OPCODE::THREADS, Glob().Index_type()).Var();
+}
+
+void LOOP_BUILDER::For(EXPR from, EXPR to, EXPR step, EXPR bound, const BLOCK& block) {
+  const TYPE_PTR type = Glob().Index_type(bound.Vars().empty() ? bound : EXPR());
+  block(Make(OPCODE::FOR, type, {}, Fields().Expr(from).Expr(to).Expr(step)).Var());
+  Make(OPCODE::END, Glob().None_type());
+}
+
+void LOOP_BUILDER::Range(EXPR from, EXPR to, EXPR bound, const BLOCK& block) {
+  if ((from - to).Is_nonnegative()) return;
+  if (to - from == 1) return block(from);
+  For(from, to, from.Lift(1), bound, block);
+}
+
+void LOOP_BUILDER::Parallel(EXPR count, const BLOCK& block) {
+  switch (_sharing) {
+    case SHARING::NONE: return Serial(count, block);
+    case SHARING::STRIDED: return For(_thread, count, _threads, count, block);
+    default: {
+      const EXPR total = Let(count);
+      return For(total * _thread / _threads, total * (_thread + 1) / _threads, count.Lift(1), count, block);
+    }
+  }
+}
+
+void LOOP_BUILDER::Vectorised(EXPR from, EXPR to, EXPR bound, const BLOCK& block) {
+  Range(from / _lanes, to / _lanes, bound / _lanes, [&](EXPR vector) { block(vector * _lanes + _lane); });
+  if (bound % _lanes != 0) Range(to / _lanes * _lanes, to, bound, block);
+}
+
+void LOOP_BUILDER::If(SCALAR condition, const std::function<void()>& block) {
+  if (const auto known = Literal_value(condition.Node())) {
+    if (known->integer != 0) block();
+    return;
+  }
+  Make(OPCODE::IF, Glob().None_type(), {condition.Node()});
+  block();
+  Make(OPCODE::END, Glob().None_type());
+}
+
+EXPR LOOP_BUILDER::Let(EXPR value, EXPR bound) {
+  if (value.Complexity() <= 1) return value;
+  return Make(OPCODE::INDEX, Glob().Index_type(bound), {}, Fields().Expr(value)).Var();
+}
+
+NODE_PTR LOOP_BUILDER::Advance(NODE_PTR pointer, EXPR by) {
+  return by == 0 ? pointer : Make(OPCODE::ADVANCE, pointer.Type(), {pointer}, Fields().Expr(by));
+}
+
+SCALAR LOOP_BUILDER::Read(NODE_PTR pointer, EXPR at, const EXPRS& guard) {
+  const TYPE_PTR type = Glob().Vector_type(pointer.Dtype(), at.Uses(LANE) ? _lanes : 1);
+  return {*this, Make(OPCODE::READ, type, {pointer}, Fields().Expr(At_lane(at, 0)).Exprs(Simplify_guard(guard)))};
+}
+
+void LOOP_BUILDER::Write(NODE_PTR pointer, EXPR at, SCALAR value) {
+  const auto write = [&](int lane, SCALAR part) {
+    Make(OPCODE::WRITE, Glob().None_type(), {pointer, part.Node()}, Fields().Expr(At_lane(at, lane)));
+  };
+  if (!at.Uses(LANE)) return write(0, value);
+  if (at.Stride(LANE) == at.Lift(1)) return write(0, Splat(value, _lanes));
+  for (int lane = 0; lane < _lanes; ++lane) write(lane, Extract(value, lane));
+}
+
+void LOOP_BUILDER::Prefetch(NODE_PTR pointer, EXPR at) {
+  Make(OPCODE::PREFETCH, Glob().None_type(), {pointer}, Fields().Expr(at));
+}
+
+SCALAR LOOP_BUILDER::Extract(SCALAR vector, int lane) {
+  if (vector.Lanes() == 1) return vector;
+  if (vector.Node().Is(OPCODE::PACK)) return {*this, vector.Node().Operand(static_cast<size_t>(lane))};
+  return {*this, Make(OPCODE::LANE, Glob().Scalar_type(vector.Dtype()), {vector.Node()}, Fields().Int(lane))};
+}
+
+EXPR LOOP_BUILDER::At_lane(EXPR expr, int lane) {
+  if (!expr.Uses(LANE)) return expr;
+  return expr.Substitute([&](NODE_ID var) { return var == LANE ? expr.Lift(lane) : EXPR(); });
+}
+
+ACCUMULATOR::ACCUMULATOR(LOOP_BUILDER& loop, OPCODE fold, int ways)
+    : _combiner(Fold_combiner(fold)), _scalar(Literal(loop, DTYPE::F32, Fold_identity(fold, DTYPE::F32))) {
+  for (int way = 0; way < ways && loop.Lanes() > 1; ++way) {
+    _vectors.emplace_back(Splat(Literal(loop, DTYPE::F32, Fold_identity(fold, DTYPE::F32)), loop.Lanes()));
+  }
+}
+
+void ACCUMULATOR::Add(SCALAR value, int way) const {
+  const VARIABLE& total = value.Lanes() == 1 ? _scalar : _vectors[static_cast<size_t>(way)];
+  total.Set(Apply(_combiner, {total.Get(), value}));
+}
+
+SCALAR ACCUMULATOR::Total() const {
+  if (_vectors.empty()) return _scalar.Get();
+  SCALAR vector = _vectors[0].Get();
+  for (size_t way = 1; way < _vectors.size(); ++way) vector = Apply(_combiner, {vector, _vectors[way].Get()});
+  const OPCODE across = _combiner == OPCODE::ADD   ? OPCODE::LANE_SUM
+                        : _combiner == OPCODE::MAX ? OPCODE::LANE_MAX
+                                                   : OPCODE::LANE_MIN;
+  BUILDER& build = vector.Builder();
+  const SCALAR lanes(build, build.Make(across, build.Glob().Scalar_type(DTYPE::F32), {vector.Node()}));
+  return Apply(_combiner, {lanes, _scalar.Get()});
+}
+
+}  // namespace air::codegen

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "air/tensor/scalar.h"
+
+namespace air::codegen {
+
+// How the iterations of a parallel loop are dealt to threads.
+enum class SHARING : uint8_t {
+  NONE,     // One thread does all.
+  BLOCKED,  // Each takes a run of neighbours, as suits a CPU's cache.
+  STRIDED,  // Neighbours go to neighbouring threads, as suits a GPU.
+};
+
+// A mutable scalar or vector.
+class VARIABLE {
+ public:
+  explicit VARIABLE(SCALAR initial);
+  SCALAR Get() const;
+  void Set(SCALAR value) const;
+
+ private:
+  BUILDER* _build;
+  NODE_PTR _node;
+};
+
+// Builds a loop function. Its pointers are the destination and then the inputs.
+//
+// Vectors are written as scalar code in which an index holds Lane(): reading at `i * 8 + Lane()` gives a vector.
+class LOOP_BUILDER : public BUILDER {
+ public:
+  using BLOCK = std::function<void(EXPR index)>;
+  static constexpr NODE_ID LANE{UINT32_MAX - 1};
+
+  LOOP_BUILDER(FUNC_SCOPE& func, std::span<const DTYPE> pointers, int lanes, SHARING sharing);
+
+  int Lanes() const { return _lanes; }
+  // Zero if there are no vectors.
+  EXPR Lane() const { return _lane; }
+  NODE_PTR Destination() const { return _pointers[0]; }
+  NODE_PTR Input(size_t position) const { return _pointers[position + 1]; }
+  // This thread's own floats.
+  NODE_PTR Scratch() const { return _scratch; }
+
+  void Serial(EXPR count, const BLOCK& block) { Range(count.Lift(0), count, count, block); }
+  // [from, to), which lies within [0, bound).
+  void Range(EXPR from, EXPR to, EXPR bound, const BLOCK& block);
+  void Parallel(EXPR count, const BLOCK& block);
+  // Whole vectors, and then what is left one at a time. `from` is a multiple of Lanes(), and `to` is too unless it
+  // is `bound`.
+  void Vectorised(EXPR from, EXPR to, EXPR bound, const BLOCK& block);
+  void Vectorised(EXPR count, const BLOCK& block) { Vectorised(count.Lift(0), count, count, block); }
+  void If(SCALAR condition, const std::function<void()>& block);
+
+  // Computes an index in [0, bound) once. The bound may be unset.
+  EXPR Let(EXPR value, EXPR bound = {});
+  NODE_PTR Advance(NODE_PTR pointer, EXPR by);
+  // A vector if `at` holds the lane, which must then be its unit step. The guard must not hold the lane.
+  SCALAR Read(NODE_PTR pointer, EXPR at, const EXPRS& guard = {});
+  void Write(NODE_PTR pointer, EXPR at, SCALAR value);
+  void Prefetch(NODE_PTR pointer, EXPR at);
+  SCALAR Extract(SCALAR vector, int lane);
+
+  static EXPR At_lane(EXPR expr, int lane);
+
+ private:
+  void For(EXPR from, EXPR to, EXPR step, EXPR bound, const BLOCK& block);
+
+  int _lanes;
+  SHARING _sharing;
+  EXPR _lane;
+  NODES _pointers;
+  NODE_PTR _scratch;
+  EXPR _thread;
+  EXPR _threads;
+};
+
+// Folds scalars and vectors alike into one scalar. Several `ways` shorten the chain of dependent operations.
+class ACCUMULATOR {
+ public:
+  ACCUMULATOR(LOOP_BUILDER& loop, OPCODE fold, int ways = 1);
+  void Add(SCALAR value, int way = 0) const;
+  SCALAR Total() const;
+
+ private:
+  OPCODE _combiner;
+  VARIABLE _scalar;
+  std::vector<VARIABLE> _vectors;
+};
+
+}  // namespace air::codegen

@@ -1,0 +1,210 @@
+#include "codegen/loop/lowering.h"
+
+#include <algorithm>
+
+#include "codegen/loop/access.h"
+
+namespace air::codegen {
+namespace {
+
+bool Has_vector_opcode(OPCODE opcode) {
+  using enum OPCODE;
+  constexpr std::array VECTOR_OPCODES = {ADD, SUB,  MUL, DIV,  MIN, MAX, NEG, ABS,   SQRT,
+                                         EXP, TANH, ERF, GELU, EQ,  LT,  LE,  IS_NAN};
+  return std::ranges::find(VECTOR_OPCODES, opcode) != VECTOR_OPCODES.end();
+}
+
+}  // namespace
+
+LOWERING::LOWERING(LOOP_BUILDER& loop, const BODY& body) : _loop(&loop), _body(&body) {}
+
+LOWERING LOWERING::At(const NODES& axes, EXPR flat) const {
+  LOWERING inner = *this;
+  const EXPRS index = Delinearize(flat, Extents(axes));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    inner._bindings[axes[i].Id()] = index[i];
+    inner._bound |= _body->Free(axes[i]);
+    if (index[i].Uses(LOOP_BUILDER::LANE)) inner._varying |= _body->Free(axes[i]);
+  }
+  return inner;
+}
+
+LOWERING& LOWERING::With(NODE_PTR node, SCALAR value) {
+  _values[node.Id()] = value;
+  return *this;
+}
+
+LOWERING& LOWERING::Hoist(NODE_PTR root) {
+  ID_MAP<NODE_ID, bool> is_seen;
+  for (NODES pending = {root}; !pending.empty();) {
+    const NODE_PTR node = pending.back();
+    pending.pop_back();
+    if (std::exchange(is_seen[node.Id()], true) || node.Is(OPCODE::AXIS) || node.Is(OPCODE::CAPTURE) ||
+        _values[node.Id()])
+      continue;
+    if ((_body->Free(node) & ~_bound) == 0 && (!Varies(node) || node.Dtype() == DTYPE::F32)) {
+      Value(node);
+    } else {
+      for (const NODE_PTR input : node.Inputs()) pending.push_back(input);
+    }
+  }
+  return *this;
+}
+
+NODE_PTR LOWERING::Pointer(NODE_PTR load) const { return _loop->Input(_body->Position(load.Operand(0))); }
+
+void LOWERING::Store() {
+  EXPRS index;
+  for (const NODE_PTR axis : _body->Axes()) index.push_back(axis.Var());
+  const EXPR offset = Index(_body->Result_type().Offset(index), ALL_LANES);
+  const NODE_PTR value = _body->Value();
+  if (value.Dtype() == DTYPE::F32 || !offset.Uses(LOOP_BUILDER::LANE))
+    return _loop->Write(_loop->Destination(), offset, Value(value));
+  for (int lane = 0; lane < _loop->Lanes(); ++lane) {
+    _loop->Write(_loop->Destination(), LOOP_BUILDER::At_lane(offset, lane), Lane_value(value, lane));
+  }
+}
+
+// Vectors hold f32, or the outcome of comparing f32.
+bool LOWERING::Has_vector_form(NODE_PTR node) {
+  if (node.Meta().Has(PROP_TEST)) return node.Operand(0).Dtype() == DTYPE::F32;
+  if (node.Dtype() != DTYPE::F32) return false;
+  if (node.Is(OPCODE::SELECT)) return !Varies(node.Operand(0)) || Has_vector_form(node.Operand(0));
+  if (!node.Is(OPCODE::LOAD)) return node.Meta().Has(PROP_FOLD) || Has_vector_opcode(node.Opcode());
+  const LOAD load = node.As<LOAD>();
+  const auto is_data_index = [&](NODE_PTR input) { return input.Is(OPCODE::CHECK) && Varies(input); };
+  if (std::ranges::any_of(node.Inputs(), is_data_index)) return false;
+  const auto holds_lane = [](EXPR expr) { return expr.Uses(LOOP_BUILDER::LANE); };
+  if (std::ranges::any_of(Simplify_guard(Indices(load.guard, ALL_LANES)), holds_lane)) return false;
+  const auto stride = Offset(node).Stride(LOOP_BUILDER::LANE);
+  return stride && (*stride == 0 || *stride == 1);
+}
+
+SCALAR LOWERING::Value(NODE_PTR node) {
+  if (_values[node.Id()]) return _values[node.Id()];
+  if (!Varies(node) || Has_vector_form(node)) return With(node, Compute(node, ALL_LANES))._values[node.Id()];
+  NODES lanes;
+  for (int lane = 0; lane < _loop->Lanes(); ++lane) lanes.push_back(Lane_value(node, lane).Node());
+  const NODE_PTR packed = _loop->Make(OPCODE::PACK, _loop->Glob().Vector_type(DTYPE::F32, _loop->Lanes()), lanes);
+  return _values[node.Id()] = {*_loop, packed};
+}
+
+SCALAR LOWERING::Lane_value(NODE_PTR node, int lane) {
+  if (!Varies(node) || (node.Dtype() == DTYPE::F32 && (_values[node.Id()] || Has_vector_form(node)))) {
+    return _loop->Extract(Value(node), lane);
+  }
+  const auto slot = static_cast<size_t>(lane);
+  _lane_values[node.Id()].resize(static_cast<size_t>(_loop->Lanes()));
+  if (!_lane_values[node.Id()][slot]) {
+    const SCALAR value = Compute(node, lane);
+    _lane_values[node.Id()][slot] = value;
+  }
+  return _lane_values[node.Id()][slot];
+}
+
+SCALAR LOWERING::Compute(NODE_PTR node, int lane) {
+  if (node.Is(OPCODE::LOAD)) {
+    const LOAD load = node.As<LOAD>();
+    const EXPR offset = Index(load.Offset(), lane);
+    return _loop->Read(Pointer(node), offset, Indices(load.guard, lane));
+  }
+  if (node.Is(OPCODE::INDEX)) return Value_of(*_loop, Index(node.Expr(), lane));
+  if (node.Is(OPCODE::WITHIN)) return Within_guard(*_loop, Indices(node.Exprs(), lane));
+  if (node.Is(OPCODE::ATTEND)) return Attend(node);
+  if (node.Meta().Has(PROP_FOLD)) return Fold(node);
+
+  SCALARS operands;
+  for (const NODE_PTR operand : node.Operands())
+    operands.push_back(lane == ALL_LANES ? Value(operand) : Lane_value(operand, lane));
+  if (node.Meta().Is_arithmetic()) return Apply(node.Opcode(), operands);
+  if (node.Is(OPCODE::SELECT)) return Select(operands[0], operands[1], operands[2]);
+  return {*_loop, _loop->Copy(node, operands.empty() ? NODES{} : NODES{operands[0].Node()}, {})};
+}
+
+EXPR LOWERING::Index(EXPR expr, int lane) {
+  const EXPR bound = expr.Substitute([&](NODE_ID var) {
+    const NODE_PTR node = _body->Func().Node(var);
+    if (node.Is(OPCODE::AXIS)) return _bindings[var];
+    return (lane == ALL_LANES ? Value(node) : Lane_value(node, lane)).Node().Var();
+  });
+  return lane == ALL_LANES ? bound : LOOP_BUILDER::At_lane(bound, lane);
+}
+
+EXPRS LOWERING::Indices(EXPRS exprs, int lane) {
+  for (EXPR& expr : exprs) expr = Index(expr, lane);
+  return exprs;
+}
+
+void LOWERING::Nest(const NODES& axes, const std::function<void(LOWERING&)>& block) {
+  if (axes.empty()) return block(*this);
+  _loop->Serial(axes[0].Type().Bound(), [&](EXPR index) {
+    At({axes[0]}, index).Nest({axes.begin() + 1, axes.end()}, block);
+  });
+}
+
+SCALAR LOWERING::Term(NODE_PTR fold) {
+  const SCALAR first = Value(fold.Operand(0));
+  return fold.Is(OPCODE::DOT) ? first * Value(fold.Operand(1)) : first;
+}
+
+SCALAR LOWERING::Fold(NODE_PTR node) {
+  const FOLD fold = node.As<FOLD>();
+  for (const NODE_PTR value : fold.values) Hoist(value);
+  const NODES axes = Axes_in(*_body, fold.axes);
+  if (_loop->Lanes() > 1 && !Varies(node) && node.Dtype() == DTYPE::F32 && !axes.empty()) {
+    const auto is_contiguous = [&](const NODES& tail) { return Is_contiguous(*_body, node, tail); };
+    const auto [outer, inner] = Split_tail(axes, is_contiguous);
+    if (is_contiguous(inner) && Volume(*_body, inner).Range().max >= _loop->Lanes())
+      return Fold_across_lanes(node, outer, inner);
+  }
+  const SCALAR identity = Literal(*_loop, node.Dtype(), Fold_identity(node.Opcode(), node.Dtype()));
+  const VARIABLE total(Varies(node) ? Splat(identity, _loop->Lanes()) : identity);
+  Nest(axes, [&](LOWERING& inner) {
+    const SCALAR term = inner.Term(node);
+    total.Set(Apply(Fold_combiner(node.Opcode()), {total.Get(), term}));
+  });
+  return total.Get();
+}
+
+SCALAR LOWERING::Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODES& inner) {
+  const int lanes = _loop->Lanes();
+  const EXPR length = Volume(*_body, inner);
+  int ways = 4;
+  while (ways > 1 && length % (int64_t{ways} * lanes) != 0) ways /= 2;
+  const ACCUMULATOR total(*_loop, node.Opcode(), ways);
+  Nest(outer, [&](LOWERING& row) {
+    const auto add = [&](EXPR index, int way) {
+      const SCALAR term = row.At(inner, index).Term(node);
+      total.Add(index.Uses(LOOP_BUILDER::LANE) ? Splat(term, lanes) : term, way);
+    };
+    if (ways == 1) return _loop->Vectorised(length, [&](EXPR index) { add(index, 0); });
+    _loop->Serial(length / (int64_t{ways} * lanes), [&](EXPR step) {
+      for (int way = 0; way < ways; ++way) add((step * ways + way) * lanes + _loop->Lane(), way);
+    });
+  });
+  return total.Total();
+}
+
+// The definition, in three passes over the keys. It needs no memory, at the price of computing each score thrice.
+SCALAR LOWERING::Attend(NODE_PTR node) {
+  const FOLD fold = node.As<FOLD>();
+  for (const NODE_PTR value : fold.values) Hoist(value);
+  const auto pass = [&](OPCODE kind, const std::function<SCALAR(LOWERING&, SCALAR)>& term) {
+    const SCALAR identity = Literal(*_loop, node.Dtype(), Fold_identity(kind, node.Dtype()));
+    const VARIABLE total(Varies(node) ? Splat(identity, _loop->Lanes()) : identity);
+    Nest(fold.axes, [&](LOWERING& key) {
+      const SCALAR value = term(key, key.Value(fold.values[0]));
+      total.Set(Apply(Fold_combiner(kind), {total.Get(), value}));
+    });
+    return total.Get();
+  };
+  const SCALAR peak = pass(OPCODE::GREATEST, [](LOWERING&, SCALAR score) { return score; });
+  const SCALAR mass = pass(OPCODE::SUM, [&](LOWERING&, SCALAR score) { return Exp(score - peak); });
+  return pass(OPCODE::SUM, [&](LOWERING& key, SCALAR score) {
+    SCALAR weight = Exp(score - peak) / mass;
+    if (node.Int() != 0) weight = Select(Is_nan(weight), weight.Like(0), weight);
+    return weight * key.Value(fold.values[1]);
+  });
+}
+
+}  // namespace air::codegen

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "air/tensor/body.h"
+#include "codegen/loop/loop_builder.h"
+
+namespace air::codegen {
+
+// Turns values of a body into loop IR, at one place in a loop nest. A schedule decides the loops, binds the axes, and
+// asks for values; that is how any prologue and any epilogue work with every schedule.
+//
+// A value that depends on the lane comes as a vector. What has no vector form is computed lane by lane.
+class LOWERING {
+ public:
+  LOWERING(LOOP_BUILDER& loop, const BODY& body);
+
+  // The lowering for an inner block, where the axes are at row-major position `flat`. What it computes is forgotten
+  // with it, as it must be when the block ends.
+  [[nodiscard]] LOWERING At(const NODES& axes, EXPR flat) const;
+  // Gives a value that the schedule has computed in its own way.
+  LOWERING& With(NODE_PTR node, SCALAR value);
+  // Computes, ahead of inner loops, all that `root` needs and the bound axes already decide.
+  LOWERING& Hoist(NODE_PTR root);
+
+  SCALAR Value(NODE_PTR node);
+  // Where a load reads: its operand's pointer, and the element.
+  NODE_PTR Pointer(NODE_PTR load) const;
+  EXPR Offset(NODE_PTR load) { return Index(load.As<LOAD>().Offset(), ALL_LANES); }
+  // Writes the element of the result.
+  void Store();
+
+ private:
+  static constexpr int ALL_LANES = -1;
+
+  bool Varies(NODE_PTR node) const { return (_body->Free(node) & _varying) != 0; }
+  bool Has_vector_form(NODE_PTR node);
+  SCALAR Lane_value(NODE_PTR node, int lane);
+  SCALAR Compute(NODE_PTR node, int lane);
+  EXPR Index(EXPR expr, int lane);
+  EXPRS Indices(EXPRS exprs, int lane);
+
+  SCALAR Fold(NODE_PTR node);
+  SCALAR Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODES& inner);
+  SCALAR Attend(NODE_PTR node);
+  SCALAR Term(NODE_PTR fold);
+  // Loops over each axis in turn.
+  void Nest(const NODES& axes, const std::function<void(LOWERING&)>& block);
+
+  LOOP_BUILDER* _loop;
+  const BODY* _body;
+  AXIS_SET _bound = 0;
+  AXIS_SET _varying = 0;
+  ID_MAP<NODE_ID, EXPR> _bindings;
+  ID_MAP<NODE_ID, SCALAR> _values;
+  ID_MAP<NODE_ID, SCALARS> _lane_values;
+};
+
+}  // namespace air::codegen

@@ -1,0 +1,32 @@
+#include "codegen/loop/access.h"
+#include "codegen/loop/family.h"
+#include "codegen/loop/lowering.h"
+
+namespace air::codegen {
+namespace {
+
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
+  const EXPR tasks = Volume(body, Split_by_folds(body).first);
+  return SCHEDULE{.family = {}, .tile = {}, .scratch = tasks.Lift(0), .tasks = tasks};
+}
+
+void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& /*schedule*/) {
+  const auto axes = Split_by_folds(body);
+  loop.Parallel(Volume(body, axes.first), [&](EXPR task) {
+    LOWERING row = LOWERING(loop, body).At(axes.first, task);
+    row.Hoist(body.Value());
+    loop.Serial(Volume(body, axes.second), [&](EXPR index) { row.At(axes.second, index).Store(); });
+  });
+}
+
+}  // namespace
+
+FAMILY Naive_family() { return {"naive", Plan, Build, false}; }
+
+std::pair<NODES, NODES> Split_by_folds(const BODY& body) {
+  const NODES folds = body.Folds();
+  const AXIS_SET outer = folds.empty() ? ~AXIS_SET{0} : body.Free(folds);
+  return {Axes_in(body, body.Axes(), outer), Axes_in(body, body.Axes(), ~outer)};
+}
+
+}  // namespace air::codegen

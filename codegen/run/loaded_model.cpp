@@ -1,0 +1,85 @@
+#include "codegen/run/loaded_model.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "air/base/diagnostic.h"
+#include "air/dag/dag.h"
+#include "codegen/prelude/model.h"
+#include "codegen/run/library_cache.h"
+
+namespace air::codegen {
+namespace {
+
+LOADED_MODEL::MEMORY Allocate(size_t size) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, dag::ALIGNMENT, std::max<size_t>(size, 1)) != 0)
+    Fail("there is no memory for {} bytes", size);
+  return {static_cast<std::byte*>(memory), std::free};
+}
+
+}  // namespace
+
+LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
+    : _entry(glob.Entry()), _threads(threads), _weights(nullptr, std::free), _workspace(nullptr, std::free) {
+  // Under this name, codegen/prelude/model.h is the library's own header.
+  const UNIT unit(glob, "model");
+  if (unit.target.is_cuda) Fail("airc does not run CUDA itself; use `airc compile --target cuda` and then make");
+  if (!Runs_here(unit.target)) Fail("this processor cannot run {} code; use --cpu native", unit.target.name);
+  _weights_size = static_cast<size_t>(unit.weights_size);
+  _weights = Allocate(_weights_size);
+  std::byte* next = _weights.get() + Weights_header(unit, 0).size();
+  const uint64_t checksum = Stream_weights(
+      unit, [&](std::span<const std::byte> bytes) { next = std::copy(bytes.begin(), bytes.end(), next); });
+  std::ranges::copy(Weights_header(unit, checksum), _weights.get());
+
+  // The library is never closed: OpenMP's idle threads would be left running in unmapped code.
+  const std::string path = Cached_library(unit, checksum, threads > 1);
+  _library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (_library == nullptr) Fail("cannot load the compiled model: {}", dlerror());
+  _run = Symbol("model_run_tensors");
+}
+
+void* LOADED_MODEL::Symbol(const char* name) const {
+  void* symbol = dlsym(_library, name);
+  if (symbol == nullptr) Fail("the compiled model has no {}", name);
+  return symbol;
+}
+
+void LOADED_MODEL::Set_inputs(std::span<const HOST_TENSOR> inputs) {
+  _dims = Bind_dims(_entry, inputs);
+  _input_count = inputs.size();
+  _tensors.clear();
+  for (const HOST_TENSOR& input : inputs)
+    std::ranges::copy(input.bytes.Bytes(), _tensors.emplace_back(Allocate(input.bytes.Size())).get());
+  for (const NODE_PTR result : _entry.Nodes(OPCODE::RESULT)) {
+    _tensors.push_back(Allocate(Byte_size(result.Dtype(), Concrete_shape(result.Type(), _dims))));
+  }
+  _pointers.clear();
+  for (const MEMORY& tensor : _tensors) _pointers.push_back(tensor.get());
+  _workspace_size = static_cast<size_t>(dag::Workspace_bytes(_entry, _dims, _threads));
+  _workspace = Allocate(_workspace_size);
+}
+
+void LOADED_MODEL::Run() {
+  const model_context context{_weights.get(), _weights_size, _workspace.get(), _workspace_size,
+                              _dims.data(),   _threads,      nullptr};
+  const model_status status =
+      reinterpret_cast<decltype(&model_run_tensors)>(_run)(&context, _pointers.data(), _pointers.data() + _input_count);
+  if (status != MODEL_OK)
+    Fail("{}", reinterpret_cast<decltype(&model_status_message)>(Symbol("model_status_message"))(status));
+}
+
+std::vector<HOST_TENSOR> LOADED_MODEL::Outputs() const {
+  std::vector<HOST_TENSOR> outputs;
+  for (const NODE_PTR result : _entry.Nodes(OPCODE::RESULT)) {
+    const std::vector<int64_t> shape = Concrete_shape(result.Type(), _dims);
+    const std::byte* data = _tensors[_input_count + outputs.size()].get();
+    outputs.push_back({result.Dtype(), shape, BLOB({data, data + Byte_size(result.Dtype(), shape)})});
+  }
+  return outputs;
+}
+
+}  // namespace air::codegen

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "air/ir/scope.h"
+#include "air/tensor/host_tensor.h"
+
+namespace air::codegen {
+
+// A loop-level program, compiled with the C compiler and loaded into this process. The program must outlive it.
+class LOADED_MODEL {
+ public:
+  // Memory that is aligned for kernels.
+  using MEMORY = std::unique_ptr<std::byte, void (*)(void*)>;
+
+  LOADED_MODEL(GLOB_SCOPE& glob, int threads);
+
+  // Checks and copies the inputs, and makes room for the outputs and the workspace.
+  void Set_inputs(std::span<const HOST_TENSOR> inputs);
+  void Run();
+  std::vector<HOST_TENSOR> Outputs() const;
+
+ private:
+  void* Symbol(const char* name) const;
+
+  const FUNC_SCOPE& _entry;
+  int _threads;
+  size_t _weights_size = 0;
+  MEMORY _weights;
+  void* _library = nullptr;
+  void* _run = nullptr;
+  std::vector<int64_t> _dims;
+  size_t _workspace_size = 0;
+  MEMORY _workspace;
+  std::vector<MEMORY> _tensors;
+  std::vector<void*> _pointers;  // The inputs and then the outputs.
+  size_t _input_count = 0;
+};
+
+}  // namespace air::codegen

@@ -1,0 +1,92 @@
+#include "codegen/schedule.h"
+
+#include <map>
+
+#include "air/base/diagnostic.h"
+#include "air/base/text.h"
+#include "air/ir/rewrite.h"
+#include "codegen/cpu/families.h"
+
+namespace air::codegen {
+namespace {
+
+// The most specialised first.
+std::vector<FAMILY> Families(const TARGET& target) {
+  if (target.is_cuda) return {Naive_family()};
+  return {cpu::Attention_family(), cpu::Gemm_family(), cpu::Pointwise_family(), cpu::Row_family(), Naive_family()};
+}
+
+SCHEDULE Choose(const BODY& body, const TARGET& target, bool is_naive) {
+  // Below this much arithmetic, the two barriers around a shared kernel cost more than sharing saves.
+  constexpr int64_t MIN_SHARED_WORK = 1 << 15;
+  const EXPR elements = body.Result_type().Elements();
+  for (const FAMILY& family : is_naive || elements == 0 ? std::vector{Naive_family()} : Families(target)) {
+    std::optional<SCHEDULE> schedule = family.plan(body, target);
+    if (!schedule) continue;
+    schedule->family = family.name;
+    if (!target.is_cuda && (body.Work() + elements).Range().max < MIN_SHARED_WORK) schedule->tasks = elements.Lift(1);
+    return *schedule;
+  }
+  Fail("no schedule takes the kernel");
+}
+
+FAMILY Family_of(const SCHEDULE& schedule, const BODY& body, const TARGET& target) {
+  for (const FAMILY& family : Families(target)) {
+    if (family.name != schedule.family) continue;
+    const auto planned = family.plan(body, target);
+    if (planned && planned->tile == schedule.tile && planned->scratch == schedule.scratch) return family;
+  }
+  Fail("the schedule {} with tile [{}] is not one that {} has for its kernel", Quote(schedule.family),
+       Join(schedule.tile), target.name);
+}
+
+const FUNC_SCOPE& Lower_kernel(const LAUNCH& launch, const TARGET& target) {
+  const BODY body(*launch.kernel);
+  const FAMILY family = Family_of(launch.schedule, body, target);
+  std::vector<DTYPE> pointers = {launch.destination.Dtype()};
+  for (const NODE_PTR input : launch.inputs) pointers.push_back(input.Dtype());
+  const SHARING sharing = target.is_cuda               ? SHARING::STRIDED
+                          : launch.schedule.tasks == 1 ? SHARING::NONE
+                                                       : SHARING::BLOCKED;
+
+  FUNC_SCOPE func(launch.kernel->Glob());
+  LOOP_BUILDER loop(func, pointers, family.uses_vectors ? target.lanes : 1, sharing);
+  if (body.Result_type().Elements() != 0) family.build(loop, body, launch.schedule);
+  return func.Glob().Intern_func(Compact(func));
+}
+
+template <typename CHANGE>
+FUNC_SCOPE Change_launches(const FUNC_SCOPE& dag, const CHANGE& change) {
+  return Rewrite_with(dag, [&](const MATCH& match, BUILDER& build) -> std::optional<NODE_PTR> {
+    if (!match.Node().Is(OPCODE::LAUNCH)) return std::nullopt;
+    LAUNCH launch = match.Node().As<LAUNCH>();
+    change(launch, match.Node());
+    launch.destination = match.Image(launch.destination);
+    launch.inputs = match.Images(launch.inputs);
+    return build.Launch(launch);
+  });
+}
+
+}  // namespace
+
+FUNC_SCOPE Choose_schedules(const FUNC_SCOPE& dag, const TARGET& target, bool is_naive) {
+  if (!dag.Nodes(OPCODE::WORKSPACE).empty()) Fail("schedules are chosen before memory is planned");
+  std::map<FUNC_ID, SCHEDULE> chosen;
+  return Change_launches(dag, [&](LAUNCH& launch, NODE_PTR) {
+    const FUNC_ID body = launch.kernel->Id();
+    if (!chosen.contains(body)) chosen.emplace(body, Choose(BODY(*launch.kernel), target, is_naive));
+    launch.schedule = chosen.at(body);
+  });
+}
+
+FUNC_SCOPE Lower_kernels(const FUNC_SCOPE& dag, const TARGET& target) {
+  // A launch's fields are its body and its schedule, so identical layers share one kernel.
+  std::map<LIST_ID, const FUNC_SCOPE*> lowered;
+  return Change_launches(dag, [&](LAUNCH& launch, NODE_PTR node) {
+    const FUNC_SCOPE*& kernel = lowered[dag.Glob().Intern_list(node.Fields())];
+    if (kernel == nullptr) kernel = &Lower_kernel(launch, target);
+    launch.kernel = kernel;
+  });
+}
+
+}  // namespace air::codegen

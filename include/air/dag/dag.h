@@ -1,0 +1,23 @@
+#pragma once
+
+#include "air/ir/scope.h"
+
+// The execution DAG. Its launches run in ID order, and each finishes before the next starts.
+namespace air::dag {
+
+// Buffers and weights start at multiples of this many bytes.
+constexpr int64_t ALIGNMENT = 64;
+
+// Makes each tensor node that is not constant a launch with the naive schedule, and gives each constant that a launch
+// reads its place among the weights. Composites must have been decomposed.
+FUNC_SCOPE Build_dag(const FUNC_SCOPE& func);
+
+// Places every `alloc` in one workspace. Buffers that are never live together share memory.
+FUNC_SCOPE Plan_memory(const FUNC_SCOPE& func);
+
+// Without the weights file's header.
+int64_t Weight_bytes(const FUNC_SCOPE& dag);
+// Of a planned dag, for these sizes of the named dimensions.
+int64_t Workspace_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims, int threads);
+
+}  // namespace air::dag

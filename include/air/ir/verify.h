@@ -1,0 +1,29 @@
+#pragma once
+
+#include "air/ir/scope.h"
+
+namespace air {
+
+enum class LEVEL : uint8_t { TENSOR, DAG, LOOP };
+
+// How far a program has been lowered.
+LEVEL Level_of(const FUNC_SCOPE& entry);
+
+// Fails unless all of this holds for the entry function and every function that it names:
+//   - each opcode is of a domain that may stand there, and has its number of operands;
+//   - a node uses only earlier nodes, and in a loop function only those of an open block; blocks are closed;
+//   - operand and result types fit the opcode, and expressions name only indices;
+//   - a body ends in its one `yield`, binds every axis, and has the captures and the shape of the node that uses it;
+//   - a tensor node's opcode is the one that its body calls for;
+//   - every tensor and dag node has an origin;
+//   - every source operation is in some node's origin, or is recorded as removed.
+void Verify(const FUNC_SCOPE& entry);
+
+// The tensor opcode for a body: by its heaviest fold, `attention`, `contract`, `reduce`, or else `map`.
+OPCODE Opcode_for(const FUNC_SCOPE& body);
+
+// A body may have this many axes, folded ones included, and this many nodes.
+constexpr size_t MAX_BODY_AXES = 64;
+constexpr size_t MAX_BODY_NODES = 8192;
+
+}  // namespace air

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "air/ir/scope.h"
+
+// Typed views of the opcodes that have more than one part: `node.As<LOAD>().guard`.
+namespace air {
+
+// Gives 0, and reads nothing, unless every guard is >= 0.
+struct LOAD {
+  static LOAD Of(NODE_PTR node) { return {node.Operand(0), node.Exprs(0), node.Exprs(1)}; }
+  EXPR Offset() const { return tensor.Type().Offset(index); }
+
+  NODE_PTR tensor;
+  EXPRS index;
+  EXPRS guard;
+};
+
+// Any opcode with PROP_FOLD: the values that it combines, and the axes over which it does.
+struct FOLD {
+  static size_t Value_count(OPCODE opcode) { return opcode == OPCODE::DOT || opcode == OPCODE::ATTEND ? 2 : 1; }
+  static FOLD Of(NODE_PTR node) {
+    NODES values = node.Operands();
+    values.resize(Value_count(node.Opcode()));
+    return {values, node.Operands(values.size())};
+  }
+
+  NODES values;
+  NODES axes;
+};
+
+struct NORMALISATION {
+  static NORMALISATION Of(NODE_PTR node) {
+    return {node.Operand(0), {node.Ints(0).begin(), node.Ints(0).end()}, node.Real(1)};
+  }
+
+  NODE_PTR input;
+  std::vector<int64_t> axes;
+  double epsilon;
+};
+
+// How a kernel is to be run.
+struct SCHEDULE {
+  std::string family;
+  std::vector<int64_t> tile;  // Sizes whose meaning is the family's.
+  EXPR scratch;               // Bytes for each thread.
+  EXPR tasks;                 // Pieces that threads can share. With one, a single thread runs the kernel.
+};
+
+// The node's value is what the destination holds afterwards.
+struct LAUNCH {
+  static LAUNCH Of(NODE_PTR node) {
+    const auto tile = node.Ints(3);
+    return {node.Operand(0),
+            node.Operands(1),
+            &node.Func(0),
+            std::string(node.Str(1)),
+            {std::string(node.Str(2)), {tile.begin(), tile.end()}, node.Expr(4), node.Expr(5)}};
+  }
+
+  NODE_PTR destination;
+  NODES inputs;
+  const FUNC_SCOPE* kernel;  // A body at the dag level, a loop function at the loop level.
+  std::string kind;
+  SCHEDULE schedule;
+};
+
+// The buffers take the first `bytes`; then each thread has `scratch` bytes.
+struct WORKSPACE {
+  static WORKSPACE Of(NODE_PTR node) { return {node.Expr(0), node.Expr(1)}; }
+
+  EXPR bytes;
+  EXPR scratch;
+};
+
+}  // namespace air

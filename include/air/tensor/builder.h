@@ -1,0 +1,98 @@
+#pragma once
+
+#include "air/ir/rewrite.h"
+#include "air/tensor/body_builder.h"
+#include "air/tensor/host_tensor.h"
+
+namespace air {
+
+// An attribute that tells apart nodes of one opcode in reports: "Conv", "Softmax" or "Norm".
+constexpr std::string_view KIND_KEY = "kind";
+
+// A sliding window along one axis.
+struct WINDOW {
+  EXPR Outputs(EXPR length, bool rounds_up = false) const;
+
+  int64_t size;
+  int64_t stride;
+  int64_t dilation;
+  EXPR pad_before;
+  EXPR pad_after;
+};
+
+// Builds tensor nodes and infers their types. A small result whose operands are constants is computed at once. Sizes
+// that must agree, and cannot be proved to, become requirements of the program.
+class TENSOR_BUILDER : public BUILDER {
+ public:
+  using BUILDER::BUILDER;
+  using ELEMENT = std::function<SCALAR(BODY_BUILDER& body, const EXPRS& index)>;
+  using AXIS_LIST = std::vector<int64_t>;
+
+  NODE_PTR Param(std::string_view name, TYPE_PTR type);
+  NODE_PTR Result(std::string_view name, NODE_PTR value);
+  NODE_PTR Constant(const HOST_TENSOR& tensor);
+  NODE_PTR Constant(DTYPE dtype, double value);
+  // An integer or bool tensor whose elements are expressions, such as a shape.
+  NODE_PTR Sizes(DTYPE dtype, const EXPRS& shape, const EXPRS& values);
+
+  // Everything below is made with these two.
+  NODE_PTR Compute(const EXPRS& shape, const ELEMENT& element);
+  NODE_PTR Compute(const BODY_BUILDER::CLOSURE& closure);
+
+  // Applies a function of one SCALAR for each input, with NumPy's broadcasting.
+  template <typename FUNCTION>
+  NODE_PTR Map(const NODES& inputs, const FUNCTION& function) {
+    return Map_all(inputs, [&](const SCALARS& x) -> SCALAR {
+      if constexpr (std::is_invocable_v<FUNCTION, SCALAR>) {
+        return function(x.at(0));
+      } else if constexpr (std::is_invocable_v<FUNCTION, SCALAR, SCALAR>) {
+        return function(x.at(0), x.at(1));
+      } else {
+        return function(x.at(0), x.at(1), x.at(2));
+      }
+    });
+  }
+  NODE_PTR Map_all(const NODES& inputs, const std::function<SCALAR(const SCALARS&)>& function);
+
+  // `source` gives the input's index for each index of the result.
+  NODE_PTR View(NODE_PTR input, const EXPRS& shape, const std::function<EXPRS(EXPRS)>& source);
+  NODE_PTR Reshape(NODE_PTR input, const EXPRS& shape);
+  // Axis i of the result is axis order[i] of the input.
+  NODE_PTR Transpose(NODE_PTR input, const AXIS_LIST& order);
+  NODE_PTR Broadcast(NODE_PTR input, const EXPRS& shape);
+  NODE_PTR Concat(const NODES& inputs, size_t axis);
+  // With zeros.
+  NODE_PTR Pad(NODE_PTR input, const EXPRS& before, const EXPRS& after);
+
+  // `fold` is sum, greatest or least. The reduced axes stay, with size 1.
+  NODE_PTR Reduce(OPCODE fold, NODE_PTR input, const AXIS_LIST& axes);
+  NODE_PTR Mean(NODE_PTR input, const AXIS_LIST& axes);
+  NODE_PTR Softmax(NODE_PTR input, const AXIS_LIST& axes);
+  // Without scale and bias.
+  NODE_PTR Layer_norm(NODE_PTR input, const AXIS_LIST& axes, double epsilon);
+  // As NumPy's matmul.
+  NODE_PTR Matmul(NODE_PTR left, NODE_PTR right);
+  // `input` is [batch, channels, ...] and `filter` is [features, channels / groups, ...].
+  NODE_PTR Conv(NODE_PTR input, NODE_PTR filter, std::span<const WINDOW> windows, int64_t groups);
+
+  // Gives the plainer of two sizes that must be equal.
+  EXPR Unify(EXPR a, EXPR b, const std::function<std::string()>& complaint) const;
+  EXPRS Broadcast_shapes(const EXPRS& a, const EXPRS& b) const;
+
+ private:
+  NODE_PTR Reduce_then(OPCODE fold, NODE_PTR input, const AXIS_LIST& axes,
+                       const std::function<SCALAR(SCALAR, EXPR)>& finish);
+};
+
+// The index into a tensor of `shape` that is broadcast to be read at `index`.
+EXPRS Broadcast_index(const EXPRS& shape, const EXPRS& index);
+// The guard that keeps `index` inside `shape`.
+EXPRS Inside(const EXPRS& index, const EXPRS& shape);
+
+// A tensor pass: `rule(match, build)` returns the replacement of `match.Node()`, or nothing.
+template <typename RULE>
+FUNC_SCOPE Rewrite(const FUNC_SCOPE& func, const RULE& rule) {
+  return Rewrite_with<TENSOR_BUILDER>(func, rule);
+}
+
+}  // namespace air

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "air/ir/scope.h"
+
+namespace air::codegen {
+
+// Writes NAME.h, NAME.c or NAME.cu, NAME.weights, NAME.json, main.c and a Makefile for a loop-level program.
+// They appear together or not at all, and the folder's other files are left alone.
+void Emit(GLOB_SCOPE& glob, const std::string& name, const std::string& folder);
+
+}  // namespace air::codegen

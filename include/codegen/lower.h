@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "air/ir/verify.h"
+
+namespace air::codegen {
+
+struct LOWER_OPTIONS {
+  // A name for Find_target. If empty: the target that the program already has, or else "native".
+  std::string target = {};
+  // Lower stops once the program has been through the last pass of this level.
+  LEVEL level = LEVEL::LOOP;
+  // Runs every kernel with the naive schedule.
+  bool is_naive = false;
+  // Called after each pass and its verification.
+  std::function<void(std::string_view pass, double seconds)> after_pass = {};
+};
+
+// Takes a program down from whatever level it is at. It is verified after every pass.
+void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options = {});
+
+// Runs and verifies one pass by name.
+void Run_pass(GLOB_SCOPE& glob, std::string_view name, const LOWER_OPTIONS& options = {});
+// In the order in which Lower runs them.
+std::vector<std::string_view> Pass_names();
+
+}  // namespace air::codegen

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace air::codegen {
+
+// What schedules know of the machine.
+struct TARGET {
+  std::string_view name;
+  bool is_cuda;
+  int lanes;            // Floats in a vector; 1 where there are no vectors.
+  int registers;        // Vector registers.
+  int64_t cache_bytes;  // The largest cache that one core has to itself.
+  std::string_view c_flags;
+  std::string_view feature_macro;  // What a C compiler defines once it has those flags.
+};
+
+// A CPU by name, "native" for the one that airc runs on, or "cuda".
+const TARGET& Find_target(std::string_view name);
+std::vector<std::string_view> Cpu_names();
+// Whether the processor that airc runs on has the target's instructions.
+bool Runs_here(const TARGET& target);
+
+}  // namespace air::codegen

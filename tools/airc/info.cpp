@@ -1,0 +1,97 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "air/base/text.h"
+#include "air/dag/dag.h"
+#include "air/dag/summary.h"
+#include "tools/airc/model.h"
+
+namespace air::driver {
+namespace {
+
+using JSON = nlohmann::ordered_json;
+
+JSON Size_json(EXPR size) { return size.Constant() ? JSON(size.Range().min) : JSON(size.Text()); }
+
+JSON Tensors_json(const NODES& tensors) {
+  JSON list = JSON::array();
+  for (const NODE_PTR tensor : tensors) {
+    JSON shape = JSON::array();
+    for (const EXPR size : tensor.Shape()) shape.push_back(Size_json(size));
+    list.push_back({{"name", tensor.Sym().Name()}, {"dtype", Name_of(tensor.Dtype())}, {"shape", shape}});
+  }
+  return list;
+}
+
+void Print_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
+  JSON dims = JSON::array();
+  for (const DIM_DATA& dim : glob.Dims()) dims.push_back({{"name", dim.name}, {"min", dim.min}, {"max", dim.max}});
+  JSON modules = JSON::array();
+  for (const dag::MODULE_SUMMARY& module : summary.modules) {
+    modules.push_back({{"path", module.path}, {"operations", module.operations}, {"flops", Size_json(module.flops)}});
+  }
+  const JSON info = {{"inputs", Tensors_json(glob.Entry().Nodes(OPCODE::PARAM))},
+                     {"outputs", Tensors_json(glob.Entry().Nodes(OPCODE::RESULT))},
+                     {"dims", dims},
+                     {"modules", modules},
+                     {"parameters", summary.parameters},
+                     {"flops", Size_json(summary.modules[0].flops)},
+                     {"launches", summary.launches},
+                     {"kernels", summary.kernels},
+                     {"weights_bytes", summary.weight_bytes},
+                     {"workspace_bytes", Size_json(summary.workspace.bytes)},
+                     {"scratch_bytes_per_thread", Size_json(summary.workspace.scratch)}};
+  fmt::print("{}\n", info.dump(1, ' ', false, JSON::error_handler_t::replace));
+}
+
+// "2.87 G"
+std::string Scaled(EXPR count) {
+  if (!count.Constant()) return count.Text();
+  auto value = static_cast<double>(count.Range().min);
+  std::string_view prefixes = " kMGTPE";
+  for (; value >= 999.5; value /= 1000) prefixes.remove_prefix(1);
+  return prefixes[0] == ' ' ? fmt::format("{:.3g}", value) : fmt::format("{:.3g} {}", value, prefixes[0]);
+}
+
+void Print_text(GLOB_SCOPE& glob, const dag::SUMMARY& summary, int depth) {
+  for (const auto& [label, opcode] : {std::pair{"input", OPCODE::PARAM}, {"output", OPCODE::RESULT}}) {
+    for (const NODE_PTR tensor : glob.Entry().Nodes(opcode))
+      fmt::print("{:<11} {} {}\n", label, Printable(tensor.Sym().Name()), tensor.Type().Text());
+  }
+  for (const DIM_DATA& dim : glob.Dims())
+    fmt::print("dimension   {} from {} to {}\n", Printable(dim.name), dim.min, dim.max);
+  fmt::print("parameters  {}\n", Scaled(glob.Int(summary.parameters)));
+  fmt::print("FLOPs       {}\n", Scaled(summary.modules[0].flops));
+  fmt::print("launches    {}, of {} kernels\n", summary.launches, summary.kernels);
+  fmt::print("weights     {} bytes\n", summary.weight_bytes);
+  if (summary.workspace.bytes.Vars().empty() && summary.workspace.scratch.Vars().empty()) {
+    fmt::print("workspace   {} bytes, and {} for each thread\n", summary.workspace.bytes.Text(),
+               summary.workspace.scratch.Text());
+  } else {
+    fmt::print("workspace   depends on the dimensions; fix them with --dim to see it\n");
+  }
+
+  fmt::print("\n{:<48} {:>10}  {}\n", "module", "operations", "FLOPs");
+  for (const dag::MODULE_SUMMARY& module : summary.modules) {
+    if (module.depth > depth) continue;
+    const std::string leaf = module.depth == 0 ? "/" : module.path.substr(module.path.rfind('/') + 1);
+    fmt::print("{:<48} {:>10}  {}\n", std::string(2 * static_cast<size_t>(module.depth), ' ') + Printable(leaf),
+               module.operations, Scaled(module.flops));
+  }
+}
+
+}  // namespace
+
+int Info(const INFO_OPTIONS& options) {
+  const PROGRAM program = Load_model(options.model);
+  Lower_model(*program, options.model, LEVEL::DAG);
+  const dag::SUMMARY summary = dag::Summarise(program->Entry());
+  if (options.is_json) {
+    Print_json(*program, summary);
+  } else {
+    Print_text(*program, summary, options.depth);
+  }
+  return 0;
+}
+
+}  // namespace air::driver

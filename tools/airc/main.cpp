@@ -1,0 +1,184 @@
+// The command line: its options, its help and its exit status.
+#include <CLI/CLI.hpp>
+
+#include "air/base/text.h"
+#include "air/onnx/import.h"
+#include "codegen/prelude/model.h"
+#include "codegen/target.h"
+#include "tools/airc/model.h"
+
+namespace air::driver {
+namespace {
+
+constexpr int BAD_INPUT = 1;
+constexpr int WRONG_USAGE = 2;
+
+CLI::Validator One_of(const std::vector<std::string_view>& names) {
+  return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
+}
+
+void Add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values, const std::string& form,
+                  const std::string& help) {
+  command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
+}
+
+void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
+  command.add_option("--target", options.target, "The language of the kernels (default: c)")
+      ->check(One_of({"c", "cuda"}));
+  command.add_option("--cpu", options.cpu, "The processor to schedule for (default: native)")
+      ->check(One_of(codegen::Cpu_names()));
+  Add_repeated(command, "--dim", options.dims, "NAME=N|NAME=LO:HI",
+               "Fix or bound a named dimension; others stay symbolic");
+  Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224", "Fix an input's shape");
+  Add_repeated(command, "--const", options.constants, "INPUT=FILE",
+               "Compile an input in as a constant, from .npy or .pb");
+  command.add_flag("--naive", options.is_naive, "Run every kernel as plain loops, to check the fast schedules");
+}
+
+void Add_model(CLI::App& command, MODEL_OPTIONS& options) {
+  command.add_option("MODEL", options.path, "An .onnx or .air file")->required();
+  Add_compiler_options(command, options);
+}
+
+void Add_threads(CLI::App& command, int& threads) {
+  command.add_option("--threads", threads, "Threads to run on (default: 1)")->check(CLI::Range(1, MODEL_MAX_THREADS));
+}
+
+class COMMAND_LINE {
+ public:
+  COMMAND_LINE() {
+    _app.require_subcommand(1);
+    _app.footer(
+        "Exit status: 0 done, 1 bad input or a failed check, 2 wrong usage.\n"
+        "run, test and bench build with $CC and $CFLAGS into $AIRC_CACHE (default: ~/.cache/airc).");
+    Add_compile();
+    Add_run();
+    Add_test();
+    Add_bench();
+    Add_info();
+    Add_opt();
+    _app.add_subcommand("operators", "List the supported ONNX operators")->callback([] {
+      fmt::print("{}\n", Join(onnx::Supported_operators(), "\n"));
+    });
+  }
+
+  int Execute(int argc, char** argv) {
+    try {
+      _app.parse(argc, argv);
+    } catch (const CLI::Success& help) {
+      return _app.exit(help);
+    } catch (const CLI::ParseError& error) {
+      throw USAGE_ERROR(argc > 1 && _app.get_subcommands().empty() ? "there is no command " + Quote(argv[1])
+                                                                   : error.what());
+    }
+    return _status;
+  }
+
+ private:
+  template <typename OPTIONS>
+  CLI::App& Command(const std::string& name, const std::string& help, const std::string& example, OPTIONS& options,
+                    int (*run)(const OPTIONS&)) {
+    return *_app.add_subcommand(name, help)
+                ->footer("Example: airc " + name + " " + example)
+                ->callback([this, &options, run] { _status = run(options); });
+  }
+
+  void Add_compile() {
+    CLI::App& command = Command("compile", "Write a model as C or CUDA source, with its weights and a Makefile",
+                                "model.onnx -o out --name net --dim batch=1 && make -C out", _compile, Compile);
+    Add_model(command, _compile.model);
+    command.add_option("-o,--output", _compile.folder, "The folder to write")->type_name("DIR")->required();
+    command.add_option("--name", _compile.name,
+                       "The name of the files and the prefix of every symbol (default: model)");
+    command.add_option("--emit", _compile.emit, "Stop at this level and write NAME.air instead")
+        ->check(One_of({"tensor", "dag", "loop"}));
+  }
+
+  void Add_run() {
+    CLI::App& command = Command("run", "Compile a model and run it once",
+                                "model.onnx --input image=cat.npy --output-dir out", _run, Run);
+    Add_model(command, _run.model);
+    Add_repeated(command, "--input", _run.inputs, "NAME=FILE", "An input, as .npy or .pb");
+    command.add_option("--output-dir", _run.folder, "Where to write output_<index>.npy")->type_name("DIR")->required();
+    Add_threads(command, _run.threads);
+  }
+
+  void Add_test() {
+    CLI::App& command = Command("test", "Check models against their ONNX test data", "node/test_conv_*", _test, Test);
+    command.add_option("CASE_DIR", _test.folders, "Folders with model.onnx and test_data_set_*")->required();
+    Add_compiler_options(command, _test.model);
+    Add_threads(command, _test.threads);
+  }
+
+  void Add_bench() {
+    CLI::App& command =
+        Command("bench", "Compile a model and time it", "model.onnx --dim batch=1 --threads 2", _bench, Bench);
+    Add_model(command, _bench.model);
+    Add_repeated(command, "--input", _bench.inputs, "NAME=FILE", "An input, as .npy or .pb; others are made up");
+    Add_threads(command, _bench.threads);
+    command.add_option("--iterations", _bench.iterations, "Timed runs (default: about a second's worth)")
+        ->check(CLI::Range(1, 100000000));
+    command.add_flag("--json", _bench.is_json, "Print JSON");
+  }
+
+  void Add_info() {
+    CLI::App& command = Command("info", "Show a model's inputs, outputs, modules, parameters, FLOPs and memory",
+                                "model.onnx --dim batch=1", _info, Info);
+    Add_model(command, _info.model);
+    command.add_option("--depth", _info.depth, "Levels of the module tree to show (default: 3)")
+        ->check(CLI::NonNegativeNumber);
+    command.add_flag("--json", _info.is_json, "Print JSON, with the whole tree");
+  }
+
+  void Add_opt() {
+    CLI::App& command =
+        Command("opt", "Verify a .air file, run passes on it and print it", "net.air --passes fuse,dag", _opt, Opt);
+    command.add_option("FILE", _opt.path, "A .air file")->required();
+    command.add_option("--passes", _opt.passes, "Passes to run, apart by commas")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->check(One_of(codegen::Pass_names()));
+    command.add_option("--cpu", _opt.cpu, "The processor, for passes that need one (default: native)")
+        ->check(One_of(codegen::Cpu_names()));
+    command.add_flag("--print-after-all", _opt.prints_after_all, "Print the program to standard error after each pass");
+    command.add_flag("--time-passes", _opt.times_passes, "Print each pass's time to standard error");
+    command.add_option("-o,--output", _opt.output, "Write here, with large constants in a .data file beside it")
+        ->type_name("FILE");
+  }
+
+  CLI::App _app{"airc compiles neural networks ahead of time to C and CUDA that need no runtime.", "airc"};
+  COMPILE_OPTIONS _compile;
+  RUN_OPTIONS _run;
+  TEST_OPTIONS _test;
+  BENCH_OPTIONS _bench;
+  INFO_OPTIONS _info;
+  OPT_OPTIONS _opt;
+  int _status = 0;
+};
+
+int Report(std::string_view message, int status) {
+  std::fputs("error: ", stderr);
+  for (const char c : message) {
+    std::fputc(c, stderr);
+    if (c == '\n') std::fputs("       ", stderr);
+  }
+  std::fputs(status == WRONG_USAGE ? "\n       see --help\n" : "\n", stderr);
+  return status;
+}
+
+}  // namespace
+}  // namespace air::driver
+
+int main(int argc, char** argv) {
+  using air::driver::Report;
+  try {
+    const int status = air::driver::COMMAND_LINE().Execute(argc, argv);
+    return std::fflush(stdout) == 0 ? status : Report("cannot write to standard output", air::driver::BAD_INPUT);
+  } catch (const air::driver::USAGE_ERROR& error) {
+    return Report(error.what(), air::driver::WRONG_USAGE);
+  } catch (const std::bad_alloc&) {
+    return Report("out of memory", air::driver::BAD_INPUT);
+  } catch (const std::exception& error) {
+    return Report(error.what(), air::driver::BAD_INPUT);
+  }
+}

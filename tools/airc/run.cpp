@@ -1,0 +1,39 @@
+#include "air/base/file.h"
+#include "air/base/text.h"
+#include "air/tensor/evaluate.h"
+#include "air/tensor/npy.h"
+#include "codegen/run/loaded_model.h"
+#include "tools/airc/model.h"
+
+namespace air::driver {
+
+int Run(const RUN_OPTIONS& options) {
+  const NAMED_TENSORS given = Read_tensors(options.inputs);
+  const PROGRAM program = Load_model(options.model, given);
+  const auto inputs =
+      Within([&] { return options.model.path; },
+             [&] {
+               std::vector<HOST_TENSOR> arranged = Arrange_inputs(*program, given);
+               Bind_dims(program->Entry(), arranged);  // Refuses wrong inputs before the wait for the C compiler.
+               return arranged;
+             });
+  Lower_model(*program, options.model);
+  codegen::LOADED_MODEL model(*program, options.threads);
+  model.Set_inputs(inputs);
+  Within([&] { return options.model.path; }, [&] { model.Run(); });
+
+  STAGING staging(options.folder);
+  const NODES results = program->Entry().Nodes(OPCODE::RESULT);
+  std::string report;
+  size_t index = 0;
+  for (const HOST_TENSOR& output : model.Outputs()) {
+    const std::string file = fmt::format("output_{}.npy", index);
+    Write_npy(output, staging.Add(file));
+    report += fmt::format("{}: {} {}\n", file, Printable(results[index++].Sym().Name()), output.Type_text());
+  }
+  staging.Commit();
+  fmt::print("{}", report);
+  return 0;
+}
+
+}  // namespace air::driver
