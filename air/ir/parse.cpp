@@ -149,7 +149,7 @@ class PARSER {
     const TYPE_PTR type = _in.Accept(":") ? Parse_type() : _glob.None_type();
     if (elements) {
       std::swap(_in, *elements);
-      fields.Constant(_glob.New_constant(type, Parse_constant(type)));
+      fields.Constant(Parse_constant(type));
       _in = *elements;
     }
 
@@ -221,13 +221,14 @@ class PARSER {
     return {std::move(file), offset};
   }
 
-  BLOB Parse_constant(TYPE_PTR type) {
+  CONST_ID Parse_constant(TYPE_PTR type) {
     if (_in.Accept("file")) {
       const STORED_CONSTANT stored = Parse_location();
       return Within([&] { return Quote(stored.file); },
                     [&] {
                       if (!_files.contains(stored.file)) _files[stored.file] = Map_companion(_path, stored.file);
-                      return _files[stored.file].Slice(stored.offset, static_cast<size_t>(type.Bytes().Evaluate({})));
+                      const auto size = static_cast<size_t>(type.Bytes().Evaluate({}));
+                      return _glob.New_constant(type, _files[stored.file].Slice(stored.offset, size), stored);
                     });
     }
     std::vector<std::byte> bytes;
@@ -236,7 +237,7 @@ class PARSER {
       bytes.resize(bytes.size() + size);
       Write_element(type.Dtype(), _in.Number(type.Dtype()), &bytes[bytes.size() - size]);
     });
-    return BLOB(std::move(bytes));
+    return _glob.New_constant(type, BLOB(std::move(bytes)));
   }
 
   template <typename OWNER>

@@ -114,13 +114,14 @@ class PRINTER {
       case FIELD_KIND::STR: return String_text(node.Str(field));
       case FIELD_KIND::FUNC: return fmt::format("@{}", _func_numbers.at(node.Func(field).Id()));
       case FIELD_KIND::SYM: return fmt::format("${}", node.Int(field));
-      default: return Constant_text(node.Dtype(), node.Constant(field));
+      default: return Constant_text(node.Dtype(), _glob.Constant(CONST_ID(static_cast<size_t>(node.Int(field)))));
     }
   }
 
-  std::string Constant_text(DTYPE dtype, const BLOB& bytes) {
-    if (_store && bytes.Size() > GLOB_SCOPE::SMALL_CONSTANT_BYTES) {
-      const STORED_CONSTANT stored = _store(bytes);
+  std::string Constant_text(DTYPE dtype, const CONST_DATA& constant) {
+    const BLOB& bytes = constant._bytes;
+    if (bytes.Size() > GLOB_SCOPE::SMALL_CONSTANT_BYTES && (_store || !constant._stored.file.empty())) {
+      const STORED_CONSTANT stored = _store ? _store(bytes) : constant._stored;
       return fmt::format("file({}, {})", String_text(stored.file), stored.offset);
     }
     std::string text = "[";

@@ -140,7 +140,7 @@ TYPE_PTR GLOB_SCOPE::Tensor_type(DTYPE dtype, std::span<const EXPR> shape) {
   return Intern_type(TYPE_KIND::TENSOR, dtype, 1, shape);
 }
 
-CONST_ID GLOB_SCOPE::New_constant(TYPE_PTR type, BLOB bytes) {
+CONST_ID GLOB_SCOPE::New_constant(TYPE_PTR type, BLOB bytes, STORED_CONSTANT stored) {
   const auto size = static_cast<int64_t>(bytes.Size());
   if (!type.Is(TYPE_KIND::TENSOR) || type.Bytes() != size)
     Fail("{} bytes do not make a constant of type {}", size, type.Text());
@@ -152,7 +152,7 @@ CONST_ID GLOB_SCOPE::New_constant(TYPE_PTR type, BLOB bytes) {
         });
     if (id != fresh) return CONST_ID(id);
   }
-  _constants.push_back({type.Id(), std::move(bytes)});
+  _constants.push_back({type.Id(), std::move(bytes), std::move(stored)});
   return CONST_ID(fresh);
 }
 

@@ -133,7 +133,7 @@ class GEMM_BUILDER : GEMM_PLAN {
       for (NODE_PTR& pointer : pointers) pointer = _loop.Advance(pointer, run_start);
       _loop.Serial(length, [&](EXPR k) {
         const EXPR position = run * length + k;
-        _loop.Prefetch(panel, next.start + position * next.step);
+        if (_loop.Lanes() > 1) _loop.Prefetch(panel, next.start + position * next.step);
         sums.Multiply_add([&](int64_t row) { return _loop.Read(pointers[static_cast<size_t>(row)], k * stride); },
                           panel, position * tile.columns);
       });

@@ -11,9 +11,16 @@ namespace air {
 class FUNC_SCOPE;
 using FUNC_ID = ID<FUNC_SCOPE>;
 
+// A place in the data file beside a `.air` file.
+struct STORED_CONSTANT {
+  std::string file;
+  uint64_t offset = 0;
+};
+
 struct CONST_DATA {
   TYPE_ID _type;
   BLOB _bytes;
+  STORED_CONSTANT _stored;  // Where it was read from, if from such a file.
 };
 using CONST_ID = ID<CONST_DATA>;
 

@@ -85,7 +85,7 @@ class GLOB_SCOPE {
 
   // Constants up to this size are merged when equal, and are computed as soon as their operands are known.
   static constexpr int64_t SMALL_CONSTANT_BYTES = 4096;
-  CONST_ID New_constant(TYPE_PTR type, BLOB bytes);
+  CONST_ID New_constant(TYPE_PTR type, BLOB bytes, STORED_CONSTANT stored = {});
   const CONST_DATA& Constant(CONST_ID id) const { return _constants[id.Value()]; }
 
   SYM_PTR New_sym(std::string_view name, TYPE_PTR type);

@@ -10,13 +10,9 @@ namespace air {
 
 constexpr int AIR_FORMAT_VERSION = 1;
 
-struct STORED_CONSTANT {
-  std::string file;  // Relative to the `.air` file.
-  uint64_t offset;
-};
 using CONSTANT_STORE = std::function<STORED_CONSTANT(const BLOB&)>;
 
-// Constants that are not small go to `store` if there is one, and into the text otherwise.
+// Constants that are not small go to `store`. Without one, they keep the place that they were read from, if any.
 std::string Print_air(GLOB_SCOPE& glob, const CONSTANT_STORE& store = {});
 // Writes FILE.air, and FILE.data beside it if there are large constants.
 void Write_air(GLOB_SCOPE& glob, const std::string& path);

@@ -1,0 +1,22 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+add_executable(airc_tests ${sources})
+target_include_directories(airc_tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(airc_tests PRIVATE codegen codegen_run air_onnx GTest::gmock GTest::gtest_main)
+target_compile_definitions(airc_tests PRIVATE AIRC_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+# Tests spend their time in the libraries, and optimising them would double the build.
+target_compile_options(airc_tests PRIVATE -O0)
+
+# Generated code is built as strictly as airc itself.
+set(generated_flags "-Wall -Wextra -Werror")
+if(AIRC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL CMAKE_CXX_COMPILER_ID)
+  string(APPEND generated_flags " -O0 -fsanitize=address,undefined -fno-sanitize-recover=all")
+endif()
+file(GENERATE OUTPUT environment.cmake CONTENT "
+set_tests_properties(\${airc_tests_TESTS} PROPERTIES ENVIRONMENT
+  \"AIRC_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache;CC=${CMAKE_C_COMPILER};CFLAGS=${generated_flags}\")
+")
+gtest_discover_tests(airc_tests DISCOVERY_TIMEOUT 60)
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/environment.cmake)
