@@ -1,0 +1,58 @@
+#pragma once
+
+#include <variant>
+
+#include "air/tensor/builder.h"
+
+// Small programs for tests of passes and schedules. Every check here reports through GoogleTest.
+namespace air::test {
+
+// A size for each named dimension, in the order in which they were made.
+using DIMS = std::vector<int64_t>;
+using TENSORS = std::vector<HOST_TENSOR>;
+
+class PROGRAM_BUILDER : public TENSOR_BUILDER {
+ public:
+  using TENSOR_BUILDER::TENSOR_BUILDER;
+  using SIZES = std::initializer_list<std::variant<int, EXPR>>;
+
+  EXPR Dim(const char* name, int64_t min = 0) const { return Glob().New_dim({name, min}); }
+  EXPRS Shape(SIZES sizes) const;
+  NODE_PTR Input(SIZES sizes, DTYPE dtype = DTYPE::F32);
+  // A seeded constant that differs from every other.
+  NODE_PTR Weights(SIZES sizes);
+  // One elementwise node, as an exporter writes it. A number is an f32 constant.
+  NODE_PTR Op(OPCODE opcode, std::initializer_list<std::variant<NODE_PTR, double>> operands);
+  // With the same window, and the same padding on both sides, along every axis.
+  NODE_PTR Convolve(NODE_PTR input, NODE_PTR filter, int64_t pad = 0, int64_t stride = 1, int64_t groups = 1,
+                    int64_t dilation = 1);
+};
+
+// Builds a program's nodes and gives its results.
+using RECIPE = std::function<NODES(PROGRAM_BUILDER& b)>;
+
+// Each node is its own source operation, whose type is the last opcode of its body, or else its own opcode.
+PROGRAM Make_program(const RECIPE& recipe);
+
+// Floats lie in [-1, 1], and integers in [0, 5). A dimension that `dims` leaves out is 3.
+TENSORS Random_inputs(GLOB_SCOPE& glob, DIMS dims = {});
+// A NaN matches only a NaN.
+void Expect_close(const TENSORS& actual, const TENSORS& expected);
+
+// Runs passes, named apart by commas, and expects that none changes what the evaluator gives.
+void Run_passes(GLOB_SCOPE& glob, const std::string& passes, const std::string& cpu = "generic");
+PROGRAM After(const std::string& passes, const RECIPE& recipe, const std::string& cpu = "generic");
+// Whether the pass leaves the printed program as it was.
+bool Leaves_alone(const std::string& pass, const RECIPE& recipe);
+
+// The opcodes of the nodes other than params, constants and results: "contract softmax".
+std::string Opcodes(const PROGRAM& program);
+// The types of the operations in a node's origin, sorted: "add dot".
+std::string Origins(NODE_PTR node);
+NODE_PTR Result_value(const PROGRAM& program, size_t position = 0);
+
+// Expects that `family` runs every kernel with a fold, and "pointwise" the rest; and that at each of `sizes` the
+// compiled program agrees with the evaluator and the naive schedule, on 1 and 3 threads, with and without vectors.
+void Expect_schedule(const std::string& family, const std::vector<DIMS>& sizes, const RECIPE& recipe);
+
+}  // namespace air::test
