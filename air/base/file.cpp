@@ -25,9 +25,10 @@ BLOB Map_companion(const std::string& referrer, const std::string& location) {
   std::error_code error;
   const fs::path file = fs::weakly_canonical(folder / location, error);
   if (error) Fail("cannot open the file: {}", error.message());
-  const bool is_near =
-      Is_under(file, fs::weakly_canonical(folder)) || Is_under(file, fs::weakly_canonical(referrer).parent_path());
-  if (fs::path(location).is_absolute() || !is_near) Fail("the path is absolute or leads outside the model's folder");
+  const bool is_near = Is_under(file, fs::weakly_canonical(folder, error)) ||
+                       Is_under(file, fs::weakly_canonical(fs::absolute(referrer), error).parent_path());
+  if (error || fs::path(location).is_absolute() || !is_near)
+    Fail("the path is absolute or leads outside the model's folder");
   return BLOB::Map_file(file);
 }
 
@@ -51,7 +52,9 @@ void OUTPUT_FILE::Check(bool succeeded) const {
 STAGING::STAGING(std::string destination) : _destination(destination.empty() ? "." : std::move(destination)) {
   // The nearest folder that exists is on the destination's file system, so the moves are renames.
   fs::path parent = fs::absolute(_destination);
-  while (!fs::exists(parent)) parent = parent.parent_path();
+  std::error_code error;
+  while (!fs::exists(parent, error) && !error) parent = parent.parent_path();
+  if (error) Fail("cannot write to {}: {}", _destination, error.message());
   _folder = parent / ".airc-XXXXXX";
   if (mkdtemp(_folder.data()) == nullptr) Fail("cannot write to {}: {}", _destination, System_error());
 }
@@ -74,10 +77,11 @@ void STAGING::Write(const std::string& name, std::string_view text) {
 
 void STAGING::Commit() {
   const fs::path destination = _destination;
-  for (const std::string& name : _names) {
-    if (fs::is_directory(destination / name)) Fail("cannot write {}: it is a folder", (destination / name).string());
-  }
   std::error_code error;
+  for (const std::string& name : _names) {
+    if (fs::is_directory(destination / name, error))
+      Fail("cannot write {}: it is a folder", (destination / name).string());
+  }
   fs::create_directories(destination, error);
   for (const std::string& name : _names) {
     if (!error) fs::rename(fs::path(_folder) / name, destination / name, error);

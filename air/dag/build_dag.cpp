@@ -85,7 +85,8 @@ void Record_folded_sources(const FUNC_SCOPE& dag) {
   SOURCE_TAB& sources = dag.Glob().Sources();
   const std::vector<SOURCE_ID> running = sources.Flatten(launched);
   for (const SOURCE_ID source : sources.Flatten(constant)) {
-    if (!std::binary_search(running.begin(), running.end(), source)) sources.Record_removal(source, REMOVAL::FOLDED);
+    if (sources[source].Is_operation() && !std::binary_search(running.begin(), running.end(), source))
+      sources.Record_removal(source, REMOVAL::FOLDED);
   }
 }
 

@@ -140,15 +140,20 @@ std::string EXPR::Text() const {
 
 std::string Spell(EXPR expr, const EXPR_SPELLING& spelling) {
   EXPR_TAB& tab = expr.Tab();
-  if (const auto value = expr.Constant()) return std::to_string(*value);
+  if (expr == 0) return "0";
   std::string text;
   for (const TERM& term : tab.Terms(expr)) {
+    // No language has a literal for the magnitude of the least integer.
+    if (term.coefficient == INT64_MIN) {
+      text += fmt::format("{}({} - 1)", text.empty() ? "" : " + ", -INT64_MAX);
+      for (const ATOM_ID atom : tab.Factors(term)) text += " * " + Spell_atom(tab, tab.Atom(atom), false, spelling);
+      continue;
+    }
     const bool is_negative = term.coefficient < 0;
     const bool is_negated_first = is_negative && text.empty();
     if (!text.empty()) text += is_negative ? " - " : " + ";
     if (is_negated_first) text += '-';
-    const auto bits = static_cast<uint64_t>(term.coefficient);
-    const uint64_t magnitude = is_negative ? -bits : bits;
+    const int64_t magnitude = std::abs(term.coefficient);
     const auto factors = tab.Factors(term);
     const bool stands_alone = magnitude == 1 && factors.size() == 1 && !is_negated_first;
     text += Join(factors, " * ", [&](ATOM_ID atom) { return Spell_atom(tab, tab.Atom(atom), stands_alone, spelling); });

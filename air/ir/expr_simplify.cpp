@@ -81,7 +81,8 @@ EXPR Bound(EXPR expr, bool upper) {
       const ATOM& atom = tab.Atom(factor);
       if (tab.Factors(term).size() > 1 && tab.Range(atom).min < 0) return {};
       const EXPR bound = Atom_bound(tab, atom, upper == (term.coefficient > 0));
-      if (!bound) return {};
+      const bool is_lower = upper != (term.coefficient > 0);
+      if (!bound || (is_lower && tab.Factors(term).size() > 1 && bound.Range().min < 0)) return {};
       product = product * bound;
     }
     sum = Plain_sum(sum, product);

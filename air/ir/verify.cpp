@@ -46,6 +46,7 @@ void Verify_body(const FUNC_SCOPE& body) {
     free_axes[node.Id()] = free;
   });
   Expect(free_axes[body.Last().Id()] == 0, "an axis is used outside the fold that binds it");
+  for (const NODE_PTR axis : body.Nodes(OPCODE::AXIS)) Expect(is_bound[axis.Id()], "nothing binds an axis");
 }
 
 void Verify_loops(const FUNC_SCOPE& func) {

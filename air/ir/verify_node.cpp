@@ -69,7 +69,9 @@ bool Scalar_types_fit(NODE_PTR node) {
       return Is_value(in[0]) &&
              std::ranges::all_of(node.Operands(1), [](NODE_PTR axis) { return axis.Is(OPCODE::AXIS); });
     case OPCODE::CAPTURE: return Is_tensor(node) || Is_pointer(node);
-    case OPCODE::INTEGER: return type.Is(TYPE_KIND::SCALAR) && !Is_float(type.Dtype());
+    case OPCODE::INTEGER:
+      return type.Is(TYPE_KIND::SCALAR) && !Is_float(type.Dtype()) &&
+             Narrow(type.Dtype(), {.integer = node.Int()}).integer == node.Int();
     case OPCODE::REAL: return Is_scalar(node, DTYPE::F32) || Is_scalar(node, DTYPE::F64);
     case OPCODE::INDEX: return type.Is(TYPE_KIND::INDEX) || Is_scalar(node, DTYPE::I64);
     case OPCODE::WITHIN: return Is_scalar(node, DTYPE::BOOL);

@@ -119,8 +119,7 @@ bool INTERFACE::Learn_from(GLOB_SCOPE& glob) {
     RANGE& range = Range(name);
     if (dims.size() == 1) {
       // min(n, limit) >= n comes of slicing a table of positions.
-      const int64_t most = first.Range().max;
-      const int64_t limit = (fact.nonnegative + first).Bind(std::vector(glob.Dims().size(), most)).Range().min;
+      const int64_t limit = (fact.nonnegative + first).Range().max;
       if (limit >= range.max || limit < range.min || fact.nonnegative != Min(first, limit) - first) continue;
       range.max = limit;
       has_learnt = true;

@@ -8,9 +8,10 @@ namespace air::onnx {
 namespace {
 
 // A negative index counts from the end.
-EXPR Data_index(BODY_BUILDER& body, SCALAR stored, EXPR extent) {
-  if (!Is_signed(stored.Dtype())) Fail("its indices are {}, not signed integers", Name_of(stored.Dtype()));
-  const SCALAR index = Cast(stored, DTYPE::I64);
+EXPR Data_index(BODY_BUILDER& body, NODE_PTR indices, const EXPRS& at, EXPR extent) {
+  if (!Is_signed(indices.Dtype())) Fail("its indices are {}, not signed integers", Name_of(indices.Dtype()));
+  if (indices.Type().Elements() == 0) return extent.Lift(0);
+  const SCALAR index = Cast(body.Load(indices, at), DTYPE::I64);
   return body.Checked(Select(index < 0, index + Value_of(body, extent), index), extent);
 }
 
@@ -24,7 +25,7 @@ NODE_PTR Import_gather(ONNX_CALL& call) {
   shape.insert(shape.erase(shape.begin() + axis), picks.begin(), picks.end());
   return call.Builder().Compute(shape, [&](BODY_BUILDER& body, EXPRS index) {
     const auto first = index.begin() + axis;
-    const EXPR picked = Data_index(body, body.Load(indices, {first, first + std::ssize(picks)}), extent);
+    const EXPR picked = Data_index(body, indices, {first, first + std::ssize(picks)}, extent);
     index.insert(index.erase(first, first + std::ssize(picks)), picked);
     // A failed check gives index 0, which an empty axis does not have.
     return body.Load(data, index, picked.Constant() ? EXPRS{} : EXPRS{extent - 1});
@@ -54,7 +55,7 @@ NODE_PTR Import_gather_nd(ONNX_CALL& call) {
       EXPRS at(index.begin(), index.begin() + picks);
       at.push_back(call.Glob().Int(part));
       const EXPR extent = from[source.size()];
-      source.push_back(Data_index(body, body.Load(indices, at), extent));
+      source.push_back(Data_index(body, indices, at, extent));
       guard.push_back(extent - 1);
     }
     source.insert(source.end(), index.begin() + picks, index.end());

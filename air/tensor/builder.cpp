@@ -18,6 +18,9 @@ bool Is_worth_folding(const BODY& body, const NODES& operands) {
          body.Work().Constant().value_or(MAX_WORK) < MAX_WORK;
 }
 
+// One row of a tensor that may be empty has the size min(n, 1), and broadcasts as 1 does.
+bool Is_unit(EXPR size) { return size != 0 && (-size + 1).Is_nonnegative(); }
+
 bool Is_identity(const BODY& body, const NODES& operands) {
   if (!body.Is_view() || operands.size() != 1 || operands[0].Type() != body.Result_type()) return false;
   const EXPRS index = body.Value().As<LOAD>().index;
@@ -99,7 +102,15 @@ EXPRS TENSOR_BUILDER::Broadcast_shapes(const EXPRS& a, const EXPRS& b) const {
     const EXPR x = a[a.size() - back];
     const EXPR y = b[b.size() - back];
     const auto complaint = [&] { return fmt::format("cannot broadcast {} with {}", Shape_text(a), Shape_text(b)); };
-    shape[shape.size() - back] = x == 1 ? y : y == 1 ? x : Unify(x, y, complaint);
+    EXPR& size = shape[shape.size() - back];
+    if (x == 1 || y == 1 || x == y) {
+      size = x == 1 ? y : x;
+    } else if (Is_unit(x) || Is_unit(y)) {
+      size = Is_unit(x) ? y : x;
+      Glob().Require((Is_unit(x) ? x : y) - Min(size, 1), complaint());
+    } else {
+      size = Unify(x, y, complaint);
+    }
   }
   return shape;
 }
@@ -107,7 +118,7 @@ EXPRS TENSOR_BUILDER::Broadcast_shapes(const EXPRS& a, const EXPRS& b) const {
 EXPRS Broadcast_index(const EXPRS& shape, const EXPRS& index) {
   EXPRS own(index.end() - std::ssize(shape), index.end());
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) own[axis] = shape[axis].Lift(0);
+    if (Is_unit(shape[axis])) own[axis] = shape[axis].Lift(0);
   }
   return own;
 }

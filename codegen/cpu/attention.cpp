@@ -124,7 +124,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     const EXPR length = Volume(_body, along);
     const EXPR panel_count = Ceil_div(count, width);
     if (count % width != 0) {
-      _loop.Vectorised(length * width, [&](EXPR at) {
+      _loop.Vectorised(Min(panel_count, 1) * length * width, [&](EXPR at) {
         _loop.Write(panels, (panel_count - 1) * length * width + at, Literal(_loop, DTYPE::F32, 0));
       });
     }

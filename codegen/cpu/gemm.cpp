@@ -34,9 +34,11 @@ struct GEMM_PLAN {
 int64_t Tiles_per_block(const BODY& body, const PRODUCT& product, const TARGET& target, TILE tile) {
   // With fewer tiles than this, a panel is not used often enough to hide the time that it takes to arrive.
   constexpr int64_t MIN_TILES = 24;
+  // With more, a shallow and narrow product would have too few tasks to share.
+  constexpr int64_t MAX_TILES = 128;
   constexpr int64_t TYPICAL_DEPTH = 256;
   const int64_t depth = std::max<int64_t>(Volume(body, product.depth).Constant().value_or(TYPICAL_DEPTH), 1);
-  return std::max(target.cache_bytes / 2 / (tile.rows * depth * Size_of(DTYPE::F32)), MIN_TILES);
+  return std::clamp(target.cache_bytes / 2 / (tile.rows * depth * Size_of(DTYPE::F32)), MIN_TILES, MAX_TILES);
 }
 
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {

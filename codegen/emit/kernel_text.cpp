@@ -14,7 +14,6 @@ namespace air::codegen {
 namespace {
 
 std::string Spell_in_c(EXPR expr, const std::vector<std::string>& dim_names, std::function<std::string(NODE_ID)> var) {
-  if (expr == INT64_MIN) return "INT64_MIN";
   return Spell(expr, {.var = std::move(var),
                       .dim = [&](DIM_ID dim) { return dim_names[dim.Value()]; },
                       .min = "airc_min_i64",

@@ -165,3 +165,26 @@ def test_the_cache_notices_changed_external_data(tmp_path):
     run_model(model, LOOKUP_INPUTS)
     (np.fromfile(tmp_path / "tensors.bin", np.float32) / 2).tofile(tmp_path / "tensors.bin")
     assert_close(run_model(model, LOOKUP_INPUTS), outputs_of(model, LOOKUP_INPUTS))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 4])
+def test_one_row_of_a_symbolic_axis_broadcasts(run, rows):
+    graph = Graph()
+    x = graph.input("x", [2, "rows", 3])
+    graph.output(graph.Sub(x, graph.Slice(x, [0], [1], [1])))
+    graph.output(graph.Sub(x, graph.Slice(x, [-1], [2**63 - 1], [1])))
+    x = floats(2, rows, 3)
+    assert_equal(run(graph, x=x), [x - x[:, :1], x - x[:, -1:]])
+
+
+def test_a_size_may_be_the_square_of_a_dimension(run):
+    graph = Graph()
+    graph.output(graph.Gather(graph.Reshape(graph.input("x", ["n", 4, "n"]), [-1]), [1]))
+    x = floats(3, 4, 3)
+    assert_equal(run(graph, x=x), [x.ravel()[1:2]])
+
+
+def test_nothing_may_be_gathered_from_an_empty_axis(run):
+    graph = Graph()
+    graph.output(graph.Gather(graph.input("x", [3, 0]), graph.input("ids", [0], np.int64), axis=1))
+    assert run(graph, x=floats(3, 0), ids=np.zeros(0, np.int64))[0].shape == (3, 0)

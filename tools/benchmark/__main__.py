@@ -43,10 +43,18 @@ def benchmark(chosen: list[Row], thread_counts: list[int], rounds: int, scratch:
     paths = {row.model: models.fetch(row.model) for row in chosen}
     print("Compiling", ", ".join(paths), file=sys.stderr)
     builds = {name: measure.build(path, scratch / path.stem) for name, path in paths.items()}
-    limits = measure.measure_limits(thread_counts, scratch)
-    results = [
-        result for row in chosen for result in measure.measure(row, builds[row.model], thread_counts, rounds, scratch)
-    ]
+    results: list[measure.Result] = []
+    samples = [measure.measure_limits(thread_counts, scratch)]
+    for row in chosen:
+        results += measure.measure(row, builds[row.model], thread_counts, rounds, scratch)
+        samples.append(measure.measure_limits(thread_counts, scratch))
+    # A shared machine drifts, and a limit is the best that it ever did.
+    limits = {
+        count: measure.Limits(
+            max(at[count].flops_per_s for at in samples), max(at[count].bytes_per_s for at in samples)
+        )
+        for count in thread_counts
+    }
     print(
         report.introduction(rounds),
         report.speed_table(results, limits),

@@ -36,7 +36,8 @@ struct RANGE {
 };
 
 // An integer expression over named dimensions and index variables: a size, an index or an offset. It is interned in
-// a normal form, so `==` is a comparison of IDs. `/` and `%` round down, and give 0 for a zero divisor.
+// a normal form, so `==` is a comparison of IDs. `/` and `%` round down. They give 0 for a zero divisor, but
+// simplify as if a symbolic divisor were positive.
 class EXPR {
  public:
   EXPR() = default;
