@@ -11,7 +11,7 @@ file(CONFIGURE OUTPUT prelude_files.inc CONTENT "@entries@" @ONLY)
 
 airc_layer(codegen_loop codegen/loop air_tensor)
 airc_layer(codegen_cpu codegen/cpu codegen_loop)
-airc_layer(codegen_emit codegen/emit codegen_loop air_dag nlohmann_json::nlohmann_json)
+airc_layer(codegen_emit codegen/emit codegen_loop air_dag $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(codegen_emit PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 airc_layer(codegen_run codegen/run codegen_emit ${CMAKE_DL_LIBS})
 airc_layer(codegen codegen air_opt codegen_cpu codegen_emit)

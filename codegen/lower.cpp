@@ -10,24 +10,11 @@
 #include "air/opt/passes.h"
 #include "codegen/cpu/families.h"
 #include "codegen/emit/unit.h"
+#include "codegen/placement.h"
 #include "codegen/schedule.h"
 
 namespace air::codegen {
 namespace {
-
-// The first pass that asks for the target fixes it for the rest.
-const TARGET& Target_for(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
-  const TARGET* recorded = Recorded_target(glob);
-  if (recorded == nullptr) {
-    const TARGET& target = Find_target(options.target.empty() ? "native" : options.target);
-    Record_target(glob, target);
-    return target;
-  }
-  if (!options.target.empty() && &Find_target(options.target) != recorded) {
-    Fail("the program is already lowered for {}, not for {}", recorded->name, Find_target(options.target).name);
-  }
-  return *recorded;
-}
 
 struct PASS {
   std::string_view name;
@@ -41,28 +28,37 @@ FUNC_SCOPE Plain(const FUNC_SCOPE& func, const LOWER_OPTIONS& /*options*/) {
 }
 
 FUNC_SCOPE Pack(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
-  return cpu::Pack_operands(func, Target_for(func.Glob(), options));
+  return cpu::Pack_operands(func, Place(func.Glob(), options.target));
 }
 FUNC_SCOPE Schedule(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
-  return Choose_schedules(func, Target_for(func.Glob(), options), options.is_naive);
+  return Choose_schedules(func, Place(func.Glob(), options.target), options.is_naive);
 }
 FUNC_SCOPE Loops(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
-  return Lower_kernels(func, Target_for(func.Glob(), options));
+  return Lower_kernels(func, Place(func.Glob(), options.target));
+}
+
+FUNC_SCOPE Check(const FUNC_SCOPE& func) {
+  dag::Check_versions(func);
+  return Compact(func);
 }
 
 constexpr std::array PASSES = {
+    PASS{"infer", LEVEL::TENSOR, Plain<opt::Infer_attrs>},
     PASS{"fold", LEVEL::TENSOR, Plain<opt::Fold_constants>},
     PASS{"match-gelu", LEVEL::TENSOR, Plain<opt::Match_gelu>},
     PASS{"match-layer-norm", LEVEL::TENSOR, Plain<opt::Match_layer_norm>},
     PASS{"match-softmax", LEVEL::TENSOR, Plain<opt::Match_softmax>},
     PASS{"match-attention", LEVEL::TENSOR, Plain<opt::Match_attention>},
+    PASS{"keep", LEVEL::TENSOR, Plain<opt::Keep_for_backward>},
     PASS{"decompose", LEVEL::TENSOR, Plain<opt::Decompose>},
     PASS{"layout", LEVEL::TENSOR, Plain<opt::Choose_layouts>},
     PASS{"fuse", LEVEL::TENSOR, Plain<opt::Fuse>},
     PASS{"pack", LEVEL::TENSOR, Pack},
     PASS{"dag", LEVEL::TENSOR, Plain<dag::Build_dag>},
     PASS{"schedule", LEVEL::DAG, Schedule},
+    PASS{"in-place", LEVEL::DAG, Plain<dag::Write_in_place>},
     PASS{"plan-memory", LEVEL::DAG, Plain<dag::Plan_memory>},
+    PASS{"check-versions", LEVEL::DAG, Plain<Check>},
     PASS{"loops", LEVEL::DAG, Loops},
 };
 
@@ -74,17 +70,19 @@ std::string_view Level_name(LEVEL level) {
 
 void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   // Marks a program that has had the passes that suit every target, so that one read back from a file skips them.
-  constexpr std::string_view OPTIMISED = "optimised";
+  constexpr std::string_view OPTIMISED = "airc_optimised";
   const auto run = [&](std::string_view pass) { Run_pass(glob, pass, options); };
   const auto level = [&] { return Level_of(glob.Entry()); };
   if (level() > options.level) Fail("the program is already at the {} level", Level_name(level()));
 
   if (level() == LEVEL::TENSOR && !glob.Entry_sym().Has_attr(OPTIMISED)) {
+    run("infer");
     run("fold");  // Patterns expect their constants as literals.
     run("match-gelu");
     run("match-layer-norm");
     run("match-softmax");
     run("match-attention");  // Needs softmax by name.
+    run("keep");             // After matching, so that attention does not keep its scores.
     run("decompose");        // From here on, every node has a body.
     run("layout");           // Leaves views behind for fusion to remove.
     run("fuse");
@@ -92,15 +90,19 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   }
   if (options.level == LEVEL::TENSOR) return;
 
-  const TARGET& target = Target_for(glob, options);
+  const TARGET& target = Place(glob, options.target);
   if (level() == LEVEL::TENSOR) {
     if (!target.is_cuda && !options.is_naive) run("pack");  // After fusion, which settles each operand's strides.
     run("dag");
   }
   if (level() == LEVEL::DAG && glob.Entry().Nodes(OPCODE::WORKSPACE).empty()) {
     run("schedule");  // Before planning, since schedules ask for scratch memory.
+    run("in-place");
     run("plan-memory");
   }
+  if (options.checks_versions && level() == LEVEL::DAG) run("check-versions");
+  if (options.checks_versions && level() == LEVEL::LOOP) dag::Check_versions(glob.Entry());
+  if (options.is_checked) Record_checked(glob);
   if (level() == LEVEL::DAG && options.level == LEVEL::LOOP) run("loops");
 }
 

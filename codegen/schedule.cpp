@@ -40,17 +40,15 @@ FAMILY Family_of(const SCHEDULE& schedule, const BODY& body, const TARGET& targe
        Join(schedule.tile), target.name);
 }
 
-const FUNC_SCOPE& Lower_kernel(const LAUNCH& launch, const TARGET& target) {
+const FUNC_SCOPE& Lower_kernel(const LAUNCH& launch, const std::vector<bool>& is_in_place, const TARGET& target) {
   const BODY body(*launch.kernel);
   const FAMILY family = Family_of(launch.schedule, body, target);
-  std::vector<DTYPE> pointers = {launch.destination.Dtype()};
-  for (const NODE_PTR input : launch.inputs) pointers.push_back(input.Dtype());
   const SHARING sharing = target.is_cuda               ? SHARING::STRIDED
                           : launch.schedule.tasks == 1 ? SHARING::NONE
                                                        : SHARING::BLOCKED;
 
   FUNC_SCOPE func(launch.kernel->Glob());
-  LOOP_BUILDER loop(func, pointers, family.uses_vectors ? target.lanes : 1, sharing);
+  LOOP_BUILDER loop(func, launch, is_in_place, family.uses_vectors ? target.lanes : 1, sharing);
   if (body.Result_type().Elements() != 0) family.build(loop, body, launch.schedule);
   return func.Glob().Intern_func(Compact(func));
 }
@@ -81,10 +79,14 @@ FUNC_SCOPE Choose_schedules(const FUNC_SCOPE& dag, const TARGET& target, bool is
 
 FUNC_SCOPE Lower_kernels(const FUNC_SCOPE& dag, const TARGET& target) {
   // A launch's fields are its body and its schedule, so identical layers share one kernel.
-  std::map<LIST_ID, const FUNC_SCOPE*> lowered;
+  std::map<std::tuple<LIST_ID, TYPE_ID, std::vector<bool>>, const FUNC_SCOPE*> lowered;
+  const auto storages = Storages(dag);
   return Change_launches(dag, [&](LAUNCH& launch, NODE_PTR node) {
-    const FUNC_SCOPE*& kernel = lowered[dag.Glob().Intern_list(node.Fields())];
-    if (kernel == nullptr) kernel = &Lower_kernel(launch, target);
+    std::vector<bool> is_in_place;
+    for (const NODE_PTR input : launch.inputs) is_in_place.push_back(storages[input.Id()] == storages[node.Id()]);
+    const FUNC_SCOPE*& kernel =
+        lowered[{dag.Glob().Intern_list(node.Fields()), node.Type().Storage_type().Id(), is_in_place}];
+    if (kernel == nullptr) kernel = &Lower_kernel(launch, is_in_place, target);
     launch.kernel = kernel;
   });
 }

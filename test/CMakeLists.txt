@@ -9,6 +9,13 @@ target_compile_definitions(airc_tests PRIVATE AIRC_TEST_DIR="${CMAKE_CURRENT_SOU
 # Tests spend their time in the libraries, and optimising them would double the build.
 target_compile_options(airc_tests PRIVATE -O0)
 
+# ThreadSanitizer cannot share a binary with AddressSanitizer, so the code that threads share is built again.
+add_executable(airc_thread_tests EXCLUDE_FROM_ALL air/dag/version_tracker_test.cpp ../air/dag/version_tracker.cpp)
+target_include_directories(airc_thread_tests PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(airc_thread_tests PRIVATE fmt::fmt GTest::gmock GTest::gtest_main)
+target_compile_options(airc_thread_tests PRIVATE -g -fsanitize=thread)
+target_link_options(airc_thread_tests PRIVATE -fsanitize=thread)
+
 # Generated code is built as strictly as airc itself.
 set(generated_flags "-Wall -Wextra -Werror")
 if(AIRC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL CMAKE_CXX_COMPILER_ID)

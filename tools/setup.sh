@@ -10,7 +10,7 @@ venv=${AIRC_VENV:-$root/.venv}
   build_packages=(g++ make cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libprotozero-dev)
   python_packages=(python3 python3-venv)
   test_packages=(libgtest-dev libgmock-dev "${python_packages[@]}")
-  lint_packages=(git clang-format clang-tidy shellcheck libomp-dev)
+  lint_packages=(git libbenchmark-dev clang-format clang-tidy shellcheck libomp-dev)
 }
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -41,6 +41,7 @@ has_package() {
     libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
+    libbenchmark-dev) has_header benchmark/benchmark.h ;;
     libomp-dev) has_header omp.h clang ;;
     python3-venv) python3 -c 'import ensurepip, venv' &>/dev/null ;;
     *) has_command "$1" ;;

@@ -1,8 +1,9 @@
 #include <algorithm>
 
-#include "air/base/diagnostic.h"
+#include "air/base/text.h"
 #include "air/dag/dag.h"
 #include "air/tensor/builder.h"
+#include "air/tensor/infer.h"
 
 namespace air::dag {
 namespace {
@@ -11,82 +12,144 @@ std::string Kind_of(NODE_PTR node) {
   const char* attr = node.Attr(KIND_KEY);
   const std::string kind = attr != nullptr ? attr : "";
   switch (node.Opcode()) {
+    case OPCODE::TRANSFER: return std::string(LAUNCH::TRANSFER);
     case OPCODE::ATTENTION: return "Attention";
     case OPCODE::CONTRACT: return kind == "Conv" ? kind : "Linear";
     case OPCODE::REDUCE: return kind == "Softmax" || kind == "Norm" ? kind : "Reduce";
-    default: return node.Func().Nodes(OPCODE::CHECK).empty() || !Is_float(node.Dtype()) ? "Elementwise" : "Embedding";
+    case OPCODE::MAP:
+      return node.Func().Nodes(OPCODE::CHECK).empty() || !Is_float(node.Dtype()) ? "Elementwise" : "Embedding";
+    default: return "Elementwise";
   }
 }
+
+bool Is_lazy(NODE_PTR node) { return node.Type().Tensor_attrs().is_lazy; }
 
 class DAG_BUILDER {
  public:
   explicit DAG_BUILDER(const FUNC_SCOPE& func) : _is_constant(Constant_nodes(func)) {
     for (const NODE_PTR result : func.Nodes(OPCODE::RESULT)) {
-      const NODE_PTR value = result.Operand(0);
-      if (value.Meta().Has(PROP_BODY) && !_is_constant[value.Id()] && !_result[value.Id()])
-        _result[value.Id()] = result;
+      NODE_PTR writer = Viewed_in_place(result);
+      if (!writer || !Can_write_output(writer)) writer = result.Operand(0);
+      if (!Can_write_output(writer)) continue;
+      _result[writer.Id()] = result;
+      _writer[result.Id()] = writer;
     }
   }
 
   std::optional<NODE_PTR> Replace(const MATCH& match, BUILDER& build) {
     const NODE_PTR node = match.Node();
-    if (node.Is(OPCODE::PARAM) || _is_constant[node.Id()]) return std::nullopt;
-    if (node.Meta().Has(PROP_BODY))
-      return Launch(match, build, {&node.Func(), node.Operands()}, Kind_of(node), node.Type(), _result[node.Id()]);
+    if (node.Is(OPCODE::PARAM) || node.Is(OPCODE::KEEP) || _is_constant[node.Id()]) return std::nullopt;
+    if (Is_lazy(node)) return View(match, build);
+    if (node.Meta().Has(PROP_BODY) || node.Is(OPCODE::TRANSFER)) return Launch(match, build, _result[node.Id()]);
     if (!node.Is(OPCODE::RESULT)) Fail("a `{}` node cannot be launched; decompose first", node.Meta().name);
-    if (_result[node.Operand(0).Id()] == node) return std::nullopt;
-
-    // The result is an input, a constant or another result, so it needs a copy of its own.
-    FUNC_SCOPE copy(build.Glob());
-    BODY_BUILDER body(copy);
-    const AXES axes = body.New_axes(node.Shape());
-    const auto closure = body.Finish(body.Load(node.Operand(0), axes.index), axes);
-    return build.Copy(node, {Launch(match, build, closure, "Elementwise", node.Type(), node)}, {});
+    // A result that is an input, a constant or another result needs a copy of its own.
+    const NODE_PTR writer = _writer[node.Id()];
+    return build.Copy(node, {writer ? match.Image(writer) : Launch(match, build, node)}, {});
   }
 
  private:
-  // The closure's operands are old nodes. `result` is the old result to write, if any.
-  NODE_PTR Launch(const MATCH& match, BUILDER& build, const BODY_BUILDER::CLOSURE& closure, std::string kind,
-                  TYPE_PTR type, NODE_PTR result) {
-    NODES inputs;
-    for (const NODE_PTR operand : closure.operands) {
-      inputs.push_back(_is_constant[operand.Id()] ? Weight(build, match.Image(operand)) : match.Image(operand));
-    }
-    const NODE_PTR destination = result ? build.Make(OPCODE::OUTPUT, type, {}, build.Fields().Sym(result.Sym()))
-                                        : build.Make(OPCODE::ALLOC, type);
-    GLOB_SCOPE& glob = build.Glob();
-    return build.Launch({destination, inputs, closure.body, std::move(kind), {"naive", {}, glob.Int(0), glob.Int(1)}});
+  bool Can_write_output(NODE_PTR node) const {
+    return (node.Meta().Has(PROP_BODY) || node.Is(OPCODE::TRANSFER)) && !_is_constant[node.Id()] && !Is_lazy(node) &&
+           !_result[node.Id()];
   }
 
-  NODE_PTR Weight(BUILDER& build, NODE_PTR constant) {
-    if (!_weight[constant.Id()]) {
-      _weight[constant.Id()] =
-          build.Make(OPCODE::WEIGHT, constant.Type(), {constant}, build.Fields().Int(_weight_bytes));
-      _weight_bytes += Round_up(constant.Type().Bytes(), ALIGNMENT).Evaluate({});
+  // The tensor that a result is a view of, if that tensor's row-major bytes are just what the output should hold.
+  static NODE_PTR Viewed_in_place(NODE_PTR result) {
+    const NODE_PTR value = result.Operand(0);
+    if (!value.Is(OPCODE::MAP) || value.Operand_count() != 1 ||
+        value.Operand(0).Type().Elements() != value.Type().Elements())
+      return {};
+    const auto type = Strided_type(BODY(value.Func()));
+    return type == result.Type().Storage_type() && result.Type().Storage_elements() == value.Type().Elements()
+               ? value.Operand(0)
+               : NODE_PTR();
+  }
+
+  // The node's body over the dag's values, whose strides it must know. Without a body, a copy of its operand.
+  BODY_BUILDER::CLOSURE Kernel(const MATCH& match, BUILDER& build) {
+    const NODE_PTR node = match.Node();
+    NODES inputs;
+    bool is_unchanged = node.Meta().Has(PROP_BODY);
+    for (const NODE_PTR operand : node.Operands()) {
+      inputs.push_back(Input(match, build, operand));
+      is_unchanged = is_unchanged && inputs.back().Type().Storage_type() == operand.Type().Storage_type();
     }
-    return _weight[constant.Id()];
+    if (is_unchanged) return {&node.Func(), inputs};
+
+    FUNC_SCOPE kernel(build.Glob());
+    BODY_BUILDER body(kernel);
+    const AXES axes = body.New_axes(node.Shape());
+    if (!node.Meta().Has(PROP_BODY)) return body.Finish(body.Load(inputs[0], axes.index), axes);
+    const auto load = [&](NODE_PTR operand, const EXPRS& index, const EXPRS& guard) {
+      return body.Load(Input(match, build, operand), index, guard);
+    };
+    return body.Finish(SPLICE(body, node, load).Element(axes.index), axes);
+  }
+
+  NODE_PTR View(const MATCH& match, BUILDER& build) {
+    const NODE_PTR node = match.Node();
+    const auto closure = Kernel(match, build);
+    const auto strided = Strided_type(BODY(*closure.body));
+    if (!strided)
+      Fail("{} has is_lazy, but it is not a strided view, and fusion could not inline it", Quote(node.Tensor_name()));
+    TENSOR_ATTRS attrs = node.Type().Tensor_attrs();
+    attrs.strides = strided->Tensor_attrs().strides;
+    attrs.storage_offset = strided->Tensor_attrs().storage_offset;
+    return build.Make(OPCODE::VIEW, node.Type().With(attrs), closure.operands);
+  }
+
+  // `result` is the old result whose output it writes, if any.
+  NODE_PTR Launch(const MATCH& match, BUILDER& build, NODE_PTR result) {
+    const NODE_PTR node = match.Node();
+    const auto closure = Kernel(match, build);
+    NODE_PTR destination = result ? build.Make(OPCODE::OUTPUT, result.Type(), {}, build.Fields().Sym(result.Sym()))
+                                  : build.Make(OPCODE::ALLOC, node.Type());
+    if (result && result != node && result.Operand(0) != node)
+      destination = build.Make(OPCODE::VIEW, node.Type(), {destination});
+    GLOB_SCOPE& glob = build.Glob();
+    return build.Launch(
+        {destination, closure.operands, closure.body, Kind_of(node), {"naive", {}, glob.Int(0), glob.Int(1)}});
+  }
+
+  NODE_PTR Input(const MATCH& match, BUILDER& build, NODE_PTR operand) {
+    const NODE_PTR image = match.Image(operand);
+    if (!_is_constant[operand.Id()]) return image;
+    if (!_weight[image.Id()]) {
+      TENSOR_ATTRS attrs = image.Type().Tensor_attrs();
+      attrs.is_lazy = false;
+      _weight[image.Id()] =
+          build.Make(OPCODE::WEIGHT, image.Type().With(attrs), {image}, build.Fields().Int(_weight_bytes));
+      _weight_bytes += Round_up(image.Type().Bytes(), ALIGNMENT).Evaluate({});
+    }
+    return _weight[image.Id()];
   }
 
   ID_MAP<NODE_ID, bool> _is_constant;
-  ID_MAP<NODE_ID, NODE_PTR> _result;
+  ID_MAP<NODE_ID, NODE_PTR> _result;  // For a node that writes an output, the result; and the reverse.
+  ID_MAP<NODE_ID, NODE_PTR> _writer;
   ID_MAP<NODE_ID, NODE_PTR> _weight;
   int64_t _weight_bytes = 0;
 };
 
-// What is left in constant nodes alone is done while the weights are written.
-void Record_folded_sources(const FUNC_SCOPE& dag) {
+// An operation that only constants still name is done while the weights are written. One that only views and results
+// name moves no data.
+void Record_unlaunched(const FUNC_SCOPE& dag) {
   const auto is_constant = Constant_nodes(dag);
   std::vector<ORIGIN_ID> launched;
   std::vector<ORIGIN_ID> constant;
+  std::vector<ORIGIN_ID> viewed;
   for (const NODE_PTR node : dag.Nodes()) {
     if (node.Is(OPCODE::LAUNCH)) launched.push_back(node.Origin());
     if (is_constant[node.Id()]) constant.push_back(node.Origin());
+    if (node.Is(OPCODE::VIEW) || node.Is(OPCODE::RESULT) || node.Is(OPCODE::KEEP)) viewed.push_back(node.Origin());
   }
   SOURCE_TAB& sources = dag.Glob().Sources();
   const std::vector<SOURCE_ID> running = sources.Flatten(launched);
-  for (const SOURCE_ID source : sources.Flatten(constant)) {
-    if (sources[source].Is_operation() && !std::binary_search(running.begin(), running.end(), source))
-      sources.Record_removal(source, REMOVAL::FOLDED);
+  for (const auto& [origins, reason] : {std::pair{&viewed, REMOVAL::IDENTITY}, {&constant, REMOVAL::FOLDED}}) {
+    for (const SOURCE_ID source : sources.Flatten(*origins)) {
+      if (sources[source].Is_operation() && !std::binary_search(running.begin(), running.end(), source))
+        sources.Record_removal(source, reason);
+    }
   }
 }
 
@@ -97,7 +160,7 @@ FUNC_SCOPE Build_dag(const FUNC_SCOPE& func) {
   DAG_BUILDER builder(func);
   FUNC_SCOPE dag =
       Rewrite_with(func, [&](const MATCH& match, BUILDER& build) { return builder.Replace(match, build); });
-  Record_folded_sources(dag);
+  Record_unlaunched(dag);
   return dag;
 }
 

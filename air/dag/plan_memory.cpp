@@ -2,9 +2,11 @@
 // is done for typical sizes, and only the resulting order is kept: each buffer starts where the last of its lower
 // neighbours ends, which is safe for every size.
 #include <algorithm>
+#include <map>
 
 #include "air/base/diagnostic.h"
 #include "air/dag/dag.h"
+#include "air/dag/offsets.h"
 #include "air/ir/rewrite.h"
 
 namespace air::dag {
@@ -15,47 +17,58 @@ struct BLOCK {
   EXPR bytes;
   NODE_ID first;  // The launches between which it is live.
   NODE_ID last;
+  bool is_kept = false;
   std::vector<size_t> neighbours = {};
   int64_t typical_bytes = 0;
   int64_t typical_offset = -1;
   EXPR offset = {};
 };
 
-std::vector<BLOCK> Find_blocks(const FUNC_SCOPE& func) {
+// In order of their first launch.
+std::vector<BLOCK> Find_blocks(const FUNC_SCOPE& func, OPCODE storage_opcode) {
+  const auto storages = Storages(func);
   std::vector<BLOCK> blocks;
   ID_MAP<NODE_ID, std::optional<size_t>> block_of;
-  for (const NODE_PTR node : func.Nodes(OPCODE::LAUNCH)) {
-    const NODE_PTR destination = node.Operand(0);
-    if (destination.Is(OPCODE::ALLOC) && !block_of[destination.Id()]) {
-      block_of[destination.Id()] = blocks.size();
-      blocks.push_back({destination, Round_up(destination.Type().Bytes(), ALIGNMENT), node.Id(), node.Id()});
-    }
+  for (const NODE_PTR node : func.Nodes()) {
+    if (!node.Is(OPCODE::LAUNCH) && !node.Is(OPCODE::KEEP)) continue;
     for (const NODE_PTR operand : node.Operands()) {
-      const auto block = block_of[(operand.Is(OPCODE::LAUNCH) ? operand.Operand(0) : operand).Id()];
-      if (block) blocks[*block].last = node.Id();
+      const NODE_PTR storage = storages[operand.Id()];
+      if (!storage.Is(storage_opcode)) continue;
+      std::optional<size_t>& index = block_of[storage.Id()];
+      if (!index) {
+        index = blocks.size();
+        blocks.push_back({storage, Round_up(storage.Type().Bytes(), ALIGNMENT), node.Id(), node.Id()});
+      }
+      BLOCK& block = blocks[*index];
+      block.is_kept = block.is_kept || node.Is(OPCODE::KEEP);
+      block.last = block.is_kept ? func.Last().Id() : node.Id();
     }
   }
+  return blocks;
+}
+
+void Find_neighbours(std::vector<BLOCK>& blocks) {
   for (size_t i = 0; i < blocks.size(); ++i) {
     for (size_t later = i + 1; later < blocks.size() && blocks[later].first <= blocks[i].last; ++later) {
       blocks[i].neighbours.push_back(later);
       blocks[later].neighbours.push_back(i);
     }
   }
-  return blocks;
 }
 
 // Returns the blocks from the lowest up.
 std::vector<BLOCK*> Place_typical(GLOB_SCOPE& glob, std::vector<BLOCK>& blocks) {
-  constexpr int64_t TYPICAL_SIZE = 64;
-  std::vector<int64_t> dims;
-  for (const DIM_DATA& dim : glob.Dims()) dims.push_back(std::clamp(TYPICAL_SIZE, dim.min, dim.max));
+  const std::vector<int64_t> dims = Dims_near(glob, TYPICAL_SIZE);
   std::vector<BLOCK*> order;
   for (BLOCK& block : blocks) {
     // A buffer that is empty at these sizes still needs a place in the order.
     block.typical_bytes = std::max(block.bytes.Evaluate(dims), ALIGNMENT);
     order.push_back(&block);
   }
-  std::stable_sort(order.begin(), order.end(), [](BLOCK* a, BLOCK* b) { return a->typical_bytes > b->typical_bytes; });
+  // Kept buffers go lowest, one on another, so that the manifest can give their offsets as plain sums.
+  std::stable_sort(order.begin(), order.end(), [](BLOCK* a, BLOCK* b) {
+    return std::tie(a->is_kept, a->typical_bytes) > std::tie(b->is_kept, b->typical_bytes);
+  });
   for (BLOCK* block : order) {
     std::vector<std::pair<int64_t, int64_t>> taken;
     for (const size_t i : block->neighbours) {
@@ -85,14 +98,17 @@ EXPR Greater(BUILDER& build, EXPR a, EXPR b) {
 // Builds the workspace node, and gives each alloc's offset.
 ID_MAP<NODE_ID, EXPR> Build_workspace(const FUNC_SCOPE& func, BUILDER& build) {
   GLOB_SCOPE& glob = func.Glob();
-  std::vector<BLOCK> blocks = Find_blocks(func);
+  std::vector<BLOCK> blocks = Find_blocks(func, OPCODE::ALLOC);
+  Find_neighbours(blocks);
   ID_MAP<NODE_ID, EXPR> offsets;
   ID_MAP<EXPR_ID, bool> is_counted;
   EXPR bytes = glob.Int(0);
   for (BLOCK* block : Place_typical(glob, blocks)) {
     EXPR offset = glob.Int(0);
     for (const size_t i : block->neighbours) {
-      if (blocks[i].offset) offset = Greater(build, offset, blocks[i].offset + blocks[i].bytes);
+      if (!blocks[i].offset) continue;
+      const EXPR end = blocks[i].offset + blocks[i].bytes;
+      offset = block->is_kept ? Max(offset, end) : Greater(build, offset, end);
     }
     offsets[block->alloc.Id()] = block->offset = offset;
     const EXPR end = offset + block->bytes;
@@ -123,17 +139,23 @@ FUNC_SCOPE Plan_memory(const FUNC_SCOPE& func) {
 }
 
 int64_t Workspace_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims, int threads) {
-  ID_MAP<NODE_ID, EXPR> values;
-  const auto bind = [&](EXPR expr) { return expr.Substitute([&](NODE_ID var) { return values[var]; }).Bind(dims); };
-  for (const NODE_PTR node : dag.Nodes()) {
-    if (node.Is(OPCODE::INDEX)) {
-      const EXPR value = bind(node.Expr());
-      values[node.Id()] = value;
-    }
-    if (node.Is(OPCODE::WORKSPACE))
-      return bind(node.As<WORKSPACE>().bytes + node.As<WORKSPACE>().scratch * threads).Evaluate({});
+  const NODES plans = dag.Nodes(OPCODE::WORKSPACE);
+  if (plans.empty()) Fail("its memory is not planned");
+  const WORKSPACE workspace = plans[0].As<WORKSPACE>();
+  return OFFSETS(dag, {dims.begin(), dims.end()})(workspace.bytes + workspace.scratch * threads);
+}
+
+int64_t Live_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims) {
+  std::map<size_t, int64_t> changes;
+  for (const BLOCK& block : Find_blocks(dag, OPCODE::BUFFER)) {
+    const int64_t bytes = block.alloc.Type().Bytes().Evaluate(dims);
+    changes[block.first.Value()] += bytes;
+    changes[size_t{block.last.Value()} + 1] -= bytes;
   }
-  Fail("its memory is not planned");
+  int64_t live = 0;
+  int64_t most = 0;
+  for (const auto& change : changes) most = std::max(most, live += change.second);
+  return most;
 }
 
 }  // namespace air::dag

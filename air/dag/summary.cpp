@@ -5,6 +5,7 @@
 #include <set>
 
 #include "air/dag/dag.h"
+#include "air/dag/offsets.h"
 #include "air/tensor/body.h"
 
 namespace air::dag {
@@ -81,8 +82,17 @@ SUMMARY Summarise(const FUNC_SCOPE& dag) {
   for (const NODE_PTR constant : dag.Nodes(OPCODE::CONSTANT)) {
     if (Is_float(constant.Dtype())) parameters += constant.Type().Elements().Evaluate({});
   }
-  return {tree.In_order(), parameters,        launches.size(),
-          kernels.size(),  Weight_bytes(dag), dag.Nodes(OPCODE::WORKSPACE).at(0).As<WORKSPACE>()};
+  const std::vector<int64_t> dims = Dims_near(dag.Glob(), TYPICAL_SIZE);
+  const int64_t planned = Workspace_bytes(dag, dims, 0);
+  return {tree.In_order(),
+          parameters,
+          launches.size(),
+          kernels.size(),
+          Weight_bytes(dag),
+          dims,
+          planned,
+          Live_bytes(dag, dims),
+          Workspace_bytes(dag, dims, 1) - planned};
 }
 
 }  // namespace air::dag

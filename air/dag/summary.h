@@ -18,7 +18,11 @@ struct SUMMARY {
   size_t launches;
   size_t kernels;
   int64_t weight_bytes;
-  WORKSPACE workspace;
+  // The buffers' bytes as planned, and the least that any plan could take. Symbolic dimensions have these sizes.
+  std::vector<int64_t> dims;
+  int64_t planned_bytes;
+  int64_t live_bytes;
+  int64_t scratch_bytes;  // For each thread.
 };
 
 // Of a planned dag whose kernels are still bodies.

@@ -5,15 +5,6 @@
 #include <cstring>
 
 namespace air {
-namespace {
-
-STR_ID Intern_origin(STR_TAB& strings, ORIGIN_ID origin) {
-  return strings.Intern({reinterpret_cast<const char*>(&origin), sizeof origin}, STR_KIND::ORIGIN);
-}
-
-ORIGIN_ID Read_origin(STR_PTR value) { return *reinterpret_cast<const ORIGIN_ID*>(value.Char_str()); }
-
-}  // namespace
 
 FIELDS& FIELDS::Int(int64_t value) {
   _words.push_back(value);
@@ -25,11 +16,11 @@ FIELDS& FIELDS::Real(double value) { return Int(std::bit_cast<int64_t>(value)); 
 ATTR_ID Merge_attrs(GLOB_SCOPE& glob, ATTR_TAB& tab, ATTR_ID list, ATTR_LIST attrs) {
   for (const ATTR_PTR attr : attrs) {
     const STR_ID own = tab.Find(list, attr.Key_id());
-    if (!own) {
-      list = tab.With(list, attr.Key_id(), attr.Val_id());
-    } else if (attr.Val().Kind() == STR_KIND::ORIGIN && glob.Strings()[own].Kind() == STR_KIND::ORIGIN) {
+    if (own && own != attr.Val_id() && attr.Val().Type() == ORIGIN_TYPE && glob.Strings()[own].Type() == ORIGIN_TYPE) {
       const ORIGIN_ID both = glob.Sources().Union(Read_origin(glob.Strings()[own]), Read_origin(attr.Val()));
       list = tab.With(list, attr.Key_id(), Intern_origin(glob.Strings(), both));
+    } else {
+      list = tab.With_also(list, attr.Key_id(), attr.Val_id());
     }
   }
   return list;
@@ -38,12 +29,27 @@ ATTR_ID Merge_attrs(GLOB_SCOPE& glob, ATTR_TAB& tab, ATTR_ID list, ATTR_LIST att
 void BUILDER::Bind(ORIGIN_ID origin) {
   STR_TAB& strings = Glob().Strings();
   _attrs = _func->Attr_tab().With({}, strings.Intern(NODE_PTR::ORIGIN_KEY), Intern_origin(strings, origin));
-  _touched.clear();
+  _first_new = _func->Size();
+  _merged.clear();
 }
 
 void BUILDER::Bind(NODE_PTR replaced) {
   _attrs = Merge_attrs(Glob(), _func->Attr_tab(), {}, replaced.Attrs());
-  _touched.clear();
+  _first_new = _func->Size();
+  _merged.clear();
+}
+
+void BUILDER::Bind_attr(std::string_view key, std::string_view value) {
+  const STR_ID key_id = Glob().Strings().Intern(key);
+  _attrs = _func->Attr_tab().With_also(_attrs, key_id, Glob().Strings().Intern(value));
+}
+
+NODES BUILDER::Touched() const {
+  NODES touched = _merged;
+  for (size_t i = _first_new; i < _func->Size(); ++i) {
+    if (_func->Node(NODE_ID(i)).Meta().Has(PROP_ATTR)) touched.push_back(_func->Node(NODE_ID(i)));
+  }
+  return touched;
 }
 
 NODE_PTR BUILDER::Make(OPCODE opcode, TYPE_PTR type, const NODES& operands, const FIELDS& fields) {
@@ -66,7 +72,7 @@ NODE_PTR BUILDER::Make(OPCODE opcode, TYPE_PTR type, const NODES& operands, cons
   if (meta.Has(PROP_ATTR)) {
     ATTR_TAB& tab = _func->Attr_tab();
     node.Set_attr_id(id == fresh ? _attrs : Merge_attrs(Glob(), tab, node.Attr_id(), {tab, _attrs}));
-    _touched.push_back(node);
+    if (id < _first_new) _merged.push_back(node);
   }
   // A value is out of reach once its block ends, so nothing is merged across an end.
   if (opcode == OPCODE::END) _index = {};

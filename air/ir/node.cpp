@@ -66,6 +66,16 @@ SYM_PTR NODE_PTR::Sym(size_t field) const { return {_tab->locals, Id_field<SYM_I
 ORIGIN_ID NODE_PTR::Origin() const { return Has_attr(ORIGIN_KEY) ? Attr<ORIGIN_ID>(ORIGIN_KEY) : ORIGIN_ID(); }
 std::vector<std::string> NODE_PTR::Tags() const { return Glob().Sources().Tags(Origin()); }
 
+std::string NODE_PTR::Tensor_name() const {
+  const SOURCE_TAB& sources = Glob().Sources();
+  std::string name;
+  for (const SOURCE_ID id : sources.Flatten(Origin())) {
+    const SOURCE_OP& op = sources[id];
+    if (op.Is_operation() || name.empty()) name = op.outputs.empty() ? op.name : op.outputs[0];
+  }
+  return name;
+}
+
 void NODE_PTR::Set_attr_id(ATTR_ID list) const {
   if (list && !Meta().Has(PROP_ATTR)) Fail("`{}` nodes carry no attributes", Meta().name);
   Data()._attr = list;

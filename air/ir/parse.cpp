@@ -1,370 +1,444 @@
-#include <map>
+#include "air/ir/parse.h"
+
+#include <algorithm>
+#include <set>
 
 #include "air/base/file.h"
 #include "air/base/text.h"
-#include "air/ir/builder.h"
-#include "air/ir/lexer.h"
-#include "air/ir/text.h"
+#include "air/ir/type_parser.h"
 #include "air/ir/verify.h"
 #include "air/ir/verify_node.h"
 
 namespace air {
 namespace {
 
-template <typename T>
-using NAMES = std::map<std::string, T, std::less<>>;
+// What a node's line holds before its type.
+struct NODE_HEAD {
+  std::string_view name;
+  OPCODE opcode;
+  NODES operands;
+  FIELDS fields;
+  std::optional<LEXER> elements = {};       // Of a constant, which can be read only once its type is known.
+  std::optional<std::string> new_sym = {};  // The name of a symbol that the node itself declares.
+  std::optional<TYPE_PTR> implied_type = {};
+};
 
-template <typename T>
-T Look_up(const NAMES<T>& names, std::string_view sigil, std::string_view name) {
-  const auto found = names.find(name);
-  if (found == names.end()) Fail("{}{} is not defined above", sigil, Printable(name));
-  return found->second;
-}
-
-template <typename T>
-void Define(NAMES<T>& names, std::string_view sigil, std::string_view name, T value) {
-  if (!names.emplace(name, value).second) Fail("{}{} is defined twice", sigil, Printable(name));
-}
-
-class PARSER {
+class PARSER : TYPE_PARSER {
  public:
-  PARSER(std::string_view text, std::string path, GLOB_SCOPE& glob) : _in(text), _path(std::move(path)), _glob(glob) {}
+  PARSER(std::string_view text, std::string path, GLOB_SCOPE& glob, SIZE_OPTIONS& sizes, SHORTHAND shorthand)
+      : TYPE_PARSER(text, glob), _path(std::move(path)), _glob(glob), _sizes(sizes), _shorthand(shorthand) {}
 
   void Parse() {
-    Within([&] { return _path + ":" + _in.Position(); },
+    Within([&] { return _path + ":" + in.Position(); },
            [&] {
-             if (_in.Peek() == '\n') _in.End_line();
-             _in.Expect("air");
-             const int64_t version = _in.Integer();
+             if (in.Peek() == '\n') in.End_line();
+             in.Expect("air");
+             const int64_t version = in.Integer();
              if (version != AIR_FORMAT_VERSION)
                Fail("this is .air version {}; this airc reads version {}", version, AIR_FORMAT_VERSION);
-             for (_in.End_line(); !_in.Accept("entry"); _in.End_line()) Parse_declaration();
-             if (_in.Accept("with")) Parse_attrs(_glob.Entry_sym());
+             for (in.End_line(); !in.Accept("entry"); in.End_line()) Parse_declaration();
+             if (in.Accept("with")) Parse_attrs(_glob.Entry_sym());
+             _is_in_entry = true;
              _glob.Set_entry(Parse_func());
-             _in.End_line();
-             if (!_in.At_end()) Fail("nothing may follow the entry function");
+             in.End_line();
+             if (!in.At_end()) Fail("nothing may follow the entry function");
            });
+    for (const auto& dim : _sizes.dims) {
+      if (!dims.contains(dim.first)) Fail("{}: the model has no dimension {}", _path, Quote(dim.first));
+    }
+    for (const auto& shape : _sizes.shapes) {
+      if (!_inputs.contains(shape.first)) Fail("{}: the model has no input {}", _path, Quote(shape.first));
+    }
+    Verify_entry();
   }
 
  private:
+  // The verifier names nodes by ID; a person needs their lines.
+  void Verify_entry() const {
+    try {
+      Verify(_glob.Entry());
+    } catch (const INVALID_NODE& error) {
+      const auto place = _places.find({error.func, error.node});
+      Fail("{}:{}: {}", _path, place == _places.end() ? "1:1" : place->second.Position(), error.what());
+    } catch (const DIAGNOSTIC& error) {
+      Fail("{}: {}", _path, error.what());
+    }
+  }
+
+  template <typename T>
+  static void Define(NAMES<T>& names, std::string_view sigil, std::string_view name, T value) {
+    if (!names.emplace(name, value).second) Fail("{}{} is defined twice", sigil, Printable(name));
+  }
+
   void Parse_declaration() {
-    if (_in.Accept("dim")) {
-      DIM_DATA dim{_in.Word_or_string()};
-      if (_in.Peek() == '[') std::tie(dim.min, dim.max) = Parse_pair();
-      Define(_dims, "dimension ", dim.name, _glob.New_dim(dim));
-    } else if (_in.Accept("require")) {
+    if (in.Accept("dim")) {
+      DIM_DATA dim{in.Word_or_string()};
+      if (in.Peek() == '[') std::tie(dim.min, dim.max) = Parse_pair();
+      Declare_dim(dim);
+    } else if (in.Accept("require")) {
       const EXPR left = Parse_expr();
-      _in.Expect(">=");
+      in.Expect(">=");
       const EXPR right = Parse_expr();
-      _glob.Require(left - right, _in.String());
-    } else if (_in.Accept("source")) {
+      _glob.Require(left - right, in.String());
+    } else if (in.Accept("source")) {
       Parse_source();
-    } else if (_in.Accept("type")) {
-      Parse_attrs(Parse_type());
-    } else if (_in.Accept("global")) {
+    } else if (in.Accept("type")) {
+      Parse_attrs(Parse_pattern().Closed());
+    } else if (in.Accept("global")) {
       Parse_sym(_glob);
-    } else if (_in.Accept("func")) {
-      _in.Expect("@");
-      const std::string_view name = _in.Word();
-      Define(_funcs, "@", name, &_glob.Intern_func(Parse_func()));
+    } else if (in.Accept("func")) {
+      in.Expect("@");
+      const std::string_view name = in.Word();
+      const FUNC_SCOPE& func = _glob.Intern_func(Parse_func());
+      Define(_funcs, "@", name, &func);
+      Record_places(func.Id());
     } else {
       Fail("expected dim, require, source, type, global, func or entry");
     }
   }
 
+  EXPR Declare_dim(DIM_DATA dim) {
+    const auto given = _sizes.dims.find(dim.name);
+    if (given != _sizes.dims.end())
+      dim = {dim.name, std::max(dim.min, given->second.min), std::min(dim.max, given->second.max)};
+    const EXPR size = given != _sizes.dims.end() && dim.min == dim.max ? _glob.Int(dim.min) : _glob.New_dim(dim);
+    Define(dims, "dimension ", dim.name, size);
+    return size;
+  }
+
   std::pair<int64_t, int64_t> Parse_pair() {
-    _in.Expect("[");
-    const int64_t first = _in.Integer();
-    _in.Expect(",");
-    const int64_t second = _in.Integer();
-    _in.Expect("]");
+    in.Expect("[");
+    const int64_t first = in.Integer();
+    in.Expect(",");
+    const int64_t second = in.Integer();
+    in.Expect("]");
     return {first, second};
   }
 
   void Parse_source() {
-    const std::string_view number = _in.Word();
-    SOURCE_OP op{_in.String(), _in.String()};
+    const std::string_view number = in.Word();
+    SOURCE_OP op{in.String(), in.String()};
     for (const auto& [label, items] : {std::pair{"tags", &op.tags}, {"inputs", &op.inputs}, {"outputs", &op.outputs}}) {
-      if (_in.Accept(label)) _in.List("[", "]", [this, list = items] { list->push_back(_in.String()); });
+      if (in.Accept(label)) in.List("[", "]", [this, list = items] { list->push_back(in.String()); });
     }
-    if (_in.Accept("bytes")) std::tie(op.file_offset, op.file_size) = Parse_pair();
+    if (in.Accept("bytes")) std::tie(op.file_offset, op.file_size) = Parse_pair();
     const SOURCE_ID id = _glob.Sources().Add(std::move(op));
     Define(_sources, "source ", number, id);
-    if (!_in.Accept("removed")) return;
+    if (!in.Accept("removed")) return;
     for (const REMOVAL reason : {REMOVAL::DEAD, REMOVAL::FOLDED, REMOVAL::IDENTITY}) {
-      if (_in.Accept(Name_of(reason))) return _glob.Sources().Record_removal(id, reason);
+      if (in.Accept(Name_of(reason))) return _glob.Sources().Record_removal(id, reason);
     }
     Fail("expected dead, folded or identity");
   }
 
   template <typename SCOPE>
   SYM_PTR Parse_sym(SCOPE& scope) {
-    const std::string name = _in.String();
-    _in.Expect(":");
-    const SYM_PTR sym = scope.New_sym(name, Parse_type());
+    const std::string name = in.String();
+    in.Expect(":");
+    const TYPE_PATTERN pattern = Parse_pattern();
+    // What a local leaves open is settled by the param or the result that names it.
+    const bool is_deferred = std::is_same_v<SCOPE, FUNC_SCOPE> && pattern.Is_tensor();
+    const SYM_PTR sym = scope.New_sym(name, is_deferred && pattern.Is_open() ? pattern.type : pattern.Closed());
+    if (is_deferred) _sym_patterns.emplace(sym.Id(), pattern);
     Parse_attrs(sym);
     return sym;
   }
 
   FUNC_SCOPE Parse_func() {
     FUNC_SCOPE func(_glob);
-    _in.Expect("{");
-    for (_in.End_line(); !_in.Accept("}"); _in.End_line()) {
-      if (!_in.Accept("$")) {
+    in.Expect("{");
+    for (in.End_line(); !in.Accept("}"); in.End_line()) {
+      const LEXER start = in;
+      if (in.Accept("$")) {
+        const std::string_view name = in.Word();
+        in.Expect("=");
+        in.Expect("local");
+        Define(_locals, "$", name, Parse_sym(func));
+      } else {
         Parse_node(func);
-        continue;
+        _lines.resize(func.Size(), start);
       }
-      const std::string_view name = _in.Word();
-      _in.Expect("=");
-      _in.Expect("local");
-      Define(_locals, "$", name, Parse_sym(func));
     }
-    _nodes.clear();
+    nodes.clear();
     _locals.clear();
+    _sym_patterns.clear();
+    if (_is_in_entry) Record_places(FUNC_ID());
     return func;
+  }
+
+  void Record_places(FUNC_ID func) {
+    for (size_t i = 0; i < _lines.size(); ++i) _places.emplace(std::pair(func, NODE_ID(i)), _lines[i]);
+    _lines.clear();
   }
 
   void Parse_node(FUNC_SCOPE& func) {
     std::string_view name;
-    if (_in.Accept("%")) {
-      name = _in.Word();
-      _in.Expect("=");
+    if (in.Accept("%")) {
+      name = in.Word();
+      in.Expect("=");
     }
-    const std::string_view word = _in.Word();
+    const std::string_view word = in.Word();
+    const LEXER at_word = in;
     const auto opcode = Find_opcode(word);
-    if (!opcode) Fail("there is no opcode `{}`", word);
+    const bool is_shorthand =
+        _is_in_entry && (!opcode || (Meta_info(*opcode).domain > OPR_DOMAIN::DAG && opcode != OPCODE::INDEX));
+    if (!opcode && !is_shorthand) Fail("there is no opcode `{}`", word);
     NODES operands;
-    for (bool more = _in.Peek() == '%'; more; more = _in.Accept(",")) operands.push_back(Parse_use());
-
-    FIELDS fields(_glob);
-    // A constant's elements can be read only once its type is known, so they are skipped and then revisited.
-    std::optional<LEXER> elements;
-    for (const FIELD_INFO& field : Meta_info(*opcode).fields) {
-      if (field.kind == FIELD_KIND::CONSTANT) {
-        elements = Skip_constant(field);
-      } else {
-        Parse_field(field, fields);
-      }
-    }
-    const TYPE_PTR type = _in.Accept(":") ? Parse_type() : _glob.None_type();
-    if (elements) {
-      std::swap(_in, *elements);
-      fields.Constant(Parse_constant(type));
-      _in = *elements;
-    }
-
-    const NODE_PTR node = func.New_node(*opcode, type, operands, fields.Words());
-    Parse_attrs(node);
-    Verify_node(node);
-    if (node.Meta().Has(PROP_ATTR) && !node.Origin()) node.Set_attr(NODE_PTR::ORIGIN_KEY, Default_origin(node, name));
-    if (!name.empty()) Define(_nodes, "%", name, node);
+    for (bool more = in.Peek() == '%'; more; more = in.Accept(",")) operands.push_back(Parse_use());
+    const NODE_PTR node = is_shorthand ? Parse_shorthand(func, name, at_word, {word, operands, {}, {}, {}})
+                                       : Parse_plain(func, {name, *opcode, operands, FIELDS(_glob)});
+    if (!name.empty()) Define(nodes, "%", name, node);
   }
 
   // A node written by hand is its own source operation.
-  ORIGIN_ID Default_origin(NODE_PTR node, std::string_view name) {
-    if (node.Is(OPCODE::RESULT)) return node.Operand(0).Origin();
-    std::string_view type = node.Meta().name;
-    if (node.Is(OPCODE::PARAM)) type = SOURCE_OP::INPUT;
-    if (node.Is(OPCODE::CONSTANT)) type = SOURCE_OP::INITIALIZER;
+  ORIGIN_ID New_origin(std::string_view type, std::string_view name) {
     return _glob.Sources().Origin(_glob.Sources().Add({std::string(type), std::string(name)}));
   }
 
-  NODE_PTR Parse_use() {
-    _in.Expect("%");
-    return Look_up(_nodes, "%", _in.Word());
+  NODE_PTR Parse_shorthand(FUNC_SCOPE& func, std::string_view name, const LEXER& at_word, SHORTHAND_CALL call) {
+    while (Is_word_char(in.Peek())) {
+      const std::string key(in.Word());
+      in.Expect("=");
+      call.arguments[key] = in.Peek() == '[' ? Parse_exprs() : EXPRS{Parse_factor()};
+    }
+    std::optional<TYPE_PATTERN> written;
+    if (in.Accept(":")) written = Parse_pattern();
+    if (written && !written->Is_tensor()) Fail("`{}` gives a tensor here", call.name);
+    if (written) std::tie(call.dtype, call.attrs) = std::pair(written->type.Dtype(), written->attrs);
+    const ORIGIN_ID origin = New_origin(call.name, name);
+    // An error in the operation points at its name.
+    const LEXER rest = std::exchange(in, at_word);
+    const NODE_PTR node = _shorthand(func, origin, call);
+    in = rest;
+    if (written && !Fit(*written, node.Type()).Is_plain())
+      Fail("only inputs, outputs and dag views have strides or a storage_offset");
+    if (node.Origin() != origin) _glob.Sources().Record_removal(_glob.Sources().Flatten(origin)[0], REMOVAL::IDENTITY);
+    Parse_attrs(node);
+    return node;
   }
 
-  void Parse_field(const FIELD_INFO& field, FIELDS& fields) {
-    if (!_in.Accept(field.name)) {
-      if (field.kind != FIELD_KIND::INT_LIST && field.kind != FIELD_KIND::EXPR_LIST) _in.Expect(field.name);
-      fields.Ints({});
-      return;
+  // What is written, completed from what is inferred.
+  static TYPE_PTR Fit(const TYPE_PATTERN& written, TYPE_PTR inferred) {
+    if (written.type.Dtype() != inferred.Dtype())
+      Fail("the dtype is written as {}, but is {}", Name_of(written.type.Dtype()), Name_of(inferred.Dtype()));
+    return inferred.Is(TYPE_KIND::UNRANKED) ? written.Closed() : written.With_shape(inferred.Shape());
+  }
+
+  NODE_PTR Parse_plain(FUNC_SCOPE& func, NODE_HEAD head) {
+    const OPCODE opcode = head.opcode;
+    for (const FIELD_INFO& field : Meta_info(opcode).fields) Parse_field(field, head);
+    std::optional<TYPE_PATTERN> written;
+    if (in.Accept(":")) written = Parse_pattern();
+
+    SYM_PTR sym;
+    if (opcode == OPCODE::PARAM || opcode == OPCODE::RESULT || opcode == OPCODE::OUTPUT) {
+      sym = head.new_sym ? func.New_sym(*head.new_sym, _glob.None_type())
+                         : func.Sym(SYM_ID(static_cast<size_t>(head.fields.Words()[0])));
+      if (head.new_sym) head.fields.Sym(sym);
+      if (!written && _sym_patterns.contains(sym.Id())) written = _sym_patterns.at(sym.Id());
     }
-    _in.Expect("=");
+    const TYPE_PTR type = Node_type(head, written, sym);
+    if (sym && (head.new_sym || sym.Type().Is(TYPE_KIND::UNRANKED))) sym.Set_type(type);
+    if (head.elements) {
+      std::swap(in, *head.elements);
+      head.fields.Constant(Parse_constant(type));
+      in = *head.elements;
+    }
+
+    const NODE_PTR node = func.New_node(opcode, type, head.operands, head.fields.Words());
+    Parse_attrs(node);
+    Verify_node(node);
+    if (!node.Meta().Has(PROP_ATTR) || node.Origin()) return node;
+    const bool is_marker = opcode == OPCODE::RESULT || opcode == OPCODE::KEEP;
+    const std::string_view source = opcode == OPCODE::PARAM      ? SOURCE_OP::INPUT
+                                    : opcode == OPCODE::CONSTANT ? SOURCE_OP::INITIALIZER
+                                                                 : node.Meta().name;
+    node.Set_attr(NODE_PTR::ORIGIN_KEY, is_marker ? node.Operand(0).Origin() : New_origin(source, head.name));
+    return node;
+  }
+
+  TYPE_PTR Node_type(NODE_HEAD& head, const std::optional<TYPE_PATTERN>& written, SYM_PTR sym) {
+    if (head.opcode == OPCODE::PARAM && written && written->Is_tensor())
+      return Input_type(std::string(sym.Name()), *written);
+    if (written && !written->Is_open()) return written->Closed();
+    const bool is_like_operand = !head.operands.empty() && Meta_info(head.opcode).domain <= OPR_DOMAIN::DAG &&
+                                 !Meta_info(head.opcode).Has(PROP_BODY) && head.opcode != OPCODE::KEEP;
+    if (is_like_operand)
+      head.implied_type = head.opcode == OPCODE::LAUNCH ? head.operands[0].Type() : head.operands[0].Type().Bare();
+    if (!head.implied_type) return written ? written->Closed() : _glob.None_type();
+    return written ? Fit(*written, *head.implied_type) : *head.implied_type;
+  }
+
+  // An open size becomes a dimension of its own, unless the options fix it.
+  TYPE_PTR Input_type(const std::string& name, const TYPE_PATTERN& written) {
+    _inputs.insert(name);
+    const auto given = _sizes.shapes.find(name);
+    if (given != _sizes.shapes.end()) {
+      for (size_t axis = 0; written.shape && axis < std::min(written.shape->size(), given->second.size()); ++axis) {
+        const EXPR size = (*written.shape)[axis];
+        const int64_t value = given->second[axis];
+        // The dimension was declared above, so it is fixed by the next attempt.
+        if (size && size.As_dim() && size.Range().min <= value && value <= size.Range().max) {
+          _sizes.dims[_glob.Dims()[size.As_dim().Value()].name] = {value, value};
+        }
+      }
+      return written.With_shape(_glob.Ints(given->second));
+    }
+    if (!written.shape) return written.Closed();
+    EXPRS shape = *written.shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!shape[axis]) shape[axis] = Declare_dim({fmt::format("{}_dim{}", name, axis)});
+    }
+    return written.With_shape(shape);
+  }
+
+  void Parse_field(const FIELD_INFO& field, NODE_HEAD& head) {
+    FIELDS& fields = head.fields;
+    if (!in.Accept(field.name)) {
+      if (field.kind == FIELD_KIND::CONSTANT) return void(head.elements.emplace("[]"));
+      if (field.kind != FIELD_KIND::INT_LIST && field.kind != FIELD_KIND::EXPR_LIST) in.Expect(field.name);
+      return void(fields.Ints({}));
+    }
+    in.Expect("=");
     std::vector<int64_t> ints;
     switch (field.kind) {
-      case FIELD_KIND::INT: fields.Int(_in.Integer()); break;
-      case FIELD_KIND::REAL: fields.Real(_in.Number(DTYPE::F64).real); break;
-      case FIELD_KIND::EXPR: fields.Expr(Parse_factor(0)); break;
+      case FIELD_KIND::INT: fields.Int(in.Integer()); break;
+      case FIELD_KIND::REAL: fields.Real(in.Number(DTYPE::F64).real); break;
+      case FIELD_KIND::EXPR: fields.Expr(Parse_factor()); break;
       case FIELD_KIND::EXPR_LIST: fields.Exprs(Parse_exprs()); break;
-      case FIELD_KIND::STR: fields.Str(_in.String()); break;
+      case FIELD_KIND::STR: fields.Str(in.String()); break;
+      case FIELD_KIND::CONSTANT: head.elements = Skip_constant(); break;
       case FIELD_KIND::INT_LIST:
-        _in.List("[", "]", [&] { ints.push_back(_in.Integer()); });
+        in.List("[", "]", [&] { ints.push_back(in.Integer()); });
         fields.Ints(ints);
         break;
-      case FIELD_KIND::FUNC:
-        _in.Expect("@");
-        fields.Func(*Look_up(_funcs, "@", _in.Word()));
+      case FIELD_KIND::FUNC: {
+        in.Expect("@");
+        const FUNC_SCOPE& callee = *Look_up(_funcs, "@", in.Word());
+        fields.Func(callee);
+        if (callee.Size() > 0 && callee.Last().Is(OPCODE::YIELD)) head.implied_type = Yielded_type(callee);
         break;
-      default: _in.Expect("$"); fields.Sym(Look_up(_locals, "$", _in.Word()));
+      }
+      default:
+        if (in.Peek() == '"') return void(head.new_sym = in.String());
+        in.Expect("$");
+        fields.Sym(Look_up(_locals, "$", in.Word()));
     }
   }
 
-  LEXER Skip_constant(const FIELD_INFO& field) {
-    if (!_in.Accept(field.name)) return LEXER("[]");
-    _in.Expect("=");
-    const LEXER start = _in;
-    if (_in.Accept("file")) {
+  LEXER Skip_constant() {
+    const LEXER start = in;
+    if (in.Accept("file")) {
       Parse_location();
     } else {
-      _in.List("[", "]", [&] { _in.Number(DTYPE::F64); });
+      in.List("[", "]", [&] { in.Number(DTYPE::F64); });
     }
     return start;
   }
 
   STORED_CONSTANT Parse_location() {
-    _in.Expect("(");
-    std::string file = _in.String();
-    _in.Expect(",");
-    const uint64_t offset = _in.Unsigned();
-    _in.Expect(")");
+    in.Expect("(");
+    std::string file = in.String();
+    in.Expect(",");
+    const uint64_t offset = in.Unsigned();
+    in.Expect(")");
     return {std::move(file), offset};
   }
 
-  CONST_ID Parse_constant(TYPE_PTR type) {
-    if (_in.Accept("file")) {
-      const STORED_CONSTANT stored = Parse_location();
-      return Within([&] { return Quote(stored.file); },
-                    [&] {
-                      if (!_files.contains(stored.file)) _files[stored.file] = Map_companion(_path, stored.file);
-                      const auto size = static_cast<size_t>(type.Bytes().Evaluate({}));
-                      return _glob.New_constant(type, _files[stored.file].Slice(stored.offset, size), stored);
-                    });
-    }
+  std::vector<std::byte> Parse_numbers(DTYPE dtype, std::string_view open, std::string_view close) {
     std::vector<std::byte> bytes;
-    const auto size = static_cast<size_t>(Size_of(type.Dtype()));
-    _in.List("[", "]", [&] {
+    const auto size = static_cast<size_t>(Size_of(dtype));
+    in.List(open, close, [&] {
       bytes.resize(bytes.size() + size);
-      Write_element(type.Dtype(), _in.Number(type.Dtype()), &bytes[bytes.size() - size]);
+      Write_element(dtype, in.Number(dtype), &bytes[bytes.size() - size]);
     });
-    return _glob.New_constant(type, BLOB(std::move(bytes)));
+    return bytes;
+  }
+
+  CONST_ID Parse_constant(TYPE_PTR type) {
+    if (!in.Accept("file")) return _glob.New_constant(type, BLOB(Parse_numbers(type.Dtype(), "[", "]")));
+    const STORED_CONSTANT stored = Parse_location();
+    return Within([&] { return Quote(stored.file); },
+                  [&] {
+                    if (!_files.contains(stored.file)) _files[stored.file] = Map_companion(_path, stored.file);
+                    const auto size = static_cast<size_t>(type.Bytes().Evaluate({}));
+                    return _glob.New_constant(type, _files[stored.file].Slice(stored.offset, size), stored);
+                  });
   }
 
   template <typename OWNER>
   void Parse_attrs(const OWNER& owner) {
-    if (_in.Peek() != '{') return;
-    _in.List("{", "}", [&] {
-      const std::string key = _in.Word_or_string();
-      _in.Expect("=");
-      const STR_ID value = Parse_value();
-      owner.Set_attr_id(owner.Attr_tab().With(owner.Attr_id(), _glob.Strings().Intern(key), value));
+    if (in.Peek() != '{') return;
+    in.List("{", "}", [&] {
+      const std::string key = in.Word_or_string();
+      owner.Check_key(key);
+      in.Expect("=");
+      ATTR_TAB& tab = owner.Attr_tab();
+      const STR_ID key_id = _glob.Strings().Intern(key);
+      const ATTR_ID entry = tab.With({}, key_id, Parse_value());
+      owner.Set_attr_id(Merge_attrs(_glob, tab, owner.Attr_id(), {tab, entry}));
     });
   }
 
   STR_ID Parse_value() {
     STR_TAB& strings = _glob.Strings();
-    if (_in.Peek() == '"') return strings.Intern(_in.String());
-    if (_in.Peek() == '[') {
+    if (in.Peek() == '"') return strings.Intern(in.String());
+    if (in.Peek() == '[') {
       SOURCE_TAB& sources = _glob.Sources();
       ORIGIN_ID origin;
-      _in.List("[", "]",
-               [&] { origin = sources.Union(origin, sources.Origin(Look_up(_sources, "source ", _in.Word()))); });
-      return strings.Intern({reinterpret_cast<const char*>(&origin), sizeof origin}, STR_KIND::ORIGIN);
+      in.List("[", "]",
+              [&] { origin = sources.Union(origin, sources.Origin(Look_up(_sources, "source ", in.Word()))); });
+      return Intern_origin(strings, origin);
     }
-    for (const STR_KIND kind :
-         {STR_KIND::BOOL, STR_KIND::I32, STR_KIND::I64, STR_KIND::U32, STR_KIND::U64, STR_KIND::F32, STR_KIND::F64}) {
-      if (!_in.Accept(Name_of(kind))) continue;
-      const DTYPE dtype = Find_dtype(Name_of(kind)).value();
-      std::string bytes(static_cast<size_t>(Size_of(dtype)), '\0');
-      _in.Expect("(");
-      Write_element(dtype, _in.Number(dtype), reinterpret_cast<std::byte*>(bytes.data()));
-      _in.Expect(")");
-      return strings.Intern(bytes, kind);
+    if (in.Accept("bytes")) {
+      in.Expect("(");
+      const std::string type = in.String();
+      if (type == ORIGIN_TYPE || Find_dtype(type)) Fail("a value of type {} is not written as bytes", type);
+      in.Expect(",");
+      const std::string bytes = in.String();
+      in.Expect(")");
+      return strings.Intern(bytes, type);
     }
-    Fail("expected a string, a list of sources, or a typed number such as i64(3)");
+    const auto dtype = Is_word_char(in.Peek()) ? Find_dtype(in.Word()) : std::nullopt;
+    if (!dtype) Fail("expected a string, a list of sources, or typed numbers such as i64(3) or f32[1, 2]");
+    const bool is_array = in.Peek() == '[';
+    const std::vector<std::byte> bytes = is_array ? Parse_numbers(*dtype, "[", "]") : Parse_numbers(*dtype, "(", ")");
+    if (!is_array && std::ssize(bytes) != Size_of(*dtype)) Fail("parentheses hold one number; an array has brackets");
+    return strings.Intern({reinterpret_cast<const char*>(bytes.data()), bytes.size()},
+                          std::string(Name_of(*dtype)).append(is_array ? ARRAY_SUFFIX : ""));
   }
 
-  TYPE_PTR Parse_type() {
-    if (_in.Accept("none")) return _glob.None_type();
-    const bool is_index = _in.Accept("index");
-    const std::string_view word = is_index ? "i64" : _in.Word();
-    const auto dtype = Find_dtype(word);
-    if (!dtype) Fail("there is no type `{}`", word);
-    EXPR size;
-    if (_in.Accept("<")) {
-      size = Parse_expr();
-      _in.Expect(">");
-    }
-    if (is_index) return _glob.Index_type(size);
-    if (size) {
-      const int64_t lanes = size.Constant().value_or(0);
-      if (lanes != 4 && lanes != 8 && lanes != 16) Fail("a vector has 4, 8 or 16 lanes");
-      return _glob.Vector_type(*dtype, static_cast<int>(lanes));
-    }
-    if (_in.Accept("*")) return _glob.Pointer_type(*dtype);
-    return _in.Peek() == '[' ? _glob.Tensor_type(*dtype, Parse_exprs()) : _glob.Scalar_type(*dtype);
-  }
-
-  EXPRS Parse_exprs() {
-    EXPRS exprs;
-    _in.List("[", "]", [&] { exprs.push_back(Parse_expr()); });
-    return exprs;
-  }
-
-  EXPR Parse_expr(int depth = 0) {
-    for (EXPR sum = Parse_term(depth);;) {
-      const bool is_added = _in.Accept("+");
-      if (!is_added && !_in.Accept("-")) return sum;
-      sum = is_added ? sum + Parse_term(depth) : sum - Parse_term(depth);
-    }
-  }
-
-  EXPR Parse_term(int depth) {
-    for (EXPR product = Parse_factor(depth);;) {
-      if (_in.Accept("*")) {
-        product = product * Parse_factor(depth);
-      } else if (_in.Accept("/")) {
-        product = product / Parse_factor(depth);
-      } else if (_in.Accept("%")) {
-        product = product % Parse_factor(depth);
-      } else {
-        return product;
-      }
-    }
-  }
-
-  EXPR Parse_factor(int depth) {
-    constexpr int MAX_DEPTH = 200;
-    if (depth > MAX_DEPTH) Fail("the expression nests more than {} deep", MAX_DEPTH);
-    if (_in.Accept("-")) return -Parse_factor(depth + 1);
-    if (_in.Peek() >= '0' && _in.Peek() <= '9') return _glob.Int(_in.Integer());
-    if (_in.Peek() == '%') {
-      const NODE_PTR node = Parse_use();
-      if (!node.Type().Is(TYPE_KIND::INDEX)) Fail("an expression can name only nodes of index type");
-      return node.Var();
-    }
-    const std::string name = _in.Peek() == '(' ? "" : _in.Word_or_string();
-    if (_in.Peek() != '(') return Look_up(_dims, "dimension ", name);
-    EXPRS arguments;
-    _in.List("(", ")", [&] { arguments.push_back(Parse_expr(depth + 1)); });
-    if (name.empty() && arguments.size() == 1) return arguments[0];
-    if ((name != "min" && name != "max") || arguments.size() != 2) Fail("expected (a), min(a, b) or max(a, b)");
-    return name == "min" ? Min(arguments[0], arguments[1]) : Max(arguments[0], arguments[1]);
-  }
-
-  LEXER _in;
   std::string _path;
   GLOB_SCOPE& _glob;
-  NAMES<EXPR> _dims;
+  SIZE_OPTIONS& _sizes;
+  SHORTHAND _shorthand;
+  bool _is_in_entry = false;
   NAMES<SOURCE_ID> _sources;
   NAMES<const FUNC_SCOPE*> _funcs;
   NAMES<BLOB> _files;
-  NAMES<NODE_PTR> _nodes;
   NAMES<SYM_PTR> _locals;
+  std::map<SYM_ID, TYPE_PATTERN> _sym_patterns;
+  std::set<std::string> _inputs;
+  std::vector<LEXER> _lines;  // Where each node of the current function starts.
+  std::map<std::pair<FUNC_ID, NODE_ID>, LEXER> _places;
 };
 
 }  // namespace
 
-PROGRAM Parse_air(std::string_view text, const std::string& path) {
-  auto program = std::make_unique<GLOB_SCOPE>();
-  PARSER(text, path, *program).Parse();
-  Within([&] { return path; }, [&] { Verify(program->Entry()); });
-  return program;
-}
-
-PROGRAM Read_air(const std::string& path) {
-  const BLOB file = Within([&] { return path; }, [&] { return BLOB::Map_file(path); });
-  return Parse_air(file.Text(), path);
+PROGRAM Parse_program(std::string_view text, const std::string& path, SIZE_OPTIONS sizes, SHORTHAND shorthand) {
+  const auto fixed = [&] {
+    return std::ranges::count_if(sizes.dims, [](const auto& dim) { return dim.second.min == dim.second.max; });
+  };
+  while (true) {
+    const auto before = fixed();
+    auto program = std::make_unique<GLOB_SCOPE>();
+    try {
+      PARSER(text, path, *program, sizes, shorthand).Parse();
+      return program;
+    } catch (const DIAGNOSTIC&) {
+      if (fixed() == before) throw;
+    }
+  }
 }
 
 }  // namespace air

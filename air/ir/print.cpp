@@ -5,6 +5,7 @@
 
 #include "air/base/file.h"
 #include "air/base/text.h"
+#include "air/ir/attr_value.h"
 #include "air/ir/text.h"
 
 namespace air {
@@ -69,7 +70,8 @@ class PRINTER {
     std::vector<std::string> types;
     for (size_t i = 0; i < _glob.Type_count(); ++i) {
       const TYPE_PTR type(_glob, TYPE_ID(i));
-      if (type.Attr_id()) types.push_back(fmt::format("type {}{}\n", type.Text(), Attrs_text(type.Attrs())));
+      const std::string attrs = Attrs_text(type.Attrs(), true);
+      if (!attrs.empty()) types.push_back(fmt::format("type {}{}\n", type.Text(), attrs));
     }
     std::sort(types.begin(), types.end());
     _text += Join(types, "");
@@ -135,25 +137,33 @@ class PRINTER {
     return fmt::format("{} : {}{}\n", String_text(sym.Name()), sym.Type().Text(), Attrs_text(sym.Attrs()));
   }
 
-  std::string Attrs_text(ATTR_LIST attrs) {
+  // A type's tensor attributes are in its own text.
+  std::string Attrs_text(ATTR_LIST attrs, bool is_of_type = false) {
     std::vector<std::string> entries;
-    for (const ATTR_PTR attr : attrs) {
+    for (const ATTR_PTR attr : Sorted_attrs(attrs)) {
       const std::string_view key = attr.Key().View();
+      if (is_of_type && Is_tensor_key(key)) continue;
       entries.push_back((Is_identifier(key) ? std::string(key) : String_text(key)) + "=" + Value_text(attr.Val()));
     }
-    std::sort(entries.begin(), entries.end());
     return entries.empty() ? "" : " {" + Join(entries) + "}";
   }
 
   std::string Value_text(STR_PTR value) {
-    if (value.Kind() == STR_KIND::TEXT) return String_text(value.View());
-    if (value.Kind() == STR_KIND::ORIGIN) {
-      const auto sources = _glob.Sources().Flatten(*reinterpret_cast<const ORIGIN_ID*>(value.Char_str()));
-      return "[" + Join(sources, ", ", [](SOURCE_ID id) { return std::to_string(id.Value()); }) + "]";
+    if (value.Type().empty()) return String_text(value.View());
+    if (value.Type() == ORIGIN_TYPE) {
+      return "[" +
+             Join(_glob.Sources().Flatten(Read_origin(value)), ", ",
+                  [](SOURCE_ID id) { return std::to_string(id.Value()); }) +
+             "]";
     }
-    const DTYPE dtype = Find_dtype(Name_of(value.Kind())).value();
-    const NUMBER number = Read_element(dtype, reinterpret_cast<const std::byte*>(value.Char_str()));
-    return fmt::format("{}({})", Name_of(dtype), Number_text(dtype, number));
+    const auto numbers = Attr_numbers(value);
+    if (!numbers) {
+      const auto hex = [](char c) { return fmt::format("\\x{:02x}", static_cast<unsigned char>(c)); };
+      return fmt::format("bytes({}, \"{}\")", String_text(value.Type()), Join(value.View(), "", hex));
+    }
+    const std::string items =
+        Join(numbers->values, ", ", [&](NUMBER number) { return Number_text(numbers->dtype, number); });
+    return std::string(Name_of(numbers->dtype)) + (numbers->is_array ? "[" + items + "]" : "(" + items + ")");
   }
 
   GLOB_SCOPE& _glob;

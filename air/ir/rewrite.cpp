@@ -61,9 +61,18 @@ void REWRITER::Pass_on_origins() {
     const NODE_ID id = node.Id();
     if (!node.Meta().Has(PROP_ATTR)) continue;
     const ATTR_ID attrs = Merge_attrs(glob, tab, inherited[id], node.Attrs());
+    const NODE_PTR image = _match.Image(node);
+    const NODE_ID user = _match._first_user[id];
     const auto remove = [&](REMOVAL reason) {
-      const char* origin = ATTR_LIST(tab, attrs).Find(NODE_PTR::ORIGIN_KEY, STR_KIND::ORIGIN, false);
-      if (origin != nullptr) removed[reason].push_back(*reinterpret_cast<const ORIGIN_ID*>(origin));
+      const STR_ID key = glob.Strings().Intern(NODE_PTR::ORIGIN_KEY);
+      if (const STR_ID origin = tab.Find(attrs, key)) removed[reason].push_back(Read_origin(glob.Strings()[origin]));
+      // Its other attributes stay with its value, or else with what used it.
+      const ATTR_LIST rest(tab, tab.Without(attrs, key));
+      if (image && is_live[image.Id()]) {
+        image.Set_attr_id(Merge_attrs(glob, tab, image.Attr_id(), rest));
+      } else if (user) {
+        inherited[user] = Merge_attrs(glob, tab, inherited[user], rest);
+      }
     };
     // The heir is the last thing built that still does the node's work; weights prepared for it do not count.
     const NODES& made = _made[id];
@@ -74,12 +83,11 @@ void REWRITER::Pass_on_origins() {
       remove(REMOVAL::DEAD);
     } else if (heir != made.rend()) {
       heir->Set_attr_id(Merge_attrs(glob, tab, heir->Attr_id(), {tab, inherited[id]}));
-    } else if (was_constant[id] || is_constant[_match.Image(node).Id()]) {
+    } else if (was_constant[id] || is_constant[image.Id()]) {
       remove(REMOVAL::FOLDED);
-    } else if (is_live[_match.Image(node).Id()]) {
+    } else if (is_live[image.Id()]) {
       remove(REMOVAL::IDENTITY);
     } else {
-      const NODE_ID user = _match._first_user[id];
       inherited[user] = Merge_attrs(glob, tab, inherited[user], {tab, attrs});
     }
   }

@@ -4,6 +4,8 @@
 
 #include "air/base/diagnostic.h"
 #include "air/ir/expr_tab.h"
+#include "air/ir/tensor_attrs_form.h"
+#include "air/ir/views.h"
 
 namespace air {
 namespace {
@@ -52,7 +54,7 @@ ID_MAP<NODE_ID, bool> FUNC_SCOPE::Live_nodes() const {
   ID_MAP<NODE_ID, bool> is_live;
   for (size_t i = Size(); i-- > 0;) {
     const NODE_PTR node = Node(NODE_ID(i));
-    if (node.Meta().Has(PROP_ROOT)) is_live[node.Id()] = true;
+    if (node.Meta().Has(PROP_ROOT) || Writes_in_place(node)) is_live[node.Id()] = true;
     if (!is_live[node.Id()]) continue;
     for (const NODE_PTR input : node.Inputs()) is_live[input.Id()] = true;
   }
@@ -60,6 +62,8 @@ ID_MAP<NODE_ID, bool> FUNC_SCOPE::Live_nodes() const {
 }
 
 GLOB_SCOPE::GLOB_SCOPE() : _exprs(std::make_unique<EXPR_TAB>()), _globals{this, ATTR_TAB(_strings)} {
+  _tensor_attr_keys.Intern({});
+  _tensor_attrs.emplace_back();
   New_sym("main", None_type());
   Set_entry(FUNC_SCOPE(*this));
 }
@@ -103,20 +107,30 @@ void GLOB_SCOPE::Require(EXPR nonnegative, const std::string& reason) {
   _requirements.push_back({nonnegative, reason});
 }
 
-TYPE_PTR GLOB_SCOPE::Intern_type(TYPE_KIND kind, DTYPE dtype, int lanes, std::span<const EXPR> shape) {
-  const TYPE_DATA data{kind, dtype, static_cast<uint16_t>(lanes), Intern_list(shape), {}};
+TYPE_PTR GLOB_SCOPE::Intern_type(TYPE_KIND kind, DTYPE dtype, int lanes, std::span<const EXPR> shape,
+                                 const std::optional<TENSOR_ATTRS>& attrs) {
+  TYPE_DATA data{kind, dtype, static_cast<uint16_t>(lanes), Intern_list(shape), ID<TENSOR_ATTRS>(0), {}};
+  if (attrs) {
+    // The text leaves out the strides that a memory format implies, and those depend on the shape.
+    const std::string key = Tensor_attrs_text(*attrs) + (attrs->strides.empty() ? "" : Shape_text(attrs->strides));
+    data._tensor_attrs = _tensor_attr_keys.Intern(key);
+    if (data._tensor_attrs.Value() == _tensor_attrs.size()) _tensor_attrs.push_back(*attrs);
+  }
   const auto fresh = static_cast<uint32_t>(_types.Size());
   const uint64_t hash = Hash_bytes(std::as_bytes(std::span(&data, 1)));
   const uint32_t id = _type_index.Find_or_add(hash, fresh, [&](uint32_t other) {
     const TYPE_DATA& known = _types[TYPE_ID(other)];
-    return known._kind == kind && known._dtype == dtype && known._lanes == lanes && known._shape == data._shape;
+    return known._kind == kind && known._dtype == dtype && known._lanes == lanes && known._shape == data._shape &&
+           known._tensor_attrs == data._tensor_attrs;
   });
+  if (id == fresh && attrs) data._attr = Tensor_attr_list(Attr_tab(), *attrs);
   if (id == fresh) _types.Add(data);
   return {*this, TYPE_ID(id)};
 }
 
 TYPE_PTR GLOB_SCOPE::None_type() { return Intern_type(TYPE_KIND::NONE, DTYPE::BOOL, 1, {}); }
 TYPE_PTR GLOB_SCOPE::Scalar_type(DTYPE dtype) { return Intern_type(TYPE_KIND::SCALAR, dtype, 1, {}); }
+TYPE_PTR GLOB_SCOPE::Unranked_type(DTYPE dtype) { return Intern_type(TYPE_KIND::UNRANKED, dtype, 1, {}); }
 TYPE_PTR GLOB_SCOPE::Pointer_type(DTYPE dtype) { return Intern_type(TYPE_KIND::POINTER, dtype, 1, {}); }
 
 TYPE_PTR GLOB_SCOPE::Vector_type(DTYPE dtype, int lanes) {
@@ -141,6 +155,7 @@ TYPE_PTR GLOB_SCOPE::Tensor_type(DTYPE dtype, std::span<const EXPR> shape) {
 }
 
 CONST_ID GLOB_SCOPE::New_constant(TYPE_PTR type, BLOB bytes, STORED_CONSTANT stored) {
+  type = type.Bare();
   const auto size = static_cast<int64_t>(bytes.Size());
   if (!type.Is(TYPE_KIND::TENSOR) || type.Bytes() != size)
     Fail("{} bytes do not make a constant of type {}", size, type.Text());

@@ -13,11 +13,15 @@ bool Is_body(const FUNC_SCOPE& func) { return func.Size() > 0 && func.Last().Is(
 template <typename CHECK>
 void Check_each(const FUNC_SCOPE& func, const CHECK& check) {
   for (const NODE_PTR node : func.Nodes()) {
-    Within([&] { return fmt::format("%{} ({})", node.Id().Value(), node.Meta().name); },
-           [&] {
-             Verify_node(node);
-             check(node);
-           });
+    try {
+      Verify_node(node);
+      check(node);
+    } catch (const INVALID_NODE&) {
+      throw;
+    } catch (const DIAGNOSTIC& error) {
+      throw INVALID_NODE(fmt::format("%{} ({}): {}", node.Id().Value(), node.Meta().name, error.what()), func.Id(),
+                         node.Id());
+    }
   }
 }
 
@@ -76,54 +80,88 @@ void Verify_loops(const FUNC_SCOPE& func) {
 void Verify_call(const FUNC_SCOPE& callee, NODE_PTR result, NODES operands) {
   GLOB_SCOPE& glob = callee.Glob();
   if (Is_body(callee)) {
-    EXPRS shape;
-    for (const NODE_PTR axis : callee.Last().Operands(1)) shape.push_back(axis.Type().Bound());
-    Expect(result.Type() == glob.Tensor_type(callee.Last().Operand(0).Dtype(), shape), "its type is not its body's");
+    Expect(result.Type().Bare() == Yielded_type(callee), "its type is not its body's");
   } else {
     operands.insert(operands.begin(), result);
   }
   const NODES captures = callee.Nodes(OPCODE::CAPTURE);
   Expect(captures.size() == operands.size(), "it does not have an operand for each capture");
   for (size_t i = 0; i < captures.size(); ++i) {
-    const TYPE_PTR passed = Is_body(callee) ? operands[i].Type() : glob.Pointer_type(operands[i].Dtype());
+    const TYPE_PTR passed =
+        Is_body(callee) ? operands[i].Type().Storage_type() : glob.Pointer_type(operands[i].Dtype());
     if (captures[i].Type() != passed)
       Fail("it passes {} for a capture of {}", passed.Text(), captures[i].Type().Text());
   }
 }
 
-bool Is_destination(NODE_PTR node) {
-  return node.Is(OPCODE::ALLOC) || node.Is(OPCODE::BUFFER) || node.Is(OPCODE::OUTPUT);
+bool Is_writable(NODE_PTR storage) {
+  return storage.Is(OPCODE::ALLOC) || storage.Is(OPCODE::BUFFER) || storage.Is(OPCODE::OUTPUT);
 }
 
-void Verify_launch(NODE_PTR node, LEVEL level) {
+// Whether it is provable that no two indices are one element.
+bool Has_distinct_elements(TYPE_PTR type) {
+  if (type.Is_contiguous()) return true;
+  std::vector<std::pair<EXPR, EXPR>> axes;
+  for (size_t axis = 0; axis < type.Rank(); ++axis) {
+    const EXPR stride = type.Strides()[axis];
+    if (type.Shape()[axis] != 1) axes.emplace_back(Max(stride, -stride), type.Shape()[axis]);
+  }
+  const std::vector<int64_t> sizes(type.Glob().Dims().size(), 64);
+  std::stable_sort(axes.begin(), axes.end(),
+                   [&](const auto& a, const auto& b) { return a.first.Evaluate(sizes) < b.first.Evaluate(sizes); });
+  EXPR reach = type.Glob().Int(1);
+  for (const auto& [stride, size] : axes) {
+    if (!(stride - reach).Is_nonnegative()) return false;
+    reach = reach + stride * (size - 1);
+  }
+  return true;
+}
+
+void Verify_launch(NODE_PTR node, LEVEL level, const ID_MAP<NODE_ID, NODE_PTR>& storages) {
   const LAUNCH launch = node.As<LAUNCH>();
-  Expect(Is_destination(launch.destination), "its first operand must be an alloc, a buffer or an output");
+  Expect(Is_writable(storages[node.Id()]), "its first operand must lie in an alloc, a buffer or an output");
+  Expect(Has_distinct_elements(node.Type()), "the strides of its destination may make two elements one");
   for (const NODE_PTR input : launch.inputs) {
-    Expect(input.Is(OPCODE::LAUNCH) || input.Is(OPCODE::PARAM) || input.Is(OPCODE::WEIGHT),
-           "it can read only launches, params and weights");
+    Expect(input.Is(OPCODE::LAUNCH) || input.Is(OPCODE::VIEW) || input.Is(OPCODE::PARAM) || input.Is(OPCODE::WEIGHT),
+           "it can read only launches, views, params and weights");
+  }
+  if (launch.kind == LAUNCH::TRANSFER) {
+    Expect(launch.inputs.size() == 1 && launch.inputs[0].Type().Bare() == node.Type().Bare(),
+           "a transfer copies one tensor");
   }
   Expect(Is_body(*launch.kernel) == (level == LEVEL::DAG), "some kernels are bodies and some are loops");
   Verify_call(*launch.kernel, node, launch.inputs);
 }
 
+void Verify_view(NODE_PTR view, NODE_PTR storage) {
+  Expect(Is_writable(storage) || storage.Is(OPCODE::PARAM) || storage.Is(OPCODE::WEIGHT), "its operand has no storage");
+  if (!Fits_storage(view.Type(), storage.Type())) Fail("it reaches past its storage, a {}", storage.Type().Text());
+}
+
+void Verify_result(NODE_PTR result, LEVEL level, NODE_PTR storage) {
+  const NODE_PTR value = result.Operand(0);
+  if (level == LEVEL::TENSOR)
+    return Expect(value.Type().Bare() == result.Type().Bare(), "its operand has another type");
+  Expect(value != storage && storage.Is(OPCODE::OUTPUT) && storage.Int() == result.Int(),
+         "a result must be a launch into its own output");
+}
+
 void Verify_graph(const FUNC_SCOPE& entry) {
   const LEVEL level = Level_of(entry);
+  const auto storages = Storages(entry);
   ID_MAP<FUNC_ID, bool> is_checked;
   Check_each(entry, [&](NODE_PTR node) {
     const OPR_DOMAIN domain = node.Meta().domain;
     const bool is_dag = domain == OPR_DOMAIN::DAG || (node.Is(OPCODE::INDEX) && node.Type().Is(TYPE_KIND::INDEX));
     Expect(domain == OPR_DOMAIN::TENSOR || (is_dag && level != LEVEL::TENSOR), "it cannot stand in this function");
     Expect(!node.Meta().Has(PROP_ATTR) || node.Origin(), "it has no origin");
-    if (node.Is(OPCODE::RESULT) && level != LEVEL::TENSOR) {
-      const NODE_PTR value = node.Operand(0);
-      Expect(value.Is(OPCODE::LAUNCH) && value.Operand(0).Is(OPCODE::OUTPUT) && value.Operand(0).Int() == node.Int(),
-             "a result must be a launch into its own output");
-    }
+    if (node.Is(OPCODE::RESULT)) Verify_result(node, level, storages[node.Operand(0).Id()]);
+    if (node.Is(OPCODE::VIEW)) Verify_view(node, storages[node.Id()]);
     if (!node.Meta().Has(PROP_BODY) && !node.Is(OPCODE::LAUNCH)) return;
     const FUNC_SCOPE& callee = node.Func();
+    Expect(node.Is(OPCODE::LAUNCH) || Is_body(callee), "its body has no yield");
     if (!std::exchange(is_checked[callee.Id()], true)) (Is_body(callee) ? Verify_body : Verify_loops)(callee);
-    if (node.Is(OPCODE::LAUNCH)) return Verify_launch(node, level);
-    Expect(Is_body(callee), "its body has no yield");
+    if (node.Is(OPCODE::LAUNCH)) return Verify_launch(node, level, storages);
     if (!node.Is(Opcode_for(callee))) Fail("its body makes it a `{}`", Meta_info(Opcode_for(callee)).name);
     Verify_call(callee, node, node.Operands());
   });
@@ -153,6 +191,12 @@ LEVEL Level_of(const FUNC_SCOPE& entry) {
   return Is_body(launches[0].Func()) ? LEVEL::DAG : LEVEL::LOOP;
 }
 
+TYPE_PTR Yielded_type(const FUNC_SCOPE& body) {
+  EXPRS shape;
+  for (const NODE_PTR axis : body.Last().Operands(1)) shape.push_back(axis.Type().Bound());
+  return body.Glob().Tensor_type(body.Last().Operand(0).Dtype(), shape);
+}
+
 OPCODE Opcode_for(const FUNC_SCOPE& body) {
   OPCODE opcode = OPCODE::MAP;
   for (const NODE_PTR node : body.Nodes()) {
@@ -161,6 +205,10 @@ OPCODE Opcode_for(const FUNC_SCOPE& body) {
     if (node.Meta().Has(PROP_FOLD) && opcode == OPCODE::MAP) opcode = OPCODE::REDUCE;
   }
   return opcode;
+}
+
+bool Fits_storage(TYPE_PTR view, TYPE_PTR storage) {
+  return view.Elements() == 0 || (storage.Storage_elements() - view.Storage_elements()).Is_nonnegative();
 }
 
 void Verify(const FUNC_SCOPE& entry) {

@@ -35,7 +35,7 @@ void Verify_fold(NODE_PTR node) {
 }
 
 void Verify_composite(NODE_PTR node) {
-  Expect(node.Type() == node.Operand(0).Type() && Is_float(node.Dtype()),
+  Expect(node.Type().Bare() == node.Operand(0).Type().Bare() && Is_float(node.Dtype()),
          "it takes and gives one type of float tensor");
   std::set<int64_t> seen;
   for (const int64_t axis : node.Ints()) {
@@ -45,18 +45,38 @@ void Verify_composite(NODE_PTR node) {
 }
 
 bool Tensor_types_fit(NODE_PTR node) {
-  if (node.Is(OPCODE::WORKSPACE)) return node.Type().Is(TYPE_KIND::NONE);
-  if (!Is_tensor(node) || !std::ranges::all_of(node.Operands(), Is_tensor)) return false;
+  const TYPE_PTR type = node.Type();
+  if (node.Is(OPCODE::PARAM) || node.Is(OPCODE::OUTPUT) || node.Is(OPCODE::RESULT)) {
+    return node.Sym().Type() == type && (Is_tensor(node) || type.Is(TYPE_KIND::UNRANKED));
+  }
+  for (const NODE_PTR operand : node.Operands()) {
+    Expect(!operand.Type().Is(TYPE_KIND::UNRANKED), "an operand has no rank; give the input's shape with --shape");
+    if (!Is_tensor(operand)) return false;
+  }
+  if (node.Is(OPCODE::WORKSPACE) || node.Is(OPCODE::KEEP)) return type.Is(TYPE_KIND::NONE);
+  if (!Is_tensor(node)) return false;
   switch (node.Opcode()) {
-    case OPCODE::PARAM:
-    case OPCODE::OUTPUT: return node.Sym().Type() == node.Type();
-    case OPCODE::RESULT: return node.Sym().Type() == node.Type() && node.Operand(0).Type() == node.Type();
     case OPCODE::CONSTANT:
-      return node.Glob().Constant(CONST_ID(static_cast<size_t>(node.Int())))._type == node.Type().Id();
+      return node.Glob().Constant(CONST_ID(static_cast<size_t>(node.Int())))._type == type.Bare().Id();
     case OPCODE::WEIGHT:
-    case OPCODE::LAUNCH: return node.Operand(0).Type() == node.Type();
+    case OPCODE::TRANSFER: return node.Operand(0).Type().Bare() == type.Bare();
+    case OPCODE::LAUNCH: return node.Operand(0).Type() == type;
+    case OPCODE::VIEW: return node.Operand(0).Dtype() == type.Dtype();
     default: return true;
   }
+}
+
+void Verify_tensor_attrs(NODE_PTR node) {
+  const TENSOR_ATTRS& attrs = node.Type().Tensor_attrs();
+  const bool is_boundary = node.Is(OPCODE::PARAM) || node.Is(OPCODE::RESULT) || node.Is(OPCODE::OUTPUT);
+  const bool is_in_storage = node.Is(OPCODE::VIEW) || node.Is(OPCODE::LAUNCH);
+  Expect(node.Type().Is_plain() || is_boundary || is_in_storage,
+         "only inputs, outputs and dag views have strides or a storage_offset");
+  Expect(!attrs.is_lazy || node.Is(OPCODE::MAP) || is_in_storage, "it needs a buffer, so it cannot have is_lazy");
+  if (node.Is(OPCODE::TRANSFER)) Expect(!attrs.device.empty(), "its type names no device to transfer to");
+  if (node.Is(OPCODE::TRANSFER) || (node.Is(OPCODE::LAUNCH) && node.As<LAUNCH>().kind == LAUNCH::TRANSFER)) return;
+  std::string device = attrs.device;
+  for (const NODE_PTR operand : node.Operands()) device = Common_device(device, operand.Type().Tensor_attrs().device);
 }
 
 bool Scalar_types_fit(NODE_PTR node) {
@@ -128,6 +148,7 @@ void Verify_node(NODE_PTR node) {
                          : meta.domain == OPR_DOMAIN::LOOP ? Loop_types_fit
                                                            : Scalar_types_fit;
   Expect(types_fit(node), "the types of its operands and its result do not fit");
+  if (is_graph) Verify_tensor_attrs(node);
   if (node.Is(OPCODE::SOFTMAX) || node.Is(OPCODE::LAYER_NORM)) Verify_composite(node);
 }
 

@@ -58,6 +58,21 @@ void Check_support(const MODEL_PROTO& model, const std::vector<size_t>& needed, 
        }));
 }
 
+// Adds metadata_props as attributes. What PyTorch's exporter records of itself, such as stack traces, stays in the
+// file.
+template <typename OWNER>
+void Annotate(const OWNER& owner, const PAIRS& metadata) {
+  ATTR_TAB& tab = owner.Attr_tab();
+  for (const auto& [key, value] : metadata) {
+    if (key.starts_with("pkg.torch.") || key.starts_with("pkg.onnxscript.") ||
+        (key == "namespace" && Find(metadata, "pkg.torch.onnx.name_scopes")))
+      continue;
+    const bool is_reserved = key == NODE_PTR::ORIGIN_KEY || key.starts_with(OWN_KEY_PREFIX);
+    const STR_ID key_id = tab.Strings().Intern(std::string(is_reserved ? "onnx_" : "").append(key));
+    owner.Set_attr_id(tab.With_also(owner.Attr_id(), key_id, tab.Strings().Intern(value)));
+  }
+}
+
 // One attempt at building the program.
 class IMPORTER {
  public:
@@ -78,6 +93,9 @@ class IMPORTER {
       _stored[tensor.name] = [&] { return _context.tensors.Read(tensor); };
     for (const SPARSE_PROTO& tensor : _model.sparse_initializers)
       _stored[tensor.values.name] = [&] { return _context.tensors.Read(tensor); };
+    for (const TENSOR_PROTO& tensor : _model.initializers) _metadata.emplace(tensor.name, &tensor.metadata);
+    for (const VALUE_PROTO& value : _model.value_infos) _metadata.emplace(value.name, &value.metadata);
+    Annotate(_func.Glob().Entry_sym(), _model.metadata);
     for (const VALUE_PROTO& input : _model.inputs) {
       Within([&] { return "input " + Quote(input.name); }, [&] { Import_input(input); });
     }
@@ -89,7 +107,7 @@ class IMPORTER {
     for (const VALUE_PROTO& output : _model.outputs) {
       const NODE_PTR value = Value(output.name);
       _build.Bind(value.Origin());
-      _build.Result(output.name, value);
+      Annotate(_build.Result(output.name, value).Sym(), output.metadata);
     }
     Record_removed_sources();
     _func.Glob().Set_entry(Compact(_func));
@@ -109,8 +127,16 @@ class IMPORTER {
     if (_values.contains(input.name)) Fail("it is declared twice");
     const TYPE_PTR type = _interface.Declare(_func.Glob(), input);
     const SOURCE_ID source = Begin_leaf(SOURCE_OP::INPUT, input.name);
-    _values[input.name] = constant != nullptr ? _build.Constant(*constant) : _build.Param(input.name, type);
+    const NODE_PTR value =
+        Define(input.name, constant != nullptr ? _build.Constant(*constant) : _build.Param(input.name, type));
+    constant != nullptr ? Annotate(value, input.metadata) : Annotate(value.Sym(), input.metadata);
     _fate[source] = REMOVAL::FOLDED;
+  }
+
+  NODE_PTR Define(std::string_view name, NODE_PTR value) {
+    const auto [first, last] = _metadata.equal_range(name);
+    for (auto entry = first; entry != last; ++entry) Annotate(value, *entry->second);
+    return _values[name] = value;
   }
 
   NODE_PTR Value(std::string_view name) {
@@ -119,7 +145,7 @@ class IMPORTER {
     if (stored == _stored.end()) Fail("nothing makes the tensor {}", Quote(name));
     _fate[Begin_leaf(SOURCE_OP::INITIALIZER, name)] = REMOVAL::FOLDED;
     const HOST_TENSOR tensor = Within([&] { return "initializer " + Quote(name); }, stored->second);
-    return _values[name] = _build.Constant(tensor);
+    return Define(name, _build.Constant(tensor));
   }
 
   bool Import_node(size_t index, const OPERATORS& operators) {
@@ -145,9 +171,22 @@ class IMPORTER {
       // Restating known sizes cuts the value loose from the chain that computed it.
       if (sizes && value.Operand_count() > 0) value = _build.Sizes(value.Dtype(), value.Shape(), *sizes);
       if (fate == REMOVAL::DEAD && (sizes || value.Is(OPCODE::CONSTANT))) fate = REMOVAL::FOLDED;
-      _values[node.outputs[i]] = value;
+      Annotate(Define(node.outputs[i], value), node.metadata);
+      Inherit_from_dissolved(value, inputs);
     }
     return true;
+  }
+
+  // An input that has become a literal or a shape inside `value` has no node of its own left to carry its attributes.
+  void Inherit_from_dissolved(NODE_PTR value, const NODES& inputs) {
+    ATTR_TAB& tab = _func.Attr_tab();
+    const STR_ID origin = tab.Strings().Intern(NODE_PTR::ORIGIN_KEY);
+    const NODES kept = value.Operands();
+    for (const NODE_PTR input : inputs) {
+      if (!input || std::ranges::count(kept, input) != 0 || (!input.Is(OPCODE::CONSTANT) && !_sizes.Of(input)))
+        continue;
+      value.Set_attr_id(Merge_attrs(_func.Glob(), tab, value.Attr_id(), {tab, tab.Without(input.Attr_id(), origin)}));
+    }
   }
 
   // Fails unless the needed value comes from small inputs for which values were offered.
@@ -183,6 +222,7 @@ class IMPORTER {
   IMPORT_CONTEXT _context;
   std::unordered_map<std::string_view, std::function<HOST_TENSOR()>> _stored;
   std::unordered_map<std::string_view, NODE_PTR> _values;
+  std::multimap<std::string_view, const PAIRS*> _metadata;
   ID_MAP<SOURCE_ID, REMOVAL> _fate;  // What to record should no live node name the operation.
 };
 

@@ -126,7 +126,8 @@ NODE_PTR Import_max_pool(ONNX_CALL& call) {
     const SCALAR first = pool.Fold(body, OPCODE::LEAST, index, [&](const EXPRS& at, const EXPRS& guard) {
       const SCALAR is_peak =
           Apply(OPCODE::AND, {Within_guard(body, guard), Equal(body.Load(x, at, guard), body.Load(peaks, index))});
-      return Select(is_peak, Value_of(body, x.Type().Offset(at)), Literal(body, DTYPE::I64, Highest(DTYPE::I64)));
+      return Select(is_peak, Value_of(body, x.Type().Bare().Offset(at)),
+                    Literal(body, DTYPE::I64, Highest(DTYPE::I64)));
     });
     if (call.Int("storage_order", 0) == 0) return first;
     // Column-major order reverses the spatial axes.

@@ -60,6 +60,7 @@ TENSOR_PROTO Parse_tensor(READER in) {
       case 9: tensor.raw_data = Bytes(in); break;
       case 10: Append(in, tensor.reals, &READER::get_packed_double, &READER::get_double); break;
       case 13: Append_pair(in.get_message(), tensor.external_data); break;
+      case 16: Append_pair(in.get_message(), tensor.metadata); break;
       case 14: tensor.is_external = in.get_int32() == 1; break;
       default: in.skip();
     }
@@ -150,6 +151,7 @@ VALUE_PROTO Parse_value(READER in) {
     switch (in.tag()) {
       case 1: value.name = Bytes(in); break;
       case 2: Parse_type(in.get_message(), value); break;
+      case 4: Append_pair(in.get_message(), value.metadata); break;
       default: in.skip();
     }
   }
@@ -163,6 +165,8 @@ void Parse_graph(READER in, MODEL_PROTO& model) {
       case 5: model.initializers.push_back(Parse_tensor(in.get_message())); break;
       case 11: model.inputs.push_back(Parse_value(in.get_message())); break;
       case 12: model.outputs.push_back(Parse_value(in.get_message())); break;
+      case 13: model.value_infos.push_back(Parse_value(in.get_message())); break;
+      case 16: Append_pair(in.get_message(), model.metadata); break;
       case 15: model.sparse_initializers.push_back(Parse_sparse(in.get_message())); break;
       default: in.skip();
     }
@@ -223,6 +227,7 @@ MODEL_PROTO Read_model(const std::string& path) {
       found = found || in.tag() == 7;
       switch (in.tag()) {
         case 7: Parse_graph(in.get_message(), model); break;
+        case 14: Append_pair(in.get_message(), model.metadata); break;
         case 8: Parse_opset(in.get_message(), model); break;
         default: in.skip();
       }

@@ -20,6 +20,7 @@ struct TENSOR_PROTO {
   std::vector<int64_t> integers;  // int32_data, int64_data or uint64_data
   std::vector<double> reals;      // float_data or double_data
   PAIRS external_data;
+  PAIRS metadata;
   bool is_external = false;
 };
 
@@ -61,6 +62,7 @@ struct VALUE_PROTO {
   bool is_tensor = false;
   int elem_type = 0;
   std::optional<std::vector<DIM_PROTO>> shape;
+  PAIRS metadata;
 };
 
 struct MODEL_PROTO {
@@ -72,6 +74,8 @@ struct MODEL_PROTO {
   std::vector<SPARSE_PROTO> sparse_initializers;
   std::vector<VALUE_PROTO> inputs;
   std::vector<VALUE_PROTO> outputs;
+  std::vector<VALUE_PROTO> value_infos;
+  PAIRS metadata;  // The model's and the graph's.
 };
 
 // If the file is not a model, the error says what it seems to be.

@@ -17,6 +17,7 @@ class LAYOUTS {
 
   std::optional<NODE_PTR> Replace(const MATCH& match, TENSOR_BUILDER& build) {
     const NODE_PTR node = match.Node();
+    if (node.Is(OPCODE::PARAM)) _channels[node.Id()] = Stored_innermost(node.Type());
     if (!node.Meta().Has(PROP_BODY) || _is_constant[node.Id()]) return std::nullopt;
     const BODY body(node.Func());
     const AXIS_SET channels = Channel_axes(node, body);
@@ -36,7 +37,8 @@ class LAYOUTS {
 
     const auto load = [&](BODY_BUILDER& into, NODE_PTR operand, EXPRS index, const EXPRS& guard) {
       NODE_PTR image = match.Image(operand);
-      if (!_channels[operand.Id()].empty()) return SPLICE(into, image).Element(index, guard);
+      if (!_channels[operand.Id()].empty() && !image.Is(OPCODE::PARAM))
+        return SPLICE(into, image).Element(index, guard);
       if (!moved.empty() && _is_constant[operand.Id()] && Is_depthwise_filter(node, body, operand)) {
         ORDER rotated(index.size());
         std::iota(rotated.begin(), rotated.end(), 1);
@@ -56,6 +58,15 @@ class LAYOUTS {
   }
 
  private:
+  // The axis that an input's strides put innermost, unless that is where it stands.
+  static ORDER Stored_innermost(TYPE_PTR type) {
+    const EXPRS strides = type.Tensor_attrs().strides;
+    for (size_t axis = 0; axis + 1 < strides.size(); ++axis) {
+      if (strides[axis] == 1 && type.Shape()[axis] != 1) return {static_cast<int64_t>(axis)};
+    }
+    return {};
+  }
+
   // The axes of the result that should be innermost.
   AXIS_SET Channel_axes(NODE_PTR node, const BODY& body) const {
     const AXIS_SET own = body.Free(body.Axes());
@@ -81,7 +92,8 @@ class LAYOUTS {
   }
 
   ID_MAP<NODE_ID, bool> _is_constant;
-  ID_MAP<NODE_ID, ORDER> _channels;  // For an old node whose image is a view: the axes that are stored innermost.
+  ID_MAP<NODE_ID, ORDER>
+      _channels;  // For an old node whose image is a view or an input: the axes that are stored innermost.
 };
 
 }  // namespace

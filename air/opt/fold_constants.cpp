@@ -7,10 +7,7 @@ namespace air::opt {
 FUNC_SCOPE Fold_constants(const FUNC_SCOPE& func) {
   return Rewrite(func, [](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     if (!match.Node().Meta().Has(PROP_BODY)) return std::nullopt;
-    return Rebuild(build, match.Node(),
-                   [&](BODY_BUILDER& body, NODE_PTR operand, const EXPRS& index, const EXPRS& guard) {
-                     return body.Load(match.Image(operand), index, guard);
-                   });
+    return Rebuild(match, build);
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include "air/opt/inline.h"
 #include "air/opt/passes.h"
+#include "air/tensor/infer.h"
 
 namespace air::opt {
 namespace {
@@ -38,13 +39,14 @@ class FUSION {
       const size_t growth = loads.size() * (producer.Func().Size() - producer.Rank());
       if (size + growth > MAX_FUSED_NODES || Index_complexity(producer.Func()) > MAX_INDEX_COMPLEXITY) continue;
 
-      if (!Is_free(producer, inner)) {
+      if (!Is_free(producer, inner) && !Is_asked_for(producer, loads)) {
         // Work on constants is better left to compile time.
         if (match.Users(operand) != 1 || loads.size() != 1 || (is_constant[operand.Id()] && !is_constant[_node.Id()]))
           continue;
         if (producer.Is(OPCODE::MAP) ? !Computes_once(loads[0]) : has_fold || !Is_epilogue_of(loads[0])) continue;
         has_fold = has_fold || !producer.Is(OPCODE::MAP);
       }
+      if (!producer.Is(OPCODE::MAP) && _node.Type().Tensor_attrs().is_lazy) continue;
       size += growth;
       _inlined.push_back(operand);
     }
@@ -62,6 +64,13 @@ class FUSION {
     return producer.Is(OPCODE::MAP) && producer.Operand_count() == 0 && producer.Func().Size() <= MAX_FREE_NODES &&
            producer.Func().Nodes(OPCODE::CHECK).empty() &&
            (body.Free(body.Value()) == 0 || !Is_float(producer.Dtype()));
+  }
+
+  // A guard must not hide a failed check, so a producer that has one stays out from under guards.
+  static bool Is_asked_for(NODE_PTR producer, const NODES& loads) {
+    const auto is_guarded = [](NODE_PTR load) { return !load.As<LOAD>().guard.empty(); };
+    return producer.Type().Tensor_attrs().is_lazy &&
+           (producer.Func().Nodes(OPCODE::CHECK).empty() || std::ranges::none_of(loads, is_guarded));
   }
 
   // Whether the node's schedule will evaluate this load no more often than the operand has elements.
@@ -102,17 +111,46 @@ class FUSION {
   NODES _inlined;
 };
 
+// Notes, on what is built next, that the operand and all that is inside it have no buffer.
+void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand) {
+  for (const ATTR_PTR attr : match.Image(operand).Attrs()) {
+    if (attr.Key().View() == LAZY_KEY) build.Bind_attr(LAZY_KEY, attr.Val().View());
+  }
+  const std::string name = operand.Tensor_name();
+  if (name != match.Node().Tensor_name()) build.Bind_attr(LAZY_KEY, name);
+}
+
 FUNC_SCOPE Fuse_once(const FUNC_SCOPE& func) {
   const auto is_constant = Constant_nodes(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     if (!match.Node().Meta().Has(PROP_BODY)) return std::nullopt;
     const FUSION fusion(match, is_constant);
     if (fusion.Is_empty()) return std::nullopt;
+    for (const NODE_PTR operand : match.Node().Operands()) {
+      if (fusion.Inlines(operand) && !is_constant[operand.Id()] && match.Users(operand) == 1)
+        Note_lazy(match, build, operand);
+    }
     return Rebuild(
         build, match.Node(), [&](BODY_BUILDER& body, NODE_PTR operand, const EXPRS& index, const EXPRS& guard) {
           const NODE_PTR image = match.Image(operand);
           return fusion.Inlines(operand) ? SPLICE(body, image).Element(index, guard) : body.Load(image, index, guard);
         });
+  });
+}
+
+// A view that could not be inlined still needs no buffer, unless its elements must leave the program or the device.
+FUNC_SCOPE Mark_views_lazy(const FUNC_SCOPE& func) {
+  auto needs_buffer = Constant_nodes(func);
+  for (const NODE_PTR node : func.Nodes()) {
+    if (node.Is(OPCODE::RESULT) || node.Is(OPCODE::TRANSFER)) needs_buffer[node.Operand(0).Id()] = true;
+  }
+  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
+    const NODE_PTR node = match.Node();
+    if (!node.Is(OPCODE::MAP)) return std::nullopt;
+    TENSOR_ATTRS attrs = node.Type().Tensor_attrs();
+    attrs.is_lazy = !needs_buffer[node.Id()] && !attrs.pin_memory && (attrs.is_lazy || Strided_type(BODY(node.Func())));
+    return build.Make(OPCODE::MAP, node.Type().With(attrs), match.Images(node.Operands()),
+                      build.Fields().Func(node.Func()));
   });
 }
 
@@ -127,7 +165,7 @@ FUNC_SCOPE Fuse(const FUNC_SCOPE& func) {
     size = fused.Size();
     fused = Fuse_once(fused);
   }
-  return fused;
+  return Mark_views_lazy(fused);
 }
 
 }  // namespace air::opt

@@ -14,4 +14,7 @@ using ELEMENT_LOADER =
 NODE_PTR Rebuild(TENSOR_BUILDER& build, NODE_PTR node, const ELEMENT_LOADER& loader,
                  std::span<const int64_t> order = {});
 
+// Builds the matched node again on the images of its operands.
+NODE_PTR Rebuild(const MATCH& match, TENSOR_BUILDER& build);
+
 }  // namespace air::opt

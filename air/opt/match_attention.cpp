@@ -41,7 +41,7 @@ NODE_PTR Guarded(const MATCH& match, NODE_PTR weights) {
   const PATTERN test = guard.Operand(OPCODE::SELECT, 0);
   const PATTERN x = test.Operand(OPCODE::IS_NAN, 0);
   const bool is_guard = x == guard.Operand(OPCODE::SELECT, 2) && guard.Operand(OPCODE::SELECT, 1).Is(0) &&
-                        x.Tensor().Type() == weights.Type() && match.Users(test.Tensor()) == 1 &&
+                        x.Tensor().Shape() == weights.Shape() && match.Users(test.Tensor()) == 1 &&
                         match.Users(x.Tensor()) == 2;
   return is_guard ? x.Tensor() : NODE_PTR();
 }
@@ -69,6 +69,7 @@ std::optional<NODE_PTR> Replace(const MATCH& match, TENSOR_BUILDER& build) {
   const NODES chain = Score_chain(match, softmax.Operand(0), MAX_CHAIN);
   if (chain.empty()) return std::nullopt;
 
+  build.Declare(node.Type().Tensor_attrs());
   return build.Compute(node.Shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
     SPLICE::LOADER loader = [&](NODE_PTR operand, const EXPRS& at, const EXPRS& guard) {
       const bool is_inside = std::find(chain.begin(), chain.end(), operand) != chain.end();

@@ -9,7 +9,7 @@ FUNC_SCOPE Match_layer_norm(const FUNC_SCOPE& func) {
     const auto [centred, deviation] = PATTERN(match.Node()).Quotient();
     std::vector<int64_t> axes;
     const PATTERN x = centred.Operand(OPCODE::SUB, 0);
-    if (centred.Operand(OPCODE::SUB, 1).Averaged(axes) != x || x.Tensor().Type() != match.Node().Type())
+    if (centred.Operand(OPCODE::SUB, 1).Averaged(axes) != x || x.Tensor().Shape() != match.Node().Shape())
       return std::nullopt;
 
     const auto is_variance = [&axes, d = centred](const PATTERN& mean) {

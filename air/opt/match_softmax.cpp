@@ -12,7 +12,7 @@ FUNC_SCOPE Match_softmax(const FUNC_SCOPE& func) {
     PATTERN x = powers.Operand(OPCODE::EXP, 0);
     if (x.Operand(OPCODE::SUB, 1).Folded(OPCODE::GREATEST, axes) == x.Operand(OPCODE::SUB, 0))
       x = x.Operand(OPCODE::SUB, 0);
-    if (!x.Tensor() || x.Tensor().Type() != match.Node().Type()) return std::nullopt;
+    if (!x.Tensor() || x.Tensor().Shape() != match.Node().Shape()) return std::nullopt;
     return build.Softmax(match.Image(x.Tensor()), axes);
   });
 }

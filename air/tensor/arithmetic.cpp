@@ -28,6 +28,7 @@ double Compute_real(OPCODE opcode, double a, double b) {
     case OPCODE::TANH: return std::tanh(a);
     case OPCODE::ERF: return std::erf(a);
     case OPCODE::GELU: return std::isinf(a) ? std::max(a, 0.0) : a * std::erfc(-a / std::numbers::sqrt2) / 2;
+    case OPCODE::ROUND: return std::nearbyint(a);
     case OPCODE::FLOOR: return std::floor(a);
     default: return std::ceil(a);
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "air/ir/verify.h"
+
 namespace air {
 
 BODY::BODY(const FUNC_SCOPE& func) : _func(&func), _axes(func.Last().Operands(1)) {
@@ -29,7 +31,7 @@ NODES BODY::Folds() const {
   return folds;
 }
 
-TYPE_PTR BODY::Result_type() const { return _func->Glob().Tensor_type(Value().Dtype(), Extents(_axes)); }
+TYPE_PTR BODY::Result_type() const { return Yielded_type(*_func); }
 
 AXIS_SET BODY::Free(const NODES& nodes) const {
   AXIS_SET free = 0;

@@ -20,12 +20,14 @@ SCALAR BODY_BUILDER::Load(NODE_PTR tensor, const EXPRS& index, const EXPRS& guar
   const DTYPE dtype = tensor.Dtype();
   const EXPRS kept = Simplify_guard(guard);
   if ((!kept.empty() && kept[0] == -1) || tensor.Type().Elements() == 0) return Literal(*this, dtype, 0);
-  if (kept.empty() && tensor.Is(OPCODE::CONSTANT) && tensor.Type().Elements() == 1) {
+  if (kept.empty() && tensor.Is(OPCODE::CONSTANT) && tensor.Type().Elements() == 1 &&
+      tensor.Type() == tensor.Type().Bare()) {
     return Literal(*this, dtype, Read_element(dtype, tensor.Constant().Bytes().data()));
   }
   auto known =
       std::find_if(_captures.begin(), _captures.end(), [&](const auto& entry) { return entry.first == tensor; });
-  if (known == _captures.end()) known = _captures.emplace(known, tensor, Make(OPCODE::CAPTURE, tensor.Type()));
+  if (known == _captures.end())
+    known = _captures.emplace(known, tensor, Make(OPCODE::CAPTURE, tensor.Type().Storage_type()));
   return {*this, Make(OPCODE::LOAD, Glob().Scalar_type(dtype), {known->second}, Fields().Exprs(index).Exprs(kept))};
 }
 

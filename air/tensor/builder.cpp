@@ -6,6 +6,7 @@
 #include "air/base/diagnostic.h"
 #include "air/ir/verify.h"
 #include "air/tensor/evaluate.h"
+#include "air/tensor/infer.h"
 
 namespace air {
 namespace {
@@ -22,7 +23,7 @@ bool Is_worth_folding(const BODY& body, const NODES& operands) {
 bool Is_unit(EXPR size) { return size != 0 && (-size + 1).Is_nonnegative(); }
 
 bool Is_identity(const BODY& body, const NODES& operands) {
-  if (!body.Is_view() || operands.size() != 1 || operands[0].Type() != body.Result_type()) return false;
+  if (!body.Is_view() || operands.size() != 1 || operands[0].Type().Bare() != body.Result_type()) return false;
   const EXPRS index = body.Value().As<LOAD>().index;
   return std::ranges::equal(index, body.Axes(), [](EXPR at, NODE_PTR axis) { return at == axis.Var(); });
 }
@@ -33,8 +34,18 @@ NODE_PTR TENSOR_BUILDER::Param(std::string_view name, TYPE_PTR type) {
   return Make(OPCODE::PARAM, type, {}, Fields().Sym(Func().New_sym(name, type)));
 }
 
-NODE_PTR TENSOR_BUILDER::Result(std::string_view name, NODE_PTR value) {
-  return Make(OPCODE::RESULT, value.Type(), {value}, Fields().Sym(Func().New_sym(name, value.Type())));
+NODE_PTR TENSOR_BUILDER::Result(std::string_view name, NODE_PTR value, const TENSOR_ATTRS& declared) {
+  const TYPE_PTR type = Result_type(value, value.Type().With(declared));
+  return Make(OPCODE::RESULT, type, {value}, Fields().Sym(Func().New_sym(name, type)));
+}
+
+TYPE_PTR Result_type(NODE_PTR value, TYPE_PTR declared) {
+  const TENSOR_ATTRS& own = declared.Tensor_attrs();
+  TENSOR_ATTRS attrs = Overlay(value.Type().Tensor_attrs(), own);
+  attrs.strides = own.strides;
+  attrs.storage_offset = own.storage_offset;
+  attrs.memory_format = own.memory_format;
+  return declared.With(attrs);
 }
 
 NODE_PTR TENSOR_BUILDER::Constant(const HOST_TENSOR& tensor) {
@@ -68,17 +79,24 @@ NODE_PTR TENSOR_BUILDER::Compute(const EXPRS& shape, const ELEMENT& element) {
 
 NODE_PTR TENSOR_BUILDER::Compute(const BODY_BUILDER::CLOSURE& closure) {
   const BODY body(*closure.body);
-  const TYPE_PTR type = body.Result_type();
-  if (Is_identity(body, closure.operands)) return closure.operands[0];
+  TENSOR_ATTRS attrs = Overlay(Inferred_attrs(body, closure.operands), std::exchange(_declared, {}));
+  TYPE_PTR type = body.Result_type().With(attrs);
+  // An identity stays only to say something new of its operand.
+  if (Is_identity(body, closure.operands) && type == type.With(Inferred_attrs(body, closure.operands)))
+    return closure.operands[0];
   if (!Is_worth_folding(body, closure.operands)) {
     return Make(Opcode_for(*closure.body), type, closure.operands, Fields().Func(*closure.body));
   }
   std::vector<BLOB> operands;
   for (const NODE_PTR operand : closure.operands) operands.push_back(operand.Constant());
-  return Constant({type.Dtype(), Concrete_shape(type, {}), Evaluate_body(*closure.body, operands, {})});
+  attrs.is_lazy = false;
+  type = type.With(attrs);
+  return Make(OPCODE::CONSTANT, type, {},
+              Fields().Constant(Glob().New_constant(type, Evaluate_body(*closure.body, operands, {}))));
 }
 
 NODE_PTR TENSOR_BUILDER::Map_all(const NODES& inputs, const std::function<SCALAR(const SCALARS&)>& function) {
+  Check_names_line_up(inputs);
   EXPRS shape;
   for (const NODE_PTR input : inputs) shape = Broadcast_shapes(shape, input.Shape());
   return Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
@@ -86,6 +104,36 @@ NODE_PTR TENSOR_BUILDER::Map_all(const NODES& inputs, const std::function<SCALAR
     for (const NODE_PTR input : inputs) elements.push_back(body.Load(input, Broadcast_index(input.Shape(), index)));
     return function(elements);
   });
+}
+
+NODE_PTR TENSOR_BUILDER::Quantise(NODE_PTR input, DTYPE dtype, QUANTISATION quantisation) {
+  if (!Is_float(input.Dtype())) Fail("only floats can be quantised, not {}", input.Type().Text());
+  _declared.quantisation = quantisation;
+  return Map({input}, [&](SCALAR x) {
+    const SCALAR steps = Apply(OPCODE::ROUND, {Widen(x) / quantisation.scale});
+    const auto end = [](NUMBER number) { return static_cast<double>(number.integer); };
+    return Cast(Clamp(Cast(steps, DTYPE::F64) + static_cast<double>(quantisation.zero_point), end(Lowest(dtype)),
+                      end(Highest(dtype))),
+                dtype);
+  });
+}
+
+NODE_PTR TENSOR_BUILDER::Dequantise(NODE_PTR input) {
+  const auto quantisation = input.Type().Tensor_attrs().quantisation;
+  if (!quantisation) Fail("{} has no scale", input.Type().Text());
+  return Map({input}, [&](SCALAR q) {
+    return Cast(Cast(q, DTYPE::I64) - static_cast<double>(quantisation->zero_point), DTYPE::F32) * quantisation->scale;
+  });
+}
+
+NODE_PTR TENSOR_BUILDER::Transfer(NODE_PTR input, const std::string& device) {
+  const TENSOR_ATTRS& from = input.Type().Tensor_attrs();
+  const TYPE_PTR type = input.Type().With({.quantisation = from.quantisation,
+                                           .device = device,
+                                           .named_dims = from.named_dims,
+                                           .requires_grad = from.requires_grad,
+                                           .is_distributed = from.is_distributed});
+  return type.Tensor_attrs().device == from.device ? input : Make(OPCODE::TRANSFER, type, {input});
 }
 
 EXPR TENSOR_BUILDER::Unify(EXPR a, EXPR b, const std::function<std::string()>& complaint) const {

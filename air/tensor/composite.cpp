@@ -1,6 +1,14 @@
 #include "air/tensor/composite.h"
 
+#include "air/tensor/infer.h"
+
 namespace air {
+
+TYPE_PTR Composite_type(NODE_PTR input) {
+  TENSOR_ATTRS attrs = Inherited_attrs({input}, input.Dtype());
+  attrs.named_dims = input.Type().Tensor_attrs().named_dims;
+  return input.Type().With(attrs);
+}
 
 BODY_BUILDER::CLOSURE Composite_body(NODE_PTR composite, NODE_PTR input) {
   FUNC_SCOPE func(input.Glob());

@@ -6,6 +6,7 @@
 #include "air/base/text.h"
 #include "air/ir/verify.h"
 #include "air/tensor/composite.h"
+#include "air/tensor/strided.h"
 
 namespace air {
 namespace {
@@ -27,10 +28,12 @@ std::pair<const FUNC_SCOPE*, std::vector<BLOB>> Closure_of(NODE_PTR node, const 
 template <typename VALUE>
 BLOB Evaluate_node(NODE_PTR node, std::span<const int64_t> dims, const VALUE& value) {
   if (node.Is(OPCODE::CONSTANT)) return node.Constant();
-  if (node.Is(OPCODE::WEIGHT) || node.Is(OPCODE::RESULT)) return value(node.Operand(0));
+  if (node.Is(OPCODE::WEIGHT) || node.Is(OPCODE::VIEW)) return value(node.Operand(0));
+  if (node.Is(OPCODE::TRANSFER)) return From_storage(value(node.Operand(0)), node.Operand(0).Type(), dims).bytes;
   if (!node.Meta().Has(PROP_BODY) && !Is_composite(node) && !node.Is(OPCODE::LAUNCH)) return {};
   const auto [body, operands] = Closure_of(node, value);
-  return Evaluate_body(*body, operands, dims);
+  const BLOB elements = Evaluate_body(*body, operands, dims);
+  return node.Is(OPCODE::LAUNCH) ? To_storage(elements, node.Type(), dims, value(node.Operand(0))) : elements;
 }
 
 void Check_dims(GLOB_SCOPE& glob, std::span<const int64_t> dims) {
@@ -67,16 +70,21 @@ void Evaluate_constant(NODE_PTR node, const BYTE_SINK& sink) {
 }
 
 std::vector<HOST_TENSOR> Evaluate(const FUNC_SCOPE& func, std::span<const HOST_TENSOR> inputs) {
-  if (Level_of(func) == LEVEL::LOOP) Fail("the evaluator does not run loop functions");
+  const LEVEL level = Level_of(func);
+  if (level == LEVEL::LOOP) Fail("the evaluator does not run loop functions");
   const std::vector<int64_t> dims = Bind_dims(func, inputs);
   ID_MAP<NODE_ID, BLOB> values;
   const auto value = [&](NODE_PTR operand) { return values[operand.Id()]; };
   std::vector<HOST_TENSOR> results;
   size_t next_input = 0;
   for (const NODE_PTR node : func.Nodes()) {
-    const BLOB bytes = node.Is(OPCODE::PARAM) ? inputs[next_input++].bytes : Evaluate_node(node, dims, value);
+    // A value is held as the whole of its storage, as that was when the value was made.
+    const BLOB bytes = node.Is(OPCODE::PARAM) ? To_storage(inputs[next_input++].bytes, node.Type(), dims)
+                                              : Evaluate_node(node, dims, value);
     values[node.Id()] = bytes;
-    if (node.Is(OPCODE::RESULT)) results.push_back({node.Dtype(), Concrete_shape(node.Type(), dims), bytes});
+    if (!node.Is(OPCODE::RESULT)) continue;
+    results.push_back(
+        From_storage(value(node.Operand(0)), (level == LEVEL::TENSOR ? node.Operand(0) : node).Type(), dims));
   }
   return results;
 }

@@ -3,6 +3,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/tensor/builder.h"
+#include "air/tensor/composite.h"
 
 namespace air {
 namespace {
@@ -51,12 +52,12 @@ NODE_PTR TENSOR_BUILDER::Mean(NODE_PTR input, const AXIS_LIST& axes) {
 
 NODE_PTR TENSOR_BUILDER::Softmax(NODE_PTR input, const AXIS_LIST& axes) {
   Check_float(input);
-  return Make(OPCODE::SOFTMAX, input.Type(), {input}, Fields().Ints(axes));
+  return Make(OPCODE::SOFTMAX, Composite_type(input), {input}, Fields().Ints(axes));
 }
 
 NODE_PTR TENSOR_BUILDER::Layer_norm(NODE_PTR input, const AXIS_LIST& axes, double epsilon) {
   Check_float(input);
-  return Make(OPCODE::LAYER_NORM, input.Type(), {input}, Fields().Ints(axes).Real(epsilon));
+  return Make(OPCODE::LAYER_NORM, Composite_type(input), {input}, Fields().Ints(axes).Real(epsilon));
 }
 
 NODE_PTR TENSOR_BUILDER::Matmul(NODE_PTR left, NODE_PTR right) {

@@ -110,7 +110,9 @@ std::optional<EXPRS> SIZE_VALUES::Of(NODE_PTR tensor) {
 std::optional<EXPRS> SIZE_VALUES::Compute(NODE_PTR tensor) const {
   GLOB_SCOPE& glob = tensor.Glob();
   const DTYPE dtype = tensor.Dtype();
-  if (!Is_size_type(dtype) || (!tensor.Is(OPCODE::CONSTANT) && !tensor.Is(OPCODE::MAP))) return std::nullopt;
+  if (!Is_size_type(dtype) || tensor.Type() != tensor.Type().Bare() ||
+      (!tensor.Is(OPCODE::CONSTANT) && !tensor.Is(OPCODE::MAP)))
+    return std::nullopt;
   const int64_t count = tensor.Type().Elements().Constant().value_or(INT64_MAX);
   if (count > MAX_ELEMENTS) return std::nullopt;
 

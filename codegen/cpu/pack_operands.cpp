@@ -31,6 +31,7 @@ class PACKER {
     const NODE_PTR panels = Panels(width);
     const NODES left_axes = Joined(Axes_in(_body, _body.Axes(), _body.Free(_product.left)), _product.depth);
     const NODE_PTR matrix = _product.Has_plain_left() ? NODE_PTR() : Matrix(left_axes);
+    _build.Declare(_match.Node().Type().Tensor_attrs());
     return _build.Compute(_match.Node().Shape(), [&](BODY_BUILDER& into, const EXPRS& index) {
       const AXES depth = into.New_axes(Extents(_product.depth));
       SPLICE splice = Splice(into, Joined(_body.Axes(), _product.depth), Joined(index, depth.index));

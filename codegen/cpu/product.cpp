@@ -38,7 +38,8 @@ bool PRODUCT::Has_plain_left() const {
 }
 
 std::optional<int64_t> PRODUCT::Panel_width(const BODY& body) const {
-  if (!Is_direct_load(right) || right.Operand(0).Rank() == 0) return std::nullopt;
+  if (!Is_direct_load(right) || right.Operand(0).Rank() == 0 || !right.Operand(0).Type().Is_contiguous())
+    return std::nullopt;
   const LOAD load = right.As<LOAD>();
   const auto width = load.tensor.Shape().back().Constant();
   if (!width || *width == 0 || load.index.back() != column.Var() % *width) return std::nullopt;

@@ -26,8 +26,10 @@ std::string Header_text(const UNIT& unit) {
   size_t max_rank = 1;
   for (const NODE_PTR tensor : unit.Tensors()) max_rank = std::max(max_rank, tensor.Rank());
   if (unit.target.is_cuda) {
-    text += "/* Tensors, weights and workspace are in device memory. */\n";
+    text += "/* Weights, workspace and every tensor without device=cpu are in device memory. */\n";
     define("TARGET_CUDA", 1);
+    const std::string gpu = Gpu_of(unit.entry);
+    if (!gpu.empty()) define("CUDA_DEVICE", gpu.substr(gpu.find(':') + 1));
   }
   define("INPUT_COUNT", unit.inputs.size());
   define("OUTPUT_COUNT", unit.outputs.size());
@@ -46,8 +48,10 @@ std::string Header_text(const UNIT& unit) {
     const DIM_DATA& dim = unit.glob.Dims()[i];
     define(Upper_case(unit.dim_names[i]), fmt::format("{} /* {} to {} */", i, dim.min, dim.max));
   }
-  text += "\n/* Runs the model. Tensors are row-major, and an output must not overlap any other tensor. */\n" +
-          Run_prototype(unit) + ";";
+  text +=
+      "\n/* Runs the model. A tensor is passed as the start of its storage, and is row-major unless its type says "
+      "otherwise.\n * An output must not overlap any other tensor. */\n" +
+      Run_prototype(unit) + ";";
   return Replace_all(Named_prelude("model.h", unit.name), "/* @declarations */", text);
 }
 

@@ -60,9 +60,7 @@ class KERNEL_PRINTER {
 
   std::string Print(std::string_view name) {
     _text = fmt::format("AIRC_KERNEL void {}({}) {{\n", name, Join(Parameters()));
-    for (const NODE_PTR capture : _kernel.Nodes(OPCODE::CAPTURE)) {
-      if (_uses[capture.Id()] == 0) Line("(void){};", Text(capture));
-    }
+    if (_uses[_kernel.Nodes(OPCODE::CAPTURE)[0].Id()] == 0) Line("(void)out;");
     for (const NODE_PTR node : _kernel.Nodes()) Print_node(node);
     return _text + "}\n";
   }
@@ -70,14 +68,16 @@ class KERNEL_PRINTER {
  private:
   std::vector<std::string> Parameters() {
     std::vector<std::string> parameters;
+    const SIGNATURE signature(_kernel, _target);
+    size_t position = 0;
     for (const NODE_PTR capture : _kernel.Nodes(OPCODE::CAPTURE)) {
+      if (!signature.takes_pointer[position++]) continue;
       const bool is_input = !parameters.empty();
       _is_read_only[capture.Id()] = is_input;
       _texts[capture.Id()] = is_input ? fmt::format("in{}", parameters.size() - 1) : "out";
       parameters.push_back(
           fmt::format("{}{}* AIRC_RESTRICT {}", is_input ? "const " : "", C_type(capture.Dtype()), Text(capture)));
     }
-    const SIGNATURE signature(_kernel, _target);
     if (signature.takes_scratch) parameters.emplace_back("float* AIRC_RESTRICT scratch");
     for (const DIM_ID dim : signature.dims) parameters.push_back("int64_t " + _dim_names[dim.Value()]);
     if (signature.takes_failed) parameters.emplace_back("int* failed");
@@ -207,6 +207,9 @@ SIGNATURE::SIGNATURE(const FUNC_SCOPE& kernel, const TARGET& target)
     : takes_scratch(!kernel.Nodes(OPCODE::SCRATCH).empty()),
       takes_failed(!kernel.Nodes(OPCODE::CHECK).empty()),
       takes_thread(!target.is_cuda && !kernel.Nodes(OPCODE::THREAD).empty()) {
+  const auto is_live = kernel.Live_nodes();
+  for (const NODE_PTR capture : kernel.Nodes(OPCODE::CAPTURE))
+    takes_pointer.push_back(takes_pointer.empty() || is_live[capture.Id()]);
   std::set<DIM_ID> used;
   for (const NODE_PTR node : kernel.Nodes()) {
     for (const EXPR expr : node.Is(OPCODE::CHECK) ? node.Shape() : node.All_exprs())

@@ -7,10 +7,12 @@
 
 namespace air::codegen {
 
-// What a kernel takes after its pointers, in this order.
+// What a kernel takes, in this order.
 struct SIGNATURE {
   SIGNATURE(const FUNC_SCOPE& kernel, const TARGET& target);
 
+  // Of the destination and then each input. One that is read in place, through the destination, is left out.
+  std::vector<bool> takes_pointer;
   bool takes_scratch;
   std::vector<DIM_ID> dims;
   bool takes_failed;  // The flag for an index out of range.

@@ -1,32 +1,20 @@
-#include <fmt/core.h>
+#include <set>
 
-#include <nlohmann/json.hpp>
-
+#include "air/tensor/builder.h"
+#include "codegen/emit/attr_json.h"
 #include "codegen/emit/unit.h"
 
 namespace air::codegen {
 namespace {
 
-using JSON = nlohmann::ordered_json;
-
 constexpr int MANIFEST_VERSION = 1;
-
-// A number, a dimension's name, or an expression as `.air` writes it.
-JSON Size_json(GLOB_SCOPE& glob, EXPR size) {
-  if (const auto value = size.Constant()) return *value;
-  return size.As_dim() ? glob.Dims()[size.As_dim().Value()].name : size.Text();
-}
-
-JSON Shape_json(NODE_PTR tensor) {
-  JSON shape = JSON::array();
-  for (const EXPR size : tensor.Shape()) shape.push_back(Size_json(tensor.Glob(), size));
-  return shape;
-}
 
 JSON Tensors_json(const NODES& tensors) {
   JSON list = JSON::array();
   for (const NODE_PTR tensor : tensors) {
-    list.push_back({{"name", tensor.Sym().Name()}, {"dtype", Name_of(tensor.Dtype())}, {"shape", Shape_json(tensor)}});
+    JSON& entry = list.emplace_back(JSON{{"name", tensor.Sym().Name()}});
+    Add_type(entry, tensor.Type());
+    Add_attributes(entry, {tensor.Sym().Attrs(), tensor.Attrs()}, tensor.Type());
   }
   return list;
 }
@@ -36,15 +24,74 @@ JSON Operation_json(const SOURCE_TAB& sources, SOURCE_ID id) {
 }
 
 JSON Launch_json(const UNIT& unit, NODE_PTR node) {
+  const LAUNCH launch = node.As<LAUNCH>();
+  JSON entry = {{"kernel", unit.Kernel_name(node)}, {"kind", launch.kind}, {"schedule", launch.schedule.family}};
+  Add_type(entry, node.Type());
+  entry["in_place"] = Writes_in_place(node);
+  entry["modules"] = node.Tags();
+  JSON& operations = entry["operations"] = JSON::array();
   const SOURCE_TAB& sources = unit.glob.Sources();
-  JSON operations = JSON::array();
   for (const SOURCE_ID id : sources.Flatten(node.Origin())) {
     if (sources[id].Is_operation()) operations.push_back(Operation_json(sources, id));
   }
-  const LAUNCH launch = node.As<LAUNCH>();
-  return {{"kernel", unit.Kernel_name(node)}, {"kind", launch.kind},       {"schedule", launch.schedule.family},
-          {"dtype", Name_of(node.Dtype())},   {"shape", Shape_json(node)}, {"modules", node.Tags()},
-          {"operations", operations}};
+  std::set<std::string_view> lazy;
+  for (const ATTR_PTR attr : node.Attrs()) {
+    if (attr.Key().View() == LAZY_KEY) lazy.insert(attr.Val().View());
+  }
+  entry["lazy"] = lazy;
+  // A view has no entry of its own, so what it carries goes to those who read it.
+  std::vector<ATTR_LIST> attrs = {node.Attrs()};
+  for (NODE_PTR input : launch.inputs) {
+    for (; input.Is(OPCODE::VIEW); input = input.Operand(0)) attrs.push_back(input.Attrs());
+  }
+  Add_attributes(entry, attrs, node.Type());
+  return entry;
+}
+
+JSON Weights_json(const UNIT& unit, uint64_t checksum) {
+  JSON tensors = JSON::array();
+  for (const NODE_PTR weight : unit.entry.Nodes(OPCODE::WEIGHT)) {
+    std::vector<ATTR_LIST> attrs;
+    JSON names = JSON::array();
+    std::set<NODE_ID> seen;
+    for (NODES pending = weight.Operands(); !pending.empty();) {
+      const NODE_PTR part = pending.back();
+      pending.pop_back();
+      if (!seen.insert(part.Id()).second) continue;
+      attrs.push_back(part.Attrs());
+      if (part.Is(OPCODE::CONSTANT)) names.push_back(part.Tensor_name());
+      for (const NODE_PTR operand : part.Operands()) pending.push_back(operand);
+    }
+    JSON& entry = tensors.emplace_back(JSON{{"from", names}, {"offset", unit.weights_header_size + weight.Int()}});
+    Add_type(entry, weight.Type());
+    Add_attributes(entry, attrs, weight.Type());
+  }
+  return {{"bytes", unit.weights_size}, {"checksum", fmt::format("{:016x}", checksum)}, {"tensors", tensors}};
+}
+
+JSON Saved_json(const UNIT& unit) {
+  JSON list = JSON::array();
+  for (const NODE_PTR keep : unit.entry.Nodes(OPCODE::KEEP)) {
+    const NODE_PTR storage = unit.storages[keep.Operand(0).Id()];
+    JSON& entry = list.emplace_back(JSON{{"name", keep.Str()}});
+    Add_type(entry, keep.Operand(0).Type());
+    if (storage.Is(OPCODE::BUFFER)) {
+      entry["workspace_offset"] = Size_json(unit.glob, storage.Expr());
+    } else if (storage.Is(OPCODE::PARAM) || storage.Is(OPCODE::OUTPUT)) {
+      entry[storage.Is(OPCODE::PARAM) ? "input" : "output"] = storage.Sym().Name();
+    }
+  }
+  return list;
+}
+
+JSON Removed_json(const SOURCE_TAB& sources) {
+  JSON removed = JSON::array();
+  for (size_t i = 0; i < sources.Size(); ++i) {
+    const SOURCE_ID id(i);
+    if (sources.Removal(id) == REMOVAL::NONE || !sources[id].Is_operation()) continue;
+    removed.emplace_back(Operation_json(sources, id))["reason"] = Name_of(sources.Removal(id));
+  }
+  return removed;
 }
 
 }  // namespace
@@ -54,24 +101,18 @@ std::string Manifest_text(const UNIT& unit, uint64_t checksum) {
   for (const DIM_DATA& dim : unit.glob.Dims()) dims.push_back({{"name", dim.name}, {"min", dim.min}, {"max", dim.max}});
   JSON launches = JSON::array();
   for (const NODE_PTR launch : unit.launches) launches.push_back(Launch_json(unit, launch));
-  JSON removed = JSON::array();
-  const SOURCE_TAB& sources = unit.glob.Sources();
-  for (size_t i = 0; i < sources.Size(); ++i) {
-    const SOURCE_ID id(i);
-    if (sources.Removal(id) == REMOVAL::NONE || !sources[id].Is_operation()) continue;
-    removed.push_back(Operation_json(sources, id));
-    removed.back()["reason"] = Name_of(sources.Removal(id));
-  }
-  const JSON manifest = {{"format", "airc-manifest"},
-                         {"version", MANIFEST_VERSION},
-                         {"name", unit.name},
-                         {"target", unit.target.name},
-                         {"inputs", Tensors_json(unit.inputs)},
-                         {"outputs", Tensors_json(unit.outputs)},
-                         {"dims", dims},
-                         {"weights", {{"bytes", unit.weights_size}, {"checksum", fmt::format("{:016x}", checksum)}}},
-                         {"launches", launches},
-                         {"removed", removed}};
+  JSON manifest = {{"format", "airc-manifest"},
+                   {"version", MANIFEST_VERSION},
+                   {"name", unit.name},
+                   {"target", unit.target.name},
+                   {"inputs", Tensors_json(unit.inputs)},
+                   {"outputs", Tensors_json(unit.outputs)},
+                   {"dims", dims},
+                   {"weights", Weights_json(unit, checksum)},
+                   {"launches", launches},
+                   {"saved", Saved_json(unit)},
+                   {"removed", Removed_json(unit.glob.Sources())}};
+  Add_attributes(manifest, {unit.glob.Entry_sym().Attrs()}, unit.glob.None_type());
   return manifest.dump(1, ' ', false, JSON::error_handler_t::replace) + "\n";
 }
 

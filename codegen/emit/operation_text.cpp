@@ -40,6 +40,7 @@ constexpr std::array SPELLINGS = {
     SPELLING{OPCODE::GELU,     "airc_gelu_$t({0})",     "airc_vec_gelu({0})"},
     SPELLING{OPCODE::FLOOR,    "floor$f({0})"},
     SPELLING{OPCODE::CEIL,     "ceil$f({0})"},
+    SPELLING{OPCODE::ROUND,    "nearbyint$f({0})"},
     SPELLING{OPCODE::AND,      "",                      "",                       "{0} & {1}"},
     SPELLING{OPCODE::OR,       "",                      "",                       "{0} | {1}"},
     SPELLING{OPCODE::NOT,      "",                      "",                       "!{0}"},

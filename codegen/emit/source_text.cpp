@@ -8,6 +8,7 @@
 #include "codegen/emit/header_text.h"
 #include "codegen/emit/kernel_text.h"
 #include "codegen/emit/prelude.h"
+#include "codegen/emit/version_text.h"
 
 namespace air::codegen {
 namespace {
@@ -26,7 +27,7 @@ class SOURCE_PRINTER {
     Print_prelude(checksum);
     std::set<FUNC_ID> printed;
     for (const NODE_PTR launch : _unit.launches) {
-      if (Is_empty(launch) || !printed.insert(launch.Func().Id()).second) continue;
+      if (Is_empty(launch) || Is_device_copy(launch) || !printed.insert(launch.Func().Id()).second) continue;
       const SCHEDULE schedule = launch.As<LAUNCH>().schedule;
       _text += "\n" + Comment({fmt::format("Schedule: {}{}{}", schedule.family, schedule.tile.empty() ? "" : " ",
                                            Join(schedule.tile, "x"))},
@@ -48,6 +49,9 @@ class SOURCE_PRINTER {
   }
   std::string Text(EXPR expr) const { return Expr_text(expr, _dims); }
   static bool Is_empty(NODE_PTR launch) { return launch.Type().Elements() == 0; }
+  bool Is_device_copy(NODE_PTR launch) const {
+    return _unit.target.is_cuda && launch.As<LAUNCH>().kind == LAUNCH::TRANSFER;
+  }
   bool Is_threaded(NODE_PTR launch) const { return SIGNATURE(launch.Func(), _unit.target).takes_thread; }
 
   void Print_prelude(uint64_t checksum) {
@@ -68,6 +72,7 @@ class SOURCE_PRINTER {
     for (const char* file : {"scalar.h", "weights.h", target.is_cuda ? "launch.cuh" : "threads.h"})
       _text.append("\n").append(Prelude(file));
     if (target.lanes > 1) _text.append("\n").append(Prelude("vector.h"));
+    if (_unit.is_checked) _text.append("\n").append(Prelude("versions.h"));
   }
 
   std::pair<size_t, size_t> First_place(DIM_ID dim) const {
@@ -123,25 +128,34 @@ class SOURCE_PRINTER {
       Line("  const int64_t v{0} = {1};\n  (void)v{0};", node.Id().Value(), Text(node.Expr()));
   }
 
-  void Print_sizes() {
+  // A function that writes a list of numbers for each tensor.
+  void Print_per_tensor(std::string_view name, const std::function<EXPRS(TYPE_PTR)>& numbers) {
     Line(
-        "\nstatic void write_shape(int tensor, const int64_t* dims, int64_t* shape) {{\n  (void)dims, (void)shape;\n  "
-        "switch (tensor) {{");
+        "\nstatic void {}(int tensor, const int64_t* dims, int64_t* to) {{\n  (void)dims, (void)to;\n  switch (tensor) "
+        "{{",
+        name);
     int index = 0;
     for (const NODE_PTR tensor : _unit.Tensors()) {
       std::string stores;
-      int axis = 0;
-      for (const EXPR size : tensor.Shape()) stores += fmt::format("shape[{}] = {}; ", axis++, Text(size));
+      int position = 0;
+      for (const EXPR number : numbers(tensor.Type())) stores += fmt::format("to[{}] = {}; ", position++, Text(number));
       Line("    case {}: {}break;", index++, stores);
     }
     Line("    default: break;\n  }}\n}}");
+  }
+
+  void Print_sizes() {
+    Print_per_tensor("write_shape", [](TYPE_PTR type) { return type.Shape(); });
+    Print_per_tensor("write_strides", [](TYPE_PTR type) { return type.Strides(); });
+    Print_per_tensor("write_offset",
+                     [](TYPE_PTR type) { return EXPRS{type.Offset(EXPRS(type.Rank(), type.Elements().Lift(0)))}; });
     Line("\nstatic int64_t workspace_bytes(const int64_t* dims, int64_t threads) {{\n  (void)dims;");
     Print_offsets();
     Line("  return {} + ({}) * threads;\n}}", Text(_workspace.bytes + _unit.Flag_bytes()), Text(_workspace.scratch));
   }
 
   std::string Pointer(NODE_PTR value, bool is_read) const {
-    const NODE_PTR place = value.Is(OPCODE::LAUNCH) ? value.Operand(0) : value;
+    const NODE_PTR place = _unit.storages[value.Id()];
     std::string address;
     if (place.Is(OPCODE::WEIGHT)) {
       address = fmt::format("(weights + {})", place.Int());
@@ -157,7 +171,9 @@ class SOURCE_PRINTER {
     const LAUNCH launch = node.As<LAUNCH>();
     const SIGNATURE signature(*launch.kernel, _unit.target);
     std::vector<std::string> pointers = {Pointer(launch.destination, false)};
-    for (const NODE_PTR input : launch.inputs) pointers.push_back(Pointer(input, true));
+    for (size_t i = 0; i < launch.inputs.size(); ++i) {
+      if (signature.takes_pointer[i + 1]) pointers.push_back(Pointer(launch.inputs[i], true));
+    }
     std::vector<std::string> rest;
     if (signature.takes_scratch) rest.emplace_back("(float*)scratch");
     for (const DIM_ID dim : signature.dims) rest.push_back(_dims[dim.Value()]);
@@ -170,9 +186,13 @@ class SOURCE_PRINTER {
     std::vector<std::string> conditions;
     if (node.Type().Elements().Range().min <= 0) conditions.push_back(Text(node.Type().Elements()) + " > 0");
     if (_unit.target.is_cuda) {
-      conditions.push_back(fmt::format("!airc_launch({}, {}, stream,\n      {})", _unit.Kernel_name(node),
-                                       Text(launch.schedule.tasks), arguments));
-      return fmt::format("if ({}) return 0;", Join(conditions, " && "));
+      conditions.push_back(
+          Is_device_copy(node)
+              ? fmt::format("cudaMemcpyAsync({}, (size_t)({}), cudaMemcpyDefault, stream) != cudaSuccess",
+                            Pointer(node, false) + ", " + Pointer(node.Operand(1), true), Text(node.Type().Bytes()))
+              : fmt::format("!airc_launch({}, {}, stream,\n      {})", _unit.Kernel_name(node),
+                            Text(launch.schedule.tasks), arguments));
+      return fmt::format("if ({}) return {}ERROR_DEVICE;", Join(conditions, " && "), _unit.macro_prefix);
     }
     if (!signature.takes_thread) conditions.emplace_back("thread == 0");
     const std::string call = fmt::format("{}(\n      {});", _unit.Kernel_name(node), arguments);
@@ -194,10 +214,11 @@ class SOURCE_PRINTER {
 
   void Print_launches() {
     const bool is_cuda = _unit.target.is_cuda;
+    const VERSION_TEXT versions(_unit);
     Line(
-        "\nstatic {} launch_all(const {}_context* context, const void* const* inputs, void* const* outputs, int* "
-        "failed,\n    {}) {{",
-        is_cuda ? "int" : "void", _unit.name, is_cuda ? "cudaStream_t stream" : "int64_t thread, int64_t threads");
+        "\nstatic {0}_status launch_all(const {0}_context* context, const void* const* inputs, void* const* outputs,\n "
+        "   int* failed, {1}) {{",
+        _unit.name, is_cuda ? "cudaStream_t stream" : "int64_t thread, int64_t threads");
     Line("  const int64_t* const dims = context->dims;");
     Line("  const char* const weights = (const char*)context->weights + AIRC_WEIGHTS_HEADER_SIZE;");
     Line("  char* const workspace = (char*)context->workspace;");
@@ -208,17 +229,18 @@ class SOURCE_PRINTER {
       Line("  char* const scratch = workspace + ({}) + ({}) * thread;\n  (void)scratch;", Text(_workspace.bytes),
            Text(_workspace.scratch));
     }
+    _text += versions.Declarations([&](EXPR expr) { return Text(expr); });
     NODE_PTR previous;
     for (size_t i = 0; i < _unit.launches.size(); ++i) {
       const NODE_PTR launch = _unit.launches[i];
       if (!Is_empty(launch) && previous && (Is_threaded(previous) || Is_threaded(launch)))
         Line("  AIRC_BARRIER(threads)");
-      _text += "\n" + Origin_comment(launch, i);
+      _text += "\n" + Origin_comment(launch, i) + versions.Before(launch);
       if (Is_empty(launch)) continue;
       Line("  {}", Call(launch));
       previous = launch;
     }
-    Line("{}}}", is_cuda ? "  return 1;\n" : "");
+    Line("{}  return {}OK;\n}}", versions.At_end(), _unit.macro_prefix);
   }
 
   void Print_run() {

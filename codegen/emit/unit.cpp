@@ -12,7 +12,8 @@
 namespace air::codegen {
 namespace {
 
-constexpr std::string_view TARGET_KEY = "target";
+constexpr std::string_view TARGET_KEY = "airc_target";
+constexpr std::string_view CHECKED_KEY = "airc_checked";
 
 const TARGET& Lowered_target(GLOB_SCOPE& glob) {
   const FUNC_SCOPE& entry = glob.Entry();
@@ -46,7 +47,10 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
       inputs(entry.Nodes(OPCODE::PARAM)),
       outputs(entry.Nodes(OPCODE::RESULT)),
       launches(entry.Nodes(OPCODE::LAUNCH)),
-      weights_size(AIRC_WEIGHTS_HEADER_SIZE + dag::Weight_bytes(entry)) {
+      storages(Storages(entry)),
+      is_checked(glob.Entry_sym().Has_attr(CHECKED_KEY)),
+      weights_header_size(AIRC_WEIGHTS_HEADER_SIZE),
+      weights_size(weights_header_size + dag::Weight_bytes(entry)) {
   Check_name(name);
   WORDS input_words;
   WORDS output_words;
@@ -80,6 +84,19 @@ const TARGET* Recorded_target(GLOB_SCOPE& glob) {
 }
 
 void Record_target(GLOB_SCOPE& glob, const TARGET& target) { glob.Entry_sym().Set_attr(TARGET_KEY, target.name); }
+
+void Record_checked(GLOB_SCOPE& glob) { glob.Entry_sym().Set_attr(CHECKED_KEY, true); }
+
+std::string Gpu_of(const FUNC_SCOPE& entry) {
+  std::string gpu;
+  for (const NODE_PTR node : entry.Nodes()) {
+    const std::string& device = node.Type().Tensor_attrs().device;
+    if (device.empty() || device == "cpu") continue;
+    if (!gpu.empty() && gpu != device) Fail("tensors are on {} and on {}, but a program runs on one GPU", gpu, device);
+    gpu = device;
+  }
+  return gpu;
+}
 
 std::string Kernel_flags(const TARGET& target) {
   return fmt::format("-ffp-contract=fast -fno-math-errno{}{}", target.c_flags.empty() ? "" : " ", target.c_flags);

@@ -29,15 +29,22 @@ struct UNIT {
   NODES inputs;
   NODES outputs;
   NODES launches;
+  ID_MAP<NODE_ID, NODE_PTR> storages;
+  bool is_checked;
   std::vector<std::string> argument_names;  // Of Tensors().
   std::vector<std::string> dim_names;       // "dim_batch"
   std::map<FUNC_ID, std::string> kernel_names;
+  int64_t weights_header_size;
   int64_t weights_size;  // Of the file.
 };
 
 // The target that lowering recorded in the program, or null.
 const TARGET* Recorded_target(GLOB_SCOPE& glob);
 void Record_target(GLOB_SCOPE& glob, const TARGET& target);
+
+void Record_checked(GLOB_SCOPE& glob);
+// The "cuda:N" that tensors are placed on, or nothing. Fails if there are several.
+std::string Gpu_of(const FUNC_SCOPE& entry);
 
 // Streams the weights that follow the file's header, and returns their checksum.
 uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink);

@@ -13,12 +13,18 @@ void VARIABLE::Set(SCALAR value) const {
   _build->Make(OPCODE::SET, _build->Glob().None_type(), {_node, Splat(value, _node.Type().Lanes()).Node()});
 }
 
-LOOP_BUILDER::LOOP_BUILDER(FUNC_SCOPE& func, std::span<const DTYPE> pointers, int lanes, SHARING sharing)
+LOOP_BUILDER::LOOP_BUILDER(FUNC_SCOPE& func, const LAUNCH& launch, const std::vector<bool>& is_in_place, int lanes,
+                           SHARING sharing)
     : BUILDER(func),
       _lanes(lanes),
       _sharing(sharing),
-      _lane(lanes == 1 ? Glob().Int(0) : Glob().Exprs().Var(LANE, Glob().Int(lanes))) {
-  for (const DTYPE dtype : pointers) _pointers.push_back(Make(OPCODE::CAPTURE, Glob().Pointer_type(dtype)));
+      _lane(lanes == 1 ? Glob().Int(0) : Glob().Exprs().Var(LANE, Glob().Int(lanes))),
+      _destination_type(launch.destination.Type()) {
+  _pointers = {Make(OPCODE::CAPTURE, Glob().Pointer_type(_destination_type.Dtype()))};
+  for (size_t i = 0; i < launch.inputs.size(); ++i) {
+    const NODE_PTR pointer = Make(OPCODE::CAPTURE, Glob().Pointer_type(launch.inputs[i].Dtype()));
+    _pointers.push_back(is_in_place[i] ? Destination() : pointer);
+  }
   _scratch = Make(OPCODE::SCRATCH, Glob().Pointer_type(DTYPE::F32));
   _thread = Make(OPCODE::THREAD, Glob().Index_type()).Var();
   _threads = Make(OPCODE::THREADS, Glob().Index_type()).Var();

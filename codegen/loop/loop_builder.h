@@ -31,12 +31,15 @@ class LOOP_BUILDER : public BUILDER {
   using BLOCK = std::function<void(EXPR index)>;
   static constexpr NODE_ID LANE{UINT32_MAX - 1};
 
-  LOOP_BUILDER(FUNC_SCOPE& func, std::span<const DTYPE> pointers, int lanes, SHARING sharing);
+  // An input that `is_in_place` is read through the destination's pointer, so that no two pointers in use alias.
+  LOOP_BUILDER(FUNC_SCOPE& func, const LAUNCH& launch, const std::vector<bool>& is_in_place, int lanes,
+               SHARING sharing);
 
   int Lanes() const { return _lanes; }
   // Zero if there are no vectors.
   EXPR Lane() const { return _lane; }
   NODE_PTR Destination() const { return _pointers[0]; }
+  TYPE_PTR Destination_type() const { return _destination_type; }
   NODE_PTR Input(size_t position) const { return _pointers[position + 1]; }
   // This thread's own floats.
   NODE_PTR Scratch() const { return _scratch; }
@@ -68,6 +71,7 @@ class LOOP_BUILDER : public BUILDER {
   int _lanes;
   SHARING _sharing;
   EXPR _lane;
+  TYPE_PTR _destination_type;
   NODES _pointers;
   NODE_PTR _scratch;
   EXPR _thread;

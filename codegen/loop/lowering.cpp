@@ -56,7 +56,7 @@ NODE_PTR LOWERING::Pointer(NODE_PTR load) const { return _loop->Input(_body->Pos
 void LOWERING::Store() {
   EXPRS index;
   for (const NODE_PTR axis : _body->Axes()) index.push_back(axis.Var());
-  const EXPR offset = Index(_body->Result_type().Offset(index), ALL_LANES);
+  const EXPR offset = Index(_loop->Destination_type().Offset(index), ALL_LANES);
   const NODE_PTR value = _body->Value();
   if (value.Dtype() == DTYPE::F32 || !offset.Uses(LOOP_BUILDER::LANE))
     return _loop->Write(_loop->Destination(), offset, Value(value));

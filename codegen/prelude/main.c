@@ -20,6 +20,9 @@
 
 #ifdef MODEL_TARGET_CUDA
 #include <cuda_runtime_api.h>
+#ifndef MODEL_CUDA_DEVICE
+#define MODEL_CUDA_DEVICE 0
+#endif
 #endif
 
 /* Arrays sized by a count have a spare element, because the count may be 0. */
@@ -38,7 +41,10 @@ typedef struct tensor {
   const model_tensor_info* info;
   int64_t shape[MODEL_MAX_RANK];
   size_t bytes;
-  void* host;
+  void* host; /* row-major, as in a .npy file */
+  int64_t strides[MODEL_MAX_RANK], offset;
+  size_t storage_bytes;
+  void* storage; /* as the model wants it; the same memory if that is row-major too */
 } tensor;
 
 static __attribute__((noreturn, format(printf, 2, 3))) void fail(int code, const char* format, ...) {
@@ -73,7 +79,7 @@ static void check_cuda(cudaError_t error, const char* what) {
 
 static void* device_allocate(size_t bytes) {
   void* memory = NULL;
-  check_cuda(cudaSetDevice(0), "no usable CUDA GPU");
+  check_cuda(cudaSetDevice(MODEL_CUDA_DEVICE), "no usable CUDA GPU");
   check_cuda(cudaMalloc(&memory, bytes ? bytes : 1), "cannot allocate GPU memory");
   return memory;
 }
@@ -300,6 +306,29 @@ static size_t byte_count(const tensor* t) {
   return bytes;
 }
 
+static void make_storage(tensor* t) {
+  int64_t last = t->offset, step = 1;
+  int is_row_major = t->offset == 0;
+  for (int axis = t->info->rank; axis-- > 0; step *= t->shape[axis]) {
+    if (t->strides[axis] > 0) last += t->strides[axis] * (t->shape[axis] - 1);
+    if (t->strides[axis] != step) is_row_major = 0;
+  }
+  t->storage_bytes = t->bytes ? (size_t)(last + 1) * (size_t)t->info->element_size : 0;
+  t->storage = is_row_major ? t->host : memset(allocate(t->storage_bytes), 0, t->storage_bytes);
+}
+
+static void copy_elements(const tensor* t, int to_storage) {
+  const size_t size = (size_t)t->info->element_size;
+  for (size_t flat = 0; t->storage != t->host && flat < t->bytes / size; ++flat) {
+    int64_t position = t->offset, rest = (int64_t)flat;
+    for (int axis = t->info->rank; axis-- > 0; rest /= t->shape[axis])
+      position += rest % t->shape[axis] * t->strides[axis];
+    char* const plain = (char*)t->host + flat * size;
+    char* const stored = (char*)t->storage + (size_t)position * size;
+    memcpy(to_storage ? stored : plain, to_storage ? plain : stored, size);
+  }
+}
+
 /* Reads the inputs, finds the dimensions, and makes room for the outputs. */
 static void load_tensors(const options* given, tensor* tensors, int64_t* dims) {
   FILE* files[input_count + 1];
@@ -318,7 +347,11 @@ static void load_tensors(const options* given, tensor* tensors, int64_t* dims) {
     memcpy(t->shape, shape, sizeof shape);
     t->bytes = byte_count(t);
     t->host = allocate(t->bytes);
-    if (i < input_count) read_npy_data(files[i], given->inputs[i], t);
+    check(model_strides(i, dims, t->strides, &t->offset), "the inputs' shapes");
+    make_storage(t);
+    if (i >= input_count) continue;
+    read_npy_data(files[i], given->inputs[i], t);
+    copy_elements(t, 1);
   }
 }
 
@@ -409,7 +442,7 @@ int main(int argc, char** argv) {
   context.workspace_size = model_workspace_size(dims, given.threads);
   if (context.workspace_size == SIZE_MAX) check(MODEL_ERROR_DIMENSION, "the inputs' shapes");
   context.workspace = device_allocate(context.workspace_size);
-  for (int i = 0; i < tensor_count; ++i) data[i] = to_device(tensors[i].host, tensors[i].bytes);
+  for (int i = 0; i < tensor_count; ++i) data[i] = to_device(tensors[i].storage, tensors[i].storage_bytes);
 
   const int warm_ups = (given.iterations + 9) / 10, runs = given.iterations ? given.iterations : 1;
   double* times = (double*)allocate((size_t)runs * sizeof *times);
@@ -420,7 +453,8 @@ int main(int argc, char** argv) {
   free(times);
 
   for (int i = input_count; i < tensor_count; ++i) {
-    from_device(tensors[i].host, data[i], tensors[i].bytes);
+    from_device(tensors[i].storage, data[i], tensors[i].storage_bytes);
+    copy_elements(&tensors[i], 0);
     if (given.output_dir) write_npy(given.output_dir, i - input_count, &tensors[i]);
     if (!given.json) print_output(&tensors[i]);
   }

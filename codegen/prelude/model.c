@@ -36,8 +36,12 @@ static model_status execute(const model_context* context, size_t size, const voi
   const cudaStream_t stream = (cudaStream_t)context->stream;
   int* const flag = AIRC_FLAG_BYTES == 0 ? NULL : (int*)((char*)context->workspace + size - AIRC_FLAG_BYTES);
   int failed = 0;
+#ifdef MODEL_CUDA_DEVICE
+  if (cudaSetDevice(MODEL_CUDA_DEVICE) != cudaSuccess) return MODEL_ERROR_DEVICE;
+#endif
   if (flag != NULL && cudaMemsetAsync(flag, 0, sizeof *flag, stream) != cudaSuccess) return MODEL_ERROR_DEVICE;
-  if (!launch_all(context, inputs, outputs, flag, stream)) return MODEL_ERROR_DEVICE;
+  const model_status status = launch_all(context, inputs, outputs, flag, stream);
+  if (status != MODEL_OK) return status;
   if (flag != NULL && (cudaMemcpyAsync(&failed, flag, sizeof failed, cudaMemcpyDeviceToHost, stream) != cudaSuccess ||
                        cudaStreamSynchronize(stream) != cudaSuccess)) {
     return MODEL_ERROR_DEVICE;
@@ -53,13 +57,14 @@ static model_status execute(const model_context* context, size_t size, const voi
   if (model_check_weights(context->weights, context->weights_size) != MODEL_OK) return MODEL_ERROR_WEIGHTS;
 #ifdef _OPENMP
   if (AIRC_IS_THREADED && context->threads > 1) {
-#pragma omp parallel num_threads(context->threads) reduction(| : failed)
-    launch_all(context, inputs, outputs, &failed, omp_get_thread_num(), omp_get_num_threads());
-    return failed ? MODEL_ERROR_INDEX : MODEL_OK;
+    int worst = MODEL_OK;
+#pragma omp parallel num_threads(context->threads) reduction(| : failed) reduction(max : worst)
+    worst = (int)launch_all(context, inputs, outputs, &failed, omp_get_thread_num(), omp_get_num_threads());
+    return failed ? MODEL_ERROR_INDEX : (model_status)worst;
   }
 #endif
-  launch_all(context, inputs, outputs, &failed, 0, 1);
-  return failed ? MODEL_ERROR_INDEX : MODEL_OK;
+  const model_status status = launch_all(context, inputs, outputs, &failed, 0, 1);
+  return failed ? MODEL_ERROR_INDEX : status;
 }
 #endif
 
@@ -114,6 +119,14 @@ model_status model_shape(int tensor, const int64_t* dims, int64_t* shape) {
   return status;
 }
 
+model_status model_strides(int tensor, const int64_t* dims, int64_t* strides, int64_t* storage_offset) {
+  const model_status status = storage_offset == NULL ? MODEL_ERROR_ARGUMENT : model_shape(tensor, dims, strides);
+  if (status != MODEL_OK) return status;
+  write_strides(tensor, dims, strides);
+  write_offset(tensor, dims, storage_offset);
+  return MODEL_OK;
+}
+
 const char* model_status_message(model_status status) {
   switch (status) {
     case MODEL_OK: return "no error";
@@ -123,6 +136,7 @@ const char* model_status_message(model_status status) {
     case MODEL_ERROR_DIMENSION: return "a dimension is out of range, or the dimensions do not fit together";
     case MODEL_ERROR_WORKSPACE: return "the workspace is too small";
     case MODEL_ERROR_INDEX: return "an index in the input data is out of range";
+    case MODEL_ERROR_STALE: return "a launch would have read a tensor that had been overwritten";
     case MODEL_ERROR_DEVICE: return "a CUDA call failed";
   }
   return "unknown status";

@@ -17,7 +17,8 @@ typedef enum model_status {
   MODEL_ERROR_DIMENSION = 4, /* a dimension out of range, or dimensions that do not fit together */
   MODEL_ERROR_WORKSPACE = 5, /* the workspace is too small */
   MODEL_ERROR_INDEX = 6,     /* an index in the data was out of range; the outputs mean nothing */
-  MODEL_ERROR_DEVICE = 7     /* a CUDA call failed */
+  MODEL_ERROR_DEVICE = 7,    /* a CUDA call failed */
+  MODEL_ERROR_STALE = 8      /* a --checked build met a tensor that had been overwritten */
 } model_status;
 
 /* What a run needs beside its tensors. Zero it first: later releases may add members. */
@@ -66,6 +67,9 @@ const model_dim_info* model_dim(int index);
 
 /* Writes the sizes of a tensor, one for each axis. */
 model_status model_shape(int tensor, const int64_t* dims, int64_t* shape);
+
+/* Writes where a tensor's elements lie: element i is at storage_offset + the sum of i[axis] * strides[axis]. */
+model_status model_strides(int tensor, const int64_t* dims, int64_t* strides, int64_t* storage_offset);
 
 const char* model_status_message(model_status status);
 

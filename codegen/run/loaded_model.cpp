@@ -7,6 +7,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/dag/dag.h"
+#include "air/tensor/strided.h"
 #include "codegen/prelude/model.h"
 #include "codegen/run/library_cache.h"
 
@@ -52,11 +53,12 @@ void LOADED_MODEL::Set_inputs(std::span<const HOST_TENSOR> inputs) {
   _dims = Bind_dims(_entry, inputs);
   _input_count = inputs.size();
   _tensors.clear();
-  for (const HOST_TENSOR& input : inputs)
-    std::ranges::copy(input.bytes.Bytes(), _tensors.emplace_back(Allocate(input.bytes.Size())).get());
-  for (const NODE_PTR result : _entry.Nodes(OPCODE::RESULT)) {
-    _tensors.push_back(Allocate(Byte_size(result.Dtype(), Concrete_shape(result.Type(), _dims))));
+  for (const NODE_PTR param : _entry.Nodes(OPCODE::PARAM)) {
+    const BLOB storage = To_storage(inputs[_tensors.size()].bytes, param.Type(), _dims);
+    std::ranges::copy(storage.Bytes(), _tensors.emplace_back(Allocate(storage.Size())).get());
   }
+  for (const NODE_PTR result : _entry.Nodes(OPCODE::RESULT))
+    _tensors.push_back(Allocate(Storage_bytes(result.Type(), _dims)));
   _pointers.clear();
   for (const MEMORY& tensor : _tensors) _pointers.push_back(tensor.get());
   _workspace_size = static_cast<size_t>(dag::Workspace_bytes(_entry, _dims, _threads));
@@ -75,9 +77,8 @@ void LOADED_MODEL::Run() {
 std::vector<HOST_TENSOR> LOADED_MODEL::Outputs() const {
   std::vector<HOST_TENSOR> outputs;
   for (const NODE_PTR result : _entry.Nodes(OPCODE::RESULT)) {
-    const std::vector<int64_t> shape = Concrete_shape(result.Type(), _dims);
     const std::byte* data = _tensors[_input_count + outputs.size()].get();
-    outputs.push_back({result.Dtype(), shape, BLOB({data, data + Byte_size(result.Dtype(), shape)})});
+    outputs.push_back(From_storage(BLOB({data, data + Storage_bytes(result.Type(), _dims)}), result.Type(), _dims));
   }
   return outputs;
 }

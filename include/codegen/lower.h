@@ -8,12 +8,17 @@
 namespace air::codegen {
 
 struct LOWER_OPTIONS {
-  // A name for Find_target. If empty: the target that the program already has, or else "native".
+  // A name for Find_target. If empty: the target that the program already has, or that its `device` attributes call
+  // for, or else "native".
   std::string target = {};
   // Lower stops once the program has been through the last pass of this level.
   LEVEL level = LEVEL::LOOP;
   // Runs every kernel with the naive schedule.
   bool is_naive = false;
+  // Has the generated code count writes, and return an error for a stale read.
+  bool is_checked = false;
+  // Refuses a stale read at compile time. Only a test of `is_checked` has reason to turn this off.
+  bool checks_versions = true;
   // Called after each pass and its verification.
   std::function<void(std::string_view pass, double seconds)> after_pass = {};
 };

@@ -5,7 +5,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "air/ir/text.h"
+#include "air/tensor/read.h"
 #include "codegen/lower.h"
 #include "test/support/program.h"
 

@@ -14,7 +14,10 @@ struct MODEL_OPTIONS {
   std::vector<std::string> dims;
   std::vector<std::string> shapes;
   std::vector<std::string> constants;
+  std::vector<std::string> attrs;
   bool is_naive = false;
+  bool is_checked = false;
+  bool skips_version_check = false;
 };
 
 struct COMPILE_OPTIONS {

@@ -1,25 +1,20 @@
 #include <algorithm>
-#include <nlohmann/json.hpp>
 
 #include "air/base/text.h"
 #include "air/dag/dag.h"
 #include "air/dag/summary.h"
+#include "codegen/emit/attr_json.h"
 #include "tools/airc/model.h"
 
 namespace air::driver {
 namespace {
 
-using JSON = nlohmann::ordered_json;
-
-JSON Size_json(EXPR size) { return size.Constant() ? JSON(size.Range().min) : JSON(size.Text()); }
+using codegen::JSON;
 
 JSON Tensors_json(const NODES& tensors) {
   JSON list = JSON::array();
-  for (const NODE_PTR tensor : tensors) {
-    JSON shape = JSON::array();
-    for (const EXPR size : tensor.Shape()) shape.push_back(Size_json(size));
-    list.push_back({{"name", tensor.Sym().Name()}, {"dtype", Name_of(tensor.Dtype())}, {"shape", shape}});
-  }
+  for (const NODE_PTR tensor : tensors)
+    codegen::Add_type(list.emplace_back(JSON{{"name", tensor.Sym().Name()}}), tensor.Type());
   return list;
 }
 
@@ -28,19 +23,23 @@ void Print_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
   for (const DIM_DATA& dim : glob.Dims()) dims.push_back({{"name", dim.name}, {"min", dim.min}, {"max", dim.max}});
   JSON modules = JSON::array();
   for (const dag::MODULE_SUMMARY& module : summary.modules) {
-    modules.push_back({{"path", module.path}, {"operations", module.operations}, {"flops", Size_json(module.flops)}});
+    modules.push_back(
+        {{"path", module.path}, {"operations", module.operations}, {"flops", codegen::Size_json(glob, module.flops)}});
   }
   const JSON info = {{"inputs", Tensors_json(glob.Entry().Nodes(OPCODE::PARAM))},
                      {"outputs", Tensors_json(glob.Entry().Nodes(OPCODE::RESULT))},
                      {"dims", dims},
                      {"modules", modules},
                      {"parameters", summary.parameters},
-                     {"flops", Size_json(summary.modules[0].flops)},
+                     {"flops", codegen::Size_json(glob, summary.modules[0].flops)},
                      {"launches", summary.launches},
                      {"kernels", summary.kernels},
                      {"weights_bytes", summary.weight_bytes},
-                     {"workspace_bytes", Size_json(summary.workspace.bytes)},
-                     {"scratch_bytes_per_thread", Size_json(summary.workspace.scratch)}};
+                     {"workspace",
+                      {{"dims", summary.dims},
+                       {"bytes", summary.planned_bytes},
+                       {"lower_bound", summary.live_bytes},
+                       {"bytes_per_thread", summary.scratch_bytes}}}};
   fmt::print("{}\n", info.dump(1, ' ', false, JSON::error_handler_t::replace));
 }
 
@@ -64,12 +63,11 @@ void Print_text(GLOB_SCOPE& glob, const dag::SUMMARY& summary, int depth) {
   fmt::print("FLOPs       {}\n", Scaled(summary.modules[0].flops));
   fmt::print("launches    {}, of {} kernels\n", summary.launches, summary.kernels);
   fmt::print("weights     {} bytes\n", summary.weight_bytes);
-  if (summary.workspace.bytes.Vars().empty() && summary.workspace.scratch.Vars().empty()) {
-    fmt::print("workspace   {} bytes, and {} for each thread\n", summary.workspace.bytes.Text(),
-               summary.workspace.scratch.Text());
-  } else {
-    fmt::print("workspace   depends on the dimensions; fix them with --dim to see it\n");
-  }
+  std::string sizes;
+  for (size_t i = 0; i < summary.dims.size(); ++i)
+    sizes += fmt::format("{} {} = {}", i == 0 ? ", at" : " and", Printable(glob.Dims()[i].name), summary.dims[i]);
+  fmt::print("workspace   {} bytes (lower bound {}), and {} for each thread{}\n", summary.planned_bytes,
+             summary.live_bytes, summary.scratch_bytes, sizes);
 
   fmt::print("\n{:<48} {:>10}  {}\n", "module", "operations", "FLOPs");
   for (const dag::MODULE_SUMMARY& module : summary.modules) {

@@ -32,6 +32,12 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
   Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224", "Fix an input's shape");
   Add_repeated(command, "--const", options.constants, "INPUT=FILE",
                "Compile an input in as a constant, from .npy or .pb");
+  Add_repeated(command, "--attr", options.attrs, "TENSOR:KEY=VALUE",
+               "Set an attribute of an input or output, such as x:memory_format=channels_last");
+  command.add_flag("--checked", options.is_checked,
+                   "Count writes in the generated code, and fail a run that would read overwritten data");
+  command.add_flag("--no-version-check", options.skips_version_check,
+                   "Do not refuse such reads at compile time; for testing --checked");
   command.add_flag("--naive", options.is_naive, "Run every kernel as plain loops, to check the fast schedules");
 }
 

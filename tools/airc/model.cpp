@@ -4,9 +4,10 @@
 #include <charconv>
 
 #include "air/base/text.h"
-#include "air/ir/text.h"
 #include "air/onnx/import.h"
+#include "air/opt/passes.h"
 #include "air/tensor/npy.h"
+#include "air/tensor/read.h"
 
 namespace air::driver {
 namespace {
@@ -57,6 +58,33 @@ onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
   return import;
 }
 
+// A tensor's name may hold `:`, as TensorFlow's do, and so may a value.
+std::vector<opt::ATTR_DECLARATION> Declarations(const std::vector<std::string>& words) {
+  std::vector<opt::ATTR_DECLARATION> declarations;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    const size_t colon = word.rfind(':', equals);
+    if (equals == std::string::npos || colon == std::string::npos || colon + 1 == equals) {
+      throw USAGE_ERROR(fmt::format("{} is not of the form TENSOR:KEY=VALUE", Quote(word)));
+    }
+    declarations.push_back(
+        {word.substr(0, colon), word.substr(colon + 1, equals - colon - 1), word.substr(equals + 1)});
+  }
+  return declarations;
+}
+
+PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
+  if (!options.constants.empty()) throw USAGE_ERROR("--const applies to ONNX models; in a .air file, write a constant");
+  PROGRAM program = Read_air(path, options);
+  const NODES params = program->Entry().Nodes(OPCODE::PARAM);
+  for (const auto& input : options.offered) {
+    if (std::ranges::none_of(params, [&](NODE_PTR param) { return param.Sym().Name() == input.first; })) {
+      Fail("{}: the model has no input {}", path, Quote(input.first));
+    }
+  }
+  return program;
+}
+
 }  // namespace
 
 HOST_TENSOR Read_tensor(const std::string& path) {
@@ -74,29 +102,30 @@ NAMED_TENSORS Read_tensors(const std::vector<std::string>& assignments) {
 }
 
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
+  const std::vector<opt::ATTR_DECLARATION> attrs = Declarations(options.attrs);
   onnx::IMPORT_OPTIONS import = Import_options(options);
-  if (!options.path.ends_with(".air")) {
-    import.offered = inputs;
-    return onnx::Import(options.path, import);
-  }
-  if (!import.dims.empty() || !import.shapes.empty() || !import.constants.empty()) {
-    throw USAGE_ERROR("--dim, --shape and --const apply to ONNX models; a .air file states its own types");
-  }
-  PROGRAM program = Read_air(options.path);
-  const NODES params = program->Entry().Nodes(OPCODE::PARAM);
-  for (const auto& input : inputs) {
-    if (std::ranges::none_of(params, [&](NODE_PTR param) { return param.Sym().Name() == input.first; })) {
-      Fail("{}: the model has no input {}", options.path, Quote(input.first));
-    }
-  }
+  import.offered = inputs;
+  PROGRAM program =
+      options.path.ends_with(".air") ? Load_air(options.path, import) : onnx::Import(options.path, import);
+  if (attrs.empty()) return program;
+  Within([&] { return options.path; },
+         [&] {
+           if (Level_of(program->Entry()) != LEVEL::TENSOR) Fail("--attr needs a program at the tensor level");
+           program->Set_entry(opt::Declare_attrs(program->Entry(), attrs));
+           Verify(program->Entry());
+         });
   return program;
 }
 
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
   if (options.target == "cuda" && !options.cpu.empty()) throw USAGE_ERROR("--cpu does not go with --target cuda");
-  std::string target = options.target == "cuda" ? options.target : options.cpu;
-  Within([&] { return options.path; },
-         [&] { codegen::Lower(glob, {.target = target, .level = level, .is_naive = options.is_naive}); });
+  codegen::LOWER_OPTIONS lower{.target = options.target == "cuda" ? options.target : options.cpu,
+                               .level = level,
+                               .is_naive = options.is_naive,
+                               .is_checked = options.is_checked,
+                               .checks_versions = !options.skips_version_check};
+  if (options.target == "c" && options.cpu.empty()) lower.target = "native";
+  Within([&] { return options.path; }, [&] { codegen::Lower(glob, lower); });
 }
 
 std::vector<HOST_TENSOR> Arrange_inputs(GLOB_SCOPE& glob, const NAMED_TENSORS& inputs) {

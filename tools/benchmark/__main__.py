@@ -30,7 +30,8 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="tools/bench",
         description=__doc__,
-        epilog="Models are kept in $AIRC_MODELS (.cache/models). $AIRC names the compiler (build/airc).",
+        epilog="Models are kept in $AIRC_MODELS (.cache/models). $AIRC names the compiler (build/airc). "
+        "`tools/bench --ir` benchmarks the IR instead.",
     )
     parser.add_argument("--rows", type=rows, default=",".join(ROWS), help="what to run (default: %(default)s)")
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each side (default: %(default)s)")

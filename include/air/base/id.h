@@ -25,22 +25,26 @@ class ID {
   uint32_t _value = UINT32_MAX;
 };
 
-// Dense storage that only grows. Add invalidates references, never IDs.
+// Dense storage that only grows, a block at a time, so that a large arena has no slack. Add may invalidate references.
 template <typename T>
 class ARENA {
   static_assert(std::is_trivially_copyable_v<T>);
 
  public:
   ID<T> Add(const T& record) {
-    _records.push_back(record);
-    return ID<T>(_records.size() - 1);
+    if (_size % BLOCK_SIZE == 0) _blocks.emplace_back().reserve(_size == 0 ? 16 : BLOCK_SIZE);
+    _blocks.back().push_back(record);
+    return ID<T>(_size++);
   }
-  T& operator[](ID<T> id) { return _records[id.Value()]; }
-  const T& operator[](ID<T> id) const { return _records[id.Value()]; }
-  size_t Size() const { return _records.size(); }
+  T& operator[](ID<T> id) { return _blocks[id.Value() / BLOCK_SIZE][id.Value() % BLOCK_SIZE]; }
+  const T& operator[](ID<T> id) const { return _blocks[id.Value() / BLOCK_SIZE][id.Value() % BLOCK_SIZE]; }
+  size_t Size() const { return _size; }
 
  private:
-  std::vector<T> _records;
+  static constexpr size_t BLOCK_SIZE = 4096;
+
+  std::vector<std::vector<T>> _blocks;
+  size_t _size = 0;
 };
 
 // A dense side table. Keys that were never written hold T{}.

@@ -16,7 +16,7 @@ class HASH_INDEX {
   // Returns the value with this hash that `equal` accepts. If there is none, enters `fresh` and returns it.
   template <typename EQUAL>
   uint32_t Find_or_add(uint64_t hash, uint32_t fresh, const EQUAL& equal) {
-    if (2 * _size >= _slots.size()) Grow();
+    if (4 * _size >= 3 * _slots.size()) Grow();
     const auto key = static_cast<uint32_t>(hash);
     for (size_t at = key;; ++at) {
       SLOT& slot = _slots[at & (_slots.size() - 1)];

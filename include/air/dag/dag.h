@@ -12,12 +12,21 @@ constexpr int64_t ALIGNMENT = 64;
 // reads its place among the weights. Composites must have been decomposed.
 FUNC_SCOPE Build_dag(const FUNC_SCOPE& func);
 
+// Has a launch write over one of its inputs wherever nothing will read that again, and the kernel allows it.
+FUNC_SCOPE Write_in_place(const FUNC_SCOPE& func);
+
 // Places every `alloc` in one workspace. Buffers that are never live together share memory.
 FUNC_SCOPE Plan_memory(const FUNC_SCOPE& func);
+
+// Fails if a launch, an output or a backward pass would read a value after it has been overwritten, in place or by a
+// buffer that shares its bytes. With symbolic dimensions the bytes are compared for several sizes, not for all.
+void Check_versions(const FUNC_SCOPE& dag);
 
 // Without the weights file's header.
 int64_t Weight_bytes(const FUNC_SCOPE& dag);
 // Of a planned dag, for these sizes of the named dimensions.
 int64_t Workspace_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims, int threads);
+// The most bytes that its buffers hold at any one launch: no plan for this order of launches can take fewer.
+int64_t Live_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims);
 
 }  // namespace air::dag

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <ranges>
+#include <string>
 #include <string_view>
+#include <typeinfo>
 
+#include "air/base/diagnostic.h"
 #include "air/ir/source.h"
 #include "air/ir/str.h"
 
@@ -19,6 +23,9 @@ struct ATTR_DATA {
 static_assert(sizeof(ATTR_DATA) == 12);
 
 // The attribute lists of one scope. A list is named by its head, and the unset ID is the empty list.
+//
+// A key has one value until nodes that disagree on it are merged or fused. It then has them all, and a look-up gives
+// the first.
 class ATTR_TAB {
  public:
   explicit ATTR_TAB(STR_TAB& strings) : _strings(&strings) {}
@@ -28,7 +35,10 @@ class ATTR_TAB {
   size_t Size() const { return _cells.Size(); }
 
   STR_ID Find(ATTR_ID list, STR_ID key) const;
+  // Makes `value` the key's only value.
   ATTR_ID With(ATTR_ID list, STR_ID key, STR_ID value);
+  // Makes `value` the key's last value, unless it is one already.
+  ATTR_ID With_also(ATTR_ID list, STR_ID key, STR_ID value);
   ATTR_ID Without(ATTR_ID list, STR_ID key);
 
  private:
@@ -69,7 +79,7 @@ class ATTR_ITER {
   ATTR_ID _id;
 };
 
-// One list, for reading.
+// One list, for reading. A look-up changes no table.
 class ATTR_LIST {
  public:
   ATTR_LIST(const ATTR_TAB& tab, ATTR_ID head) : _tab(&tab), _head(head) {}
@@ -77,28 +87,41 @@ class ATTR_LIST {
   ATTR_ITER begin() const { return {*_tab, _head}; }
   ATTR_ITER end() const { return {*_tab, ATTR_ID()}; }
   bool Has(std::string_view key) const;
-  // The value's bytes. Fails if the value is of another kind; a missing key gives null, or fails if `is_required`.
-  const char* Find(std::string_view key, STR_KIND kind, bool is_required) const;
+  // The value's bytes. Fails if they are of another type; a missing key gives a null view, or fails if `is_required`.
+  std::string_view Find(std::string_view key, std::string_view type, bool is_required) const;
 
  private:
   const ATTR_TAB* _tab;
   ATTR_ID _head;
 };
 
+// A typed value is stored as its bytes, so it must own all that it means.
 template <typename T>
-constexpr STR_KIND Attr_kind() {
-  if (std::is_same_v<T, bool>) return STR_KIND::BOOL;
-  if (std::is_same_v<T, ORIGIN_ID>) return STR_KIND::ORIGIN;
-  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? STR_KIND::F32 : STR_KIND::F64;
-  if (std::is_signed_v<T>) return sizeof(T) == 4 ? STR_KIND::I32 : STR_KIND::I64;
-  return sizeof(T) == 4 ? STR_KIND::U32 : STR_KIND::U64;
+concept ATTR_VALUE = std::is_trivially_copyable_v<T> && alignof(T) <= 8 && !std::is_pointer_v<T> &&
+                     !std::is_array_v<T> && !std::ranges::borrowed_range<T>;
+
+// Keys that start so, and "origin", are airc's own.
+constexpr std::string_view OWN_KEY_PREFIX = "airc_";
+
+constexpr std::string_view ORIGIN_TYPE = "origin";
+constexpr std::string_view ARRAY_SUFFIX = "[]";
+
+// The name by which a value remembers its type: a dtype's for numbers, and the C++ ABI's for anything else.
+template <ATTR_VALUE T>
+std::string Attr_type() {
+  if constexpr (std::is_same_v<T, bool>) {
+    return "bool";
+  } else if constexpr (std::is_same_v<T, ORIGIN_ID>) {
+    return std::string(ORIGIN_TYPE);
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    return (std::is_floating_point_v<T> ? "f" : std::is_signed_v<T> ? "i" : "u") + std::to_string(8 * sizeof(T));
+  } else {
+    return typeid(T).name();
+  }
 }
 
-template <typename T>
-concept ATTR_VALUE = std::is_same_v<T, bool> || std::is_same_v<T, ORIGIN_ID> ||
-    (std::is_arithmetic_v<T> && (sizeof(T) == 4 || sizeof(T) == 8));
-
-// The attribute interface of nodes, types and symbols. OWNER gives Attr_tab, Attr_id and Set_attr_id.
+// The attribute interface of nodes, types and symbols. OWNER gives Attr_tab, Attr_id, Set_attr_id and Check_key.
+// What the getters return is valid as long as the GLOB_SCOPE.
 template <typename OWNER>
 class ATTR_OWNER {
  public:
@@ -108,32 +131,58 @@ class ATTR_OWNER {
   bool Has_attr(std::string_view key) const { return Attrs().Has(key); }
 
   // Null if the key is missing. Fails if the value is not text.
-  const char* Attr(std::string_view key) const { return Attrs().Find(key, STR_KIND::TEXT, false); }
-  // Fails if the key is missing or the value is not a T. The reference is valid as long as the GLOB_SCOPE.
+  const char* Attr(std::string_view key) const { return Attrs().Find(key, {}, false).data(); }
+  // These fail if the key is missing or its value is of another type.
   template <ATTR_VALUE T>
   const T& Attr(std::string_view key) const {
-    return *reinterpret_cast<const T*>(Attrs().Find(key, Attr_kind<T>(), true));
+    static const std::string type = Attr_type<T>();
+    return *Items<T>(key, type, 1).data();
+  }
+  template <ATTR_VALUE T>
+  std::span<const T> Attr_array(std::string_view key) const {
+    return Items<T>(key, Attr_type<T>().append(ARRAY_SUFFIX), 0);
   }
 
-  void Set_attr(std::string_view key, std::string_view value) const { Set(key, value, STR_KIND::TEXT); }
+  void Set_attr(std::string_view key, std::string_view value) const { Set(key, std::as_bytes(std::span(value)), {}); }
   template <ATTR_VALUE T>
   void Set_attr(std::string_view key, const T& value) const {
-    Set(key, {reinterpret_cast<const char*>(&value), sizeof value}, Attr_kind<T>());
+    Set(key, std::as_bytes(std::span(&value, 1)), Attr_type<T>());
+  }
+  template <ATTR_VALUE T>
+  void Set_attr_array(std::string_view key, std::span<const T> values) const {
+    Set(key, std::as_bytes(values), Attr_type<T>().append(ARRAY_SUFFIX));
   }
   void Erase_attr(std::string_view key) const {
+    Self().Check_key(key);
     ATTR_TAB& tab = Self().Attr_tab();
     Self().Set_attr_id(tab.Without(Self().Attr_id(), tab.Strings().Intern(key)));
   }
 
+  // Fails if the key may not be set or erased.
+  void Check_key(std::string_view /*key*/) const {}
+
  private:
   const OWNER& Self() const { return static_cast<const OWNER&>(*this); }
-  void Set(std::string_view key, std::string_view bytes, STR_KIND kind) const {
+
+  template <typename T>
+  std::span<const T> Items(std::string_view key, std::string_view type, size_t at_least) const {
+    const std::string_view bytes = Attrs().Find(key, type, true);
+    if (bytes.size() % sizeof(T) != 0 || bytes.size() < at_least * sizeof(T))
+      Fail("attribute '{}' has the wrong size for its type", key);
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+
+  void Set(std::string_view key, std::span<const std::byte> bytes, std::string_view type) const {
+    Self().Check_key(key);
     ATTR_TAB& tab = Self().Attr_tab();
     const STR_ID key_id = tab.Strings().Intern(key);
-    Self().Set_attr_id(tab.With(Self().Attr_id(), key_id, tab.Strings().Intern(bytes, kind)));
+    const STR_ID value = tab.Strings().Intern({reinterpret_cast<const char*>(bytes.data()), bytes.size()}, type);
+    Self().Set_attr_id(tab.With(Self().Attr_id(), key_id, value));
   }
 };
 
-std::string_view Name_of(STR_KIND kind);
+// An origin as an attribute's value, and back.
+STR_ID Intern_origin(STR_TAB& strings, ORIGIN_ID origin);
+ORIGIN_ID Read_origin(STR_PTR value);
 
 }  // namespace air

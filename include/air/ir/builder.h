@@ -41,8 +41,10 @@ class BUILDER {
   // Later nodes come from this origin, or take the place of this node of any function.
   void Bind(ORIGIN_ID origin);
   void Bind(NODE_PTR replaced);
-  // The nodes that were made or merged since the last Bind.
-  const NODES& Touched() const { return _touched; }
+  // Gives those nodes one more attribute.
+  void Bind_attr(std::string_view key, std::string_view value);
+  // The nodes that were merged into since the last Bind, and then those that were made.
+  NODES Touched() const;
 
   NODE_PTR Make(OPCODE opcode, TYPE_PTR type, const NODES& operands, const FIELDS& fields);
   NODE_PTR Make(OPCODE opcode, TYPE_PTR type, const NODES& operands = {}) {
@@ -55,11 +57,12 @@ class BUILDER {
  private:
   FUNC_SCOPE* _func;
   ATTR_ID _attrs;
-  NODES _touched;
+  size_t _first_new = 0;
+  NODES _merged;
   HASH_INDEX _index;
 };
 
-// Adds `attrs`, from any scope, to a list of `tab`. Origins are united; for other keys the list's own value stays.
+// Adds `attrs`, from any scope, to a list of `tab`. Origins are united; another key keeps the values of both.
 ATTR_ID Merge_attrs(GLOB_SCOPE& glob, ATTR_TAB& tab, ATTR_ID list, ATTR_LIST attrs);
 
 // A copy of the function without the nodes that no root needs.

@@ -97,6 +97,8 @@ class NODE_PTR : public ATTR_OWNER<NODE_PTR> {
   // Unset for opcodes without PROP_ATTR.
   ORIGIN_ID Origin() const;
   std::vector<std::string> Tags() const;
+  // What the model calls this value: the result of the last operation in its origin.
+  std::string Tensor_name() const;
 
   ATTR_TAB& Attr_tab() const { return _tab->locals.attr_tab; }
   ATTR_ID Attr_id() const { return Data()._attr; }

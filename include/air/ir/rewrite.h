@@ -30,7 +30,8 @@ class MATCH {
 //   - what a rule builds has the attributes of the node that it replaces;
 //   - a node that the new function no longer needs gives its attributes to its first user, and to no other, so a
 //     shared value does not spread its tags;
-//   - an operation that is then in no origin is recorded as dead, folded or an identity.
+//   - an operation that is then in no origin is recorded as dead, folded or an identity, and its other
+//     attributes stay with its value.
 class REWRITER {
  public:
   using RULE = std::function<std::optional<NODE_PTR>(const MATCH&)>;

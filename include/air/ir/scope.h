@@ -31,7 +31,7 @@ class FUNC_SCOPE {
   size_t Sym_count() const { return _tab->locals.syms.Size(); }
   SYM_PTR Sym(SYM_ID id) const { return {_tab->locals, id}; }
 
-  // Which nodes some root needs.
+  // Which nodes some root needs. A write in place is a root: it has an effect beyond its value.
   ID_MAP<NODE_ID, bool> Live_nodes() const;
 
  private:
@@ -81,6 +81,7 @@ class GLOB_SCOPE {
   TYPE_PTR Index_type(EXPR bound = {});
   TYPE_PTR Pointer_type(DTYPE dtype);
   TYPE_PTR Tensor_type(DTYPE dtype, std::span<const EXPR> shape);
+  TYPE_PTR Unranked_type(DTYPE dtype);
   size_t Type_count() const { return _types.Size(); }
 
   // Constants up to this size are merged when equal, and are computed as soon as their operands are known.
@@ -103,7 +104,8 @@ class GLOB_SCOPE {
 
  private:
   friend class TYPE_PTR;
-  TYPE_PTR Intern_type(TYPE_KIND kind, DTYPE dtype, int lanes, std::span<const EXPR> shape);
+  TYPE_PTR Intern_type(TYPE_KIND kind, DTYPE dtype, int lanes, std::span<const EXPR> shape,
+                       const std::optional<TENSOR_ATTRS>& attrs = {});
 
   STR_TAB _strings;
   INTERN_TAB<LIST_ID, int64_t> _lists;
@@ -114,6 +116,8 @@ class GLOB_SCOPE {
   SYM_TAB _globals;
   ARENA<TYPE_DATA> _types;
   HASH_INDEX _type_index;
+  std::deque<TENSOR_ATTRS> _tensor_attrs;  // The first is empty.
+  INTERN_TAB<ID<TENSOR_ATTRS>, char> _tensor_attr_keys;
   std::deque<CONST_DATA> _constants;
   HASH_INDEX _constant_index;
   std::deque<FUNC_SCOPE> _funcs;

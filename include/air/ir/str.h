@@ -8,9 +8,7 @@ namespace air {
 
 using STR_ID = ID<struct STR_DATA>;
 
-// What the bytes of an interned string hold. Attribute values are strings too, and this is how they keep their type.
-enum class STR_KIND : char { TEXT, BOOL, I32, I64, U32, U64, F32, F64, ORIGIN };
-
+// Interned bytes. Attribute values are strings too, so a string also has the name of the type that its bytes hold.
 class STR_PTR {
  public:
   explicit STR_PTR(std::span<const char> stored) : _stored(stored) {}
@@ -18,16 +16,20 @@ class STR_PTR {
 
   // Valid as long as the GLOB_SCOPE.
   const char* Char_str() const { return _stored.data(); }
-  std::string_view View() const { return {_stored.data(), _stored.size() - 2}; }
-  STR_KIND Kind() const { return static_cast<STR_KIND>(_stored.back()); }
+  std::string_view View() const { return {_stored.data(), _stored.size() - Type().size() - 2}; }
+  // Empty for text.
+  std::string_view Type() const {
+    const auto length = static_cast<unsigned char>(_stored.back());
+    return {&_stored.back() - length, length};
+  }
 
  private:
-  std::span<const char> _stored;  // The bytes, a NUL, the kind.
+  std::span<const char> _stored;  // The bytes, a NUL, the type's name, and that name's length.
 };
 
 class STR_TAB {
  public:
-  STR_ID Intern(std::string_view bytes, STR_KIND kind = STR_KIND::TEXT);
+  STR_ID Intern(std::string_view bytes, std::string_view type = {});
   STR_PTR operator[](STR_ID id) const { return STR_PTR(_strings[id]); }
 
  private:

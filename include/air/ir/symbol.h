@@ -29,6 +29,8 @@ class SYM_PTR : public ATTR_OWNER<SYM_PTR> {
   std::string_view Name() const { return Attr_tab().Strings()[_tab->syms[_id]._name].View(); }
   TYPE_PTR Type() const { return {*_tab->glob, _tab->syms[_id]._type}; }
 
+  void Set_type(TYPE_PTR type) const { _tab->syms[_id]._type = type.Id(); }
+
   ATTR_TAB& Attr_tab() const { return _tab->attr_tab; }
   ATTR_ID Attr_id() const { return _tab->syms[_id]._attr; }
   void Set_attr_id(ATTR_ID list) const { _tab->syms[_id]._attr = list; }

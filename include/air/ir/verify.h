@@ -15,12 +15,29 @@ LEVEL Level_of(const FUNC_SCOPE& entry);
 //   - operand and result types fit the opcode, and expressions name only indices;
 //   - a body ends in its one `yield`, binds every axis, and has the captures and the shape of the node that uses it;
 //   - a tensor node's opcode is the one that its body calls for;
+//   - values that meet are on one device, unless a transfer moves them;
+//   - only inputs, outputs and views have strides; a view stays in its storage; a launch writes no element twice, and
+//     never an input or a weight;
 //   - every tensor and dag node has an origin;
 //   - every source operation is in some node's origin, or is recorded as removed.
 void Verify(const FUNC_SCOPE& entry);
 
+// What Verify throws when one node is at fault. The entry function has no ID.
+class INVALID_NODE : public DIAGNOSTIC {
+ public:
+  INVALID_NODE(const std::string& message, FUNC_ID in, NODE_ID at) : DIAGNOSTIC(message), func(in), node(at) {}
+
+  FUNC_ID func;
+  NODE_ID node;
+};
+
+// The dtype and shape of what a body computes.
+TYPE_PTR Yielded_type(const FUNC_SCOPE& body);
 // The tensor opcode for a body: by its heaviest fold, `attention`, `contract`, `reduce`, or else `map`.
 OPCODE Opcode_for(const FUNC_SCOPE& body);
+
+// Whether it is provable that a view stays within the storage of another type.
+bool Fits_storage(TYPE_PTR view, TYPE_PTR storage);
 
 // A body may have this many axes, folded ones included, and this many nodes.
 constexpr size_t MAX_BODY_AXES = 64;

@@ -48,6 +48,9 @@ struct SCHEDULE {
 
 // The node's value is what the destination holds afterwards.
 struct LAUNCH {
+  // The kind of a copy from one device to another.
+  static constexpr std::string_view TRANSFER = "Transfer";
+
   static LAUNCH Of(NODE_PTR node) {
     const auto tile = node.Ints(3);
     return {node.Operand(0),
@@ -63,6 +66,12 @@ struct LAUNCH {
   std::string kind;
   SCHEDULE schedule;
 };
+
+// For each value of a dag, the param, weight, alloc, buffer or output that it lies in. A view lies in its operand's
+// storage, and a launch in its destination's.
+ID_MAP<NODE_ID, NODE_PTR> Storages(const FUNC_SCOPE& dag);
+// Whether a node is a launch whose destination is another launch's value, or a view of one.
+bool Writes_in_place(NODE_PTR node);
 
 // The buffers take the first `bytes`; then each thread has `scratch` bytes.
 struct WORKSPACE {

@@ -3,16 +3,12 @@
 #include <map>
 #include <string>
 
-#include "air/ir/scope.h"
+#include "air/ir/text.h"
 #include "air/tensor/host_tensor.h"
 
 namespace air::onnx {
 
-struct IMPORT_OPTIONS {
-  // Narrows named dimensions. A range of one value makes the dimension a constant.
-  std::map<std::string, RANGE> dims;
-  // Replaces the declared shapes of inputs.
-  std::map<std::string, std::vector<int64_t>> shapes;
+struct IMPORT_OPTIONS : SIZE_OPTIONS {
   // Turns inputs into constants.
   std::map<std::string, HOST_TENSOR> constants;
   // Values that an input takes as a constant only if a shape depends on it, or if it has a default to override.

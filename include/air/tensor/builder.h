@@ -7,7 +7,9 @@
 namespace air {
 
 // An attribute that tells apart nodes of one opcode in reports: "Conv", "Softmax" or "Norm".
-constexpr std::string_view KIND_KEY = "kind";
+constexpr std::string_view KIND_KEY = "airc_kind";
+// An attribute with the name of each value that fusion has left inside the node, without a buffer.
+constexpr std::string_view LAZY_KEY = "airc_lazy";
 
 // A sliding window along one axis.
 struct WINDOW {
@@ -29,11 +31,15 @@ class TENSOR_BUILDER : public BUILDER {
   using AXIS_LIST = std::vector<int64_t>;
 
   NODE_PTR Param(std::string_view name, TYPE_PTR type);
-  NODE_PTR Result(std::string_view name, NODE_PTR value);
+  // `declared` can give the output strides or a memory format.
+  NODE_PTR Result(std::string_view name, NODE_PTR value, const TENSOR_ATTRS& declared = {});
   NODE_PTR Constant(const HOST_TENSOR& tensor);
   NODE_PTR Constant(DTYPE dtype, double value);
   // An integer or bool tensor whose elements are expressions, such as a shape.
   NODE_PTR Sizes(DTYPE dtype, const EXPRS& shape, const EXPRS& values);
+
+  // Gives the next result these attributes, over those that are inferred for it.
+  void Declare(TENSOR_ATTRS attrs) { _declared = std::move(attrs); }
 
   // Everything below is made with these two.
   NODE_PTR Compute(const EXPRS& shape, const ELEMENT& element);
@@ -53,6 +59,12 @@ class TENSOR_BUILDER : public BUILDER {
     });
   }
   NODE_PTR Map_all(const NODES& inputs, const std::function<SCALAR(const SCALARS&)>& function);
+
+  // Rounds to the nearest step, ties to even, and saturates.
+  NODE_PTR Quantise(NODE_PTR input, DTYPE dtype, QUANTISATION quantisation);
+  // To f32, by the parameters in the input's type.
+  NODE_PTR Dequantise(NODE_PTR input);
+  NODE_PTR Transfer(NODE_PTR input, const std::string& device);
 
   // `source` gives the input's index for each index of the result.
   NODE_PTR View(NODE_PTR input, const EXPRS& shape, const std::function<EXPRS(EXPRS)>& source);
@@ -82,7 +94,12 @@ class TENSOR_BUILDER : public BUILDER {
  private:
   NODE_PTR Reduce_then(OPCODE fold, NODE_PTR input, const AXIS_LIST& axes,
                        const std::function<SCALAR(SCALAR, EXPR)>& finish);
+
+  TENSOR_ATTRS _declared;
 };
+
+// The type of an output that is declared so and holds this value.
+TYPE_PTR Result_type(NODE_PTR value, TYPE_PTR declared);
 
 // The index into a tensor of `shape` that is broadcast to be read at `index`.
 EXPRS Broadcast_index(const EXPRS& shape, const EXPRS& index);

@@ -26,7 +26,7 @@ TEST(BuildDag, AResultThatIsAnInputOrAConstantIsCopied) {
   EXPECT_EQ(Opcodes(After("dag", [](PROGRAM_BUILDER& b) -> NODES { return {b.Weights({4})}; })),
             "weight output launch");
   EXPECT_EQ(Opcodes(After("dag", [](PROGRAM_BUILDER& b) -> NODES { return {b.Constant(DTYPE::I64, 7)}; })),
-            "output launch");
+            "weight output launch");
 }
 
 TEST(BuildDag, ARepeatedResultIsComputedOnceAndThenCopied) {

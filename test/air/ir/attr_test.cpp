@@ -79,6 +79,61 @@ TEST(Attr, AnOpcodeWithoutThePropertyRefusesThem) {
   EXPECT_FALSE(axis->Has_attr("key"));
 }
 
+struct POINT {
+  int x, y;
+};
+struct SIZE {
+  int width, height;
+};
+
+TEST(Attr, AnyPlainValueRemembersItsType) {
+  const OWNERS o;
+  o.node->Set_attr<POINT>("at", {3, -4});
+  o.node->Set_attr("format", MEMORY_FORMAT::CHANNELS_LAST);
+  o.node->Set_attr<int16_t>("small", -7);
+  EXPECT_EQ(o.node->Attr<POINT>("at").y, -4);
+  EXPECT_EQ(o.node->Attr<MEMORY_FORMAT>("format"), MEMORY_FORMAT::CHANNELS_LAST);
+  EXPECT_EQ(o.node->Attr<int16_t>("small"), -7);
+  EXPECT_FAILS_WITH(o.node->Attr<SIZE>("at"), "attribute 'at' holds");
+}
+
+TEST(Attr, AnArrayIsNotItsElement) {
+  const OWNERS o;
+  o.node->Set_attr_array<float>("steps", std::vector{0.5F, 2.0F});
+  o.node->Set_attr_array<float>("none", {});
+  EXPECT_THAT(o.node->Attr_array<float>("steps"), testing::ElementsAre(0.5F, 2.0F));
+  EXPECT_TRUE(o.node->Attr_array<float>("none").empty());
+  EXPECT_FAILS_WITH(o.node->Attr<float>("steps"), "holds f32[], not f32");
+}
+
+TEST(Attr, ATypeRefusesTheTensorKeysAndANodeDoesNot) {
+  const OWNERS o;
+  for (const char* key : {"dtype", "shape", "strides", "device", "requires_grad", "is_contiguous"}) {
+    EXPECT_FAILS_WITH(o.type->Set_attr(key, "x"), "only by making a new type");
+    EXPECT_FAILS_WITH(o.type->Erase_attr(key), "only by making a new type");
+  }
+  o.node->Set_attr("device", "mine");
+  EXPECT_STREQ(o.node->Attr("device"), "mine");
+}
+
+TEST(Attr, AMergeKeepsBothValuesOfAKeyUntilItIsSetAgain) {
+  OWNERS o;
+  const NODE_PTR other = o.func.New_node(OPCODE::ALLOC, o.type, {}, {});
+  o.node->Set_attr("key", "first");
+  other->Set_attr("key", "second");
+  const auto values = [&] {
+    std::string text;
+    for (const ATTR_PTR attr : o.node.Attrs()) text.append(attr.Val().View()).append(" ");
+    return text;
+  };
+  for (int time = 0; time < 2; ++time)
+    o.node.Set_attr_id(Merge_attrs(o.glob, o.func.Attr_tab(), o.node.Attr_id(), other.Attrs()));
+  EXPECT_EQ(values(), "first second ");
+  EXPECT_STREQ(o.node->Attr("key"), "first");
+  o.node->Set_attr("key", "only");
+  EXPECT_EQ(values(), "only ");
+}
+
 TEST(Attr, UpdatingACopyLeavesTheOriginal) {
   OWNERS o;
   o.node->Set_attr("a", "1");

@@ -3,9 +3,9 @@
 #include <thread>
 
 #include "air/base/text.h"
-#include "air/ir/text.h"
 #include "air/ir/verify.h"
 #include "air/tensor/builder.h"
+#include "air/tensor/read.h"
 
 namespace air {
 namespace {

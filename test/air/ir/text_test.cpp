@@ -1,4 +1,4 @@
-#include "air/ir/text.h"
+#include "air/tensor/read.h"
 
 #include <random>
 

@@ -1,7 +1,7 @@
 #include "air/ir/verify.h"
 
 #include "air/ir/builder.h"
-#include "air/ir/text.h"
+#include "air/tensor/read.h"
 #include "test/support/failure.h"
 
 namespace air {
@@ -110,7 +110,7 @@ TEST(Verify, ANodeAgreesWithItsBody) {
 
 TEST(Verify, ALaunchWritesABufferAndReadsValues) {
   EXPECT_THAT(Broken(LOOP, "%o, %x", "%x, %x"), HasSubstr("an alloc, a buffer or an output"));
-  EXPECT_THAT(Broken(LOOP, "%o, %x", "%o, %o"), HasSubstr("only launches, params and weights"));
+  EXPECT_THAT(Broken(LOOP, "%o, %x", "%o, %o"), HasSubstr("only launches, views, params and weights"));
   EXPECT_THAT(Broken(LOOP, "result %l", "result %x"), HasSubstr("a launch into its own output"));
   EXPECT_THAT(Broken(LOOP, "%o =", "%w = weight %x offset=0 : f32[2]\n%o ="), HasSubstr("a weight is not constant"));
 }

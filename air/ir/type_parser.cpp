@@ -1,0 +1,185 @@
+#include "air/ir/type_parser.h"
+
+#include <algorithm>
+
+#include "air/base/text.h"
+#include "air/ir/text.h"
+
+namespace air {
+
+bool TYPE_PATTERN::Is_open() const {
+  return Is_tensor() && (!shape || std::ranges::any_of(*shape, [](EXPR size) { return !size; }));
+}
+
+TYPE_PTR TYPE_PATTERN::With_shape(const EXPRS& sizes) const {
+  if (shape &&
+      !std::ranges::equal(*shape, sizes, [](EXPR written, EXPR size) { return !written || written == size; })) {
+    Fail("the shape is written as [{}], but is {}",
+         Join(*shape, ", ", [](EXPR size) { return size ? size.Text() : "-1"; }), Shape_text(sizes));
+  }
+  const TYPE_PTR result = type.Glob().Tensor_type(type.Dtype(), sizes).With(attrs);
+  if (is_contiguous && *is_contiguous != result.Is_contiguous())
+    Fail("is_contiguous={} contradicts the strides of {}", *is_contiguous, result.Text());
+  return result;
+}
+
+TYPE_PTR TYPE_PATTERN::Closed() const {
+  if (!Is_tensor()) return type;
+  if (!shape) return type.With(attrs);
+  if (Is_open()) Fail("a size of -1 needs a parameter to stand for it, or a node to infer it from");
+  return With_shape(*shape);
+}
+
+TYPE_PARSER::TYPE_PARSER(std::string_view text, GLOB_SCOPE& glob) : in(text), _glob(glob) {
+  for (size_t i = 0; i < glob.Dims().size(); ++i) dims[glob.Dims()[i].name] = glob.Dim(DIM_ID(i));
+}
+
+void TYPE_PARSER::Fail_undefined(std::string_view sigil, std::string_view name) {
+  Fail("{}{} is not defined above", sigil, Printable(name));
+}
+
+TYPE_PATTERN TYPE_PARSER::Parse_pattern() {
+  if (in.Accept("none")) return {_glob.None_type()};
+  const bool is_index = in.Accept("index");
+  const std::string_view word = is_index ? "i64" : in.Word();
+  const auto dtype = Find_dtype(word);
+  if (!dtype) Fail("there is no type `{}`", word);
+  EXPR size;
+  if (in.Accept("<")) {
+    size = Parse_expr();
+    in.Expect(">");
+  }
+  if (is_index) return {_glob.Index_type(size)};
+  if (size) {
+    const int64_t lanes = size.Constant().value_or(0);
+    if (lanes != 4 && lanes != 8 && lanes != 16) Fail("a vector has 4, 8 or 16 lanes");
+    return {_glob.Vector_type(*dtype, static_cast<int>(lanes))};
+  }
+  if (in.Accept("*")) return {_glob.Pointer_type(*dtype)};
+  if (in.Peek() != '[') return {_glob.Scalar_type(*dtype)};
+
+  TYPE_PATTERN pattern{_glob.Unranked_type(*dtype)};
+  if (!in.Accept("[*]")) {
+    pattern.shape = Parse_exprs();
+    std::replace(pattern.shape->begin(), pattern.shape->end(), _glob.Int(-1), EXPR());
+  }
+  if (in.Accept("<")) {
+    Parse_tensor_attrs(pattern);
+    in.Expect(">");
+  }
+  return pattern;
+}
+
+void TYPE_PARSER::Parse_tensor_attrs(TYPE_PATTERN& pattern) {
+  Parse_tensor_attr(pattern);
+  while (in.Accept(",")) Parse_tensor_attr(pattern);
+}
+
+bool TYPE_PARSER::Parse_flag() {
+  if (!in.Accept("=") || in.Accept("true") || in.Accept("1")) return true;
+  if (!in.Accept("false") && !in.Accept("0")) Fail("expected true or false");
+  return false;
+}
+
+void TYPE_PARSER::Parse_tensor_attr(TYPE_PATTERN& pattern) {
+  TENSOR_ATTRS& attrs = pattern.attrs;
+  const std::string_view key = in.Word();
+  const std::map<std::string_view, bool*> flags = {{"requires_grad", &attrs.requires_grad},
+                                                   {"pin_memory", &attrs.pin_memory},
+                                                   {"is_lazy", &attrs.is_lazy},
+                                                   {"is_distributed", &attrs.is_distributed}};
+  if (flags.contains(key)) {
+    *flags.at(key) = Parse_flag();
+    return;
+  }
+  if (key == "is_contiguous") {
+    pattern.is_contiguous = Parse_flag();
+    return;
+  }
+  if (!Is_tensor_key(key) || key == "dtype" || key == "shape")
+    Fail("`{}` is not an attribute that a tensor type takes here", key);
+  in.Expect("=");
+  if (key == "scale" || key == "zero_point") {
+    QUANTISATION quantisation = attrs.quantisation.value_or(QUANTISATION{});
+    if (key == "scale") quantisation.scale = in.Number(DTYPE::F64).real;
+    if (key == "zero_point") quantisation.zero_point = in.Integer();
+    attrs.quantisation = quantisation;
+  } else if (key == "strides") {
+    attrs.strides = Parse_exprs();
+  } else if (key == "storage_offset") {
+    attrs.storage_offset = Parse_expr();
+  } else if (key == "memory_format") {
+    const std::string format = in.Word_or_string();
+    if (format != "contiguous" && format != "channels_last")
+      Fail("the memory_format {} is not contiguous or channels_last", Quote(format));
+    attrs.memory_format = format == "contiguous" ? MEMORY_FORMAT::CONTIGUOUS : MEMORY_FORMAT::CHANNELS_LAST;
+  } else if (key == "device") {
+    attrs.device = in.Word_or_string();
+    if (in.Accept(":")) attrs.device.append(":").append(in.Word());
+  } else {
+    attrs.named_dims.clear();
+    in.List("[", "]", [&] { attrs.named_dims.push_back(in.Accept("_") ? "" : in.Word_or_string()); });
+  }
+}
+
+NODE_PTR TYPE_PARSER::Parse_use() {
+  in.Expect("%");
+  return Look_up(nodes, "%", in.Word());
+}
+
+EXPRS TYPE_PARSER::Parse_exprs() {
+  EXPRS exprs;
+  in.List("[", "]", [&] { exprs.push_back(Parse_expr()); });
+  return exprs;
+}
+
+EXPR TYPE_PARSER::Parse_expr(int depth) {
+  for (EXPR sum = Parse_term(depth);;) {
+    const bool is_added = in.Accept("+");
+    if (!is_added && !in.Accept("-")) return sum;
+    sum = is_added ? sum + Parse_term(depth) : sum - Parse_term(depth);
+  }
+}
+
+EXPR TYPE_PARSER::Parse_term(int depth) {
+  for (EXPR product = Parse_factor(depth);;) {
+    if (in.Accept("*")) {
+      product = product * Parse_factor(depth);
+    } else if (in.Accept("/")) {
+      product = product / Parse_factor(depth);
+    } else if (in.Accept("%")) {
+      product = product % Parse_factor(depth);
+    } else {
+      return product;
+    }
+  }
+}
+
+EXPR TYPE_PARSER::Parse_factor(int depth) {
+  constexpr int MAX_DEPTH = 200;
+  if (depth > MAX_DEPTH) Fail("the expression nests more than {} deep", MAX_DEPTH);
+  if (in.Accept("-")) return -Parse_factor(depth + 1);
+  if (in.Peek() >= '0' && in.Peek() <= '9') return _glob.Int(in.Integer());
+  if (in.Peek() == '%') {
+    const NODE_PTR node = Parse_use();
+    if (!node.Type().Is(TYPE_KIND::INDEX)) Fail("an expression can name only nodes of index type");
+    return node.Var();
+  }
+  const std::string name = in.Peek() == '(' ? "" : in.Word_or_string();
+  if (in.Peek() != '(') return Look_up(dims, "dimension ", name);
+  EXPRS arguments;
+  in.List("(", ")", [&] { arguments.push_back(Parse_expr(depth + 1)); });
+  if (name.empty() && arguments.size() == 1) return arguments[0];
+  if ((name != "min" && name != "max") || arguments.size() != 2) Fail("expected (a), min(a, b) or max(a, b)");
+  return name == "min" ? Min(arguments[0], arguments[1]) : Max(arguments[0], arguments[1]);
+}
+
+TYPE_PTR With_attrs_text(TYPE_PTR type, std::string_view text) {
+  TYPE_PARSER parser(text, type.Glob());
+  TYPE_PATTERN pattern{type.Glob().Unranked_type(type.Dtype()), std::nullopt, type.Tensor_attrs()};
+  parser.Parse_tensor_attrs(pattern);
+  if (!parser.in.At_end()) parser.in.Expect(",");
+  return type.Is(TYPE_KIND::UNRANKED) ? pattern.Closed() : pattern.With_shape(type.Shape());
+}
+
+}  // namespace air

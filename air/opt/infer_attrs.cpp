@@ -1,0 +1,117 @@
+#include <algorithm>
+
+#include "air/base/text.h"
+#include "air/ir/text.h"
+#include "air/opt/inline.h"
+#include "air/opt/passes.h"
+#include "air/tensor/composite.h"
+#include "air/tensor/infer.h"
+
+namespace air::opt {
+namespace {
+
+bool Is_boundary(NODE_PTR node) { return node.Is(OPCODE::PARAM) || node.Is(OPCODE::RESULT); }
+
+bool Is_elementwise(NODE_PTR node) {
+  const BODY body(node.Func());
+  EXPRS own;
+  for (const NODE_PTR axis : body.Axes()) own.push_back(axis.Var());
+  return std::ranges::all_of(body.Loads(), [&](NODE_PTR access) {
+    const LOAD load = access.As<LOAD>();
+    return load.index.size() <= own.size() && load.index == Broadcast_index(load.tensor.Shape(), own);
+  });
+}
+
+// The node's type with what is declared for its name.
+TYPE_PTR Declared_type(NODE_PTR node, std::span<const ATTR_DECLARATION> declarations) {
+  TYPE_PTR type = node.Type();
+  std::vector<std::string> parts;
+  for (const ATTR_DECLARATION& declared : declarations) {
+    if (declared.tensor != node.Sym().Name()) continue;
+    if (declared.key == "shape") Fail("a shape is set with --shape");
+    if (declared.key == "dtype") {
+      const auto dtype = Find_dtype(declared.value);
+      if (!dtype) Fail("there is no dtype {}; they are written as f32, bf16, i8, u8 and bool", Quote(declared.value));
+      type = node.Glob().Tensor_type(*dtype, type.Shape()).With(type.Tensor_attrs());
+    } else if (!Is_tensor_key(declared.key)) {
+      continue;
+    } else if ((declared.key == "strides" || declared.key == "named_dims") && !declared.value.starts_with('[')) {
+      parts.push_back(fmt::format("{}=[{}]", declared.key, declared.value));
+    } else {
+      parts.push_back(fmt::format("{}={}", declared.key, declared.value));
+    }
+  }
+  return parts.empty() ? type : With_attrs_text(type, Join(parts));
+}
+
+// Between the dtype that the model computes in and the one that was declared for its boundary.
+NODE_PTR Converted(TENSOR_BUILDER& build, NODE_PTR value, TYPE_PTR to) {
+  if (value.Dtype() == to.Dtype()) return value;
+  const auto& quantisation = to.Tensor_attrs().quantisation;
+  if (quantisation && Is_float(value.Dtype())) return build.Quantise(value, to.Dtype(), *quantisation);
+  if (value.Type().Tensor_attrs().quantisation && Is_float(to.Dtype())) value = build.Dequantise(value);
+  return build.Map({value}, [&](SCALAR x) { return Cast(x, to.Dtype()); });
+}
+
+NODE_PTR Rebuild_boundary(const MATCH& match, TENSOR_BUILDER& build, std::span<const ATTR_DECLARATION> declarations) {
+  const NODE_PTR node = match.Node();
+  const SYM_PTR sym = build.Func().Sym(node.Sym().Id());
+  for (const ATTR_DECLARATION& declared : declarations) {
+    if (declared.tensor == sym.Name() && !Is_tensor_key(declared.key)) sym.Set_attr(declared.key, declared.value);
+  }
+  TYPE_PTR type = Declared_type(node, declarations);
+  NODES operands;
+  if (node.Is(OPCODE::RESULT)) {
+    operands = {Converted(build, match.Image(node.Operand(0)), type)};
+    type = Result_type(operands[0], type);
+  }
+  sym.Set_type(type);
+  const NODE_PTR boundary = build.Make(node.Opcode(), type, operands, build.Fields().Sym(sym));
+  return node.Is(OPCODE::PARAM) ? Converted(build, boundary, node.Type()) : boundary;
+}
+
+}  // namespace
+
+FUNC_SCOPE Declare_attrs(const FUNC_SCOPE& func, std::span<const ATTR_DECLARATION> declarations) {
+  std::vector<std::string> names;
+  for (const NODE_PTR node : func.Nodes()) {
+    if (!Is_boundary(node)) continue;
+    if (node.Type().Is(TYPE_KIND::UNRANKED))
+      Fail("{} has no rank; give its shape with --shape", Quote(node.Sym().Name()));
+    names.push_back(Quote(node.Sym().Name()));
+  }
+  for (const ATTR_DECLARATION& declared : declarations) {
+    if (std::ranges::count(names, Quote(declared.tensor)) == 0)
+      Fail("the model has no input or output {}; it has {}", Quote(declared.tensor), Join(names));
+  }
+
+  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
+    const NODE_PTR node = match.Node();
+    if (Is_boundary(node))
+      return Within([&] { return Quote(node.Sym().Name()); },
+                    [&] { return Rebuild_boundary(match, build, declarations); });
+    const NODES operands = match.Images(node.Operands());
+    if (std::ranges::all_of(operands, [](NODE_PTR operand) { return operand.Type() == operand.Type().Bare(); }))
+      return std::nullopt;
+    const SOURCE_TAB& sources = func.Glob().Sources();
+    return Within([&] { return sources[sources.Flatten(node.Origin()).back()].Describe(); },
+                  [&]() -> std::optional<NODE_PTR> {
+                    if (node.Is(OPCODE::TRANSFER))
+                      return build.Transfer(operands[0], node.Type().Tensor_attrs().device);
+                    if (Is_composite(node)) {
+                      const TYPE_PTR inferred = Composite_type(operands[0]);
+                      const TYPE_PTR type = inferred.With(Overlay(inferred.Tensor_attrs(), node.Type().Tensor_attrs()));
+                      FIELDS fields = build.Fields();
+                      for (const int64_t word : node.Fields()) fields.Int(word);
+                      return build.Make(node.Opcode(), type, operands, fields);
+                    }
+                    if (!node.Meta().Has(PROP_BODY)) return std::nullopt;
+                    if (Is_elementwise(node)) Check_names_line_up(operands);
+                    return Rebuild(match, build);
+                  });
+  });
+}
+
+FUNC_SCOPE Infer_attrs(const FUNC_SCOPE& func) { return Declare_attrs(func, {}); }
+
+}  // namespace air::opt
