@@ -1,10 +1,11 @@
 """Random graphs against ONNX Runtime. $AIRC_RANDOM_GRAPHS says how many."""
 
 import os
+import random
 
 import pytest
 
-from driver import run_model
+from driver import compile_model, manifest, run_model
 from oracle import assert_close, outputs_of
 from random_graph import RandomGraph
 
@@ -21,3 +22,53 @@ def test_a_random_graph_matches_onnx_runtime(seed, tmp_path):
         expected = outputs_of(model, inputs)
         for threads in (1, 3):
             assert_close(run_model(model, inputs, "--cpu", cpu, "--threads", threads, env={"CFLAGS": CFLAGS}), expected)
+
+
+def random_strides(draw, sizes):
+    """The axes in any order, some with gaps and some reversed. Sizes and results are expressions."""
+    strides, offset, span = [""] * len(sizes), str(draw.choice([0, 0, 1, 5])), "1"
+    for axis in draw.sample(range(len(sizes)), len(sizes)):
+        step = f"{span}*{draw.choice([1, 1, 1, 2])}"
+        strides[axis] = step
+        if draw.random() < 0.3:
+            strides[axis] = f"-{step}"
+            offset += f"+{step}*({sizes[axis]}-1)"
+        span = f"{step}*({sizes[axis]}+{draw.choice([0, 0, 0, 1, 3])})"
+    return [f"strides={','.join(strides)}", f"storage_offset={offset}"]
+
+
+def takes_a_layout(shape, is_input):
+    """airc refuses most layouts of an empty output, and strides from a size such as n - 2, which may be negative."""
+    return is_input or not any(size == 0 or "-" in str(size) for size in shape)
+
+
+def random_attributes(draw, tensor, is_input):
+    shape, words = tensor["shape"], []
+    if takes_a_layout(shape, is_input):
+        if len(shape) >= 3 and draw.random() < 0.25:
+            words.append("memory_format=channels_last")
+        elif shape and draw.random() < 0.7:
+            words += random_strides(draw, [f"({size or 1})" for size in shape])
+    if is_input and tensor["dtype"] == "f32" and draw.random() < 0.3:
+        words.append("requires_grad=true")
+    if draw.random() < 0.2:
+        words.append("device=cpu")
+    return [part for word in words for part in ("--attr", f"{tensor['name']}:{word}")]
+
+
+def attribute_options(interface, seed):
+    """`interface` is a manifest, which has the outputs' sizes as expressions of the dimensions."""
+    draw = random.Random(seed)
+    tensors = [(tensor, side == "inputs") for side in ("inputs", "outputs") for tensor in interface[side]]
+    return [word for tensor, is_input in tensors for word in random_attributes(draw, tensor, is_input)]
+
+
+@pytest.mark.parametrize("seed", range(COUNT))
+def test_random_attributes_leave_the_results_alone(seed, tmp_path):
+    case = RandomGraph(seed)
+    model = case.graph.save(tmp_path / "model.onnx")
+    cpu = "generic" if seed % 4 == 3 else "native"
+    attributes = attribute_options(manifest(compile_model(model, tmp_path / "plain")), seed)
+    options = ["--checked", "--cpu", cpu, "--threads", 1 + seed % 3, *attributes]
+    for inputs in case.feeds:
+        assert_close(run_model(model, inputs, *options, env={"CFLAGS": CFLAGS}), outputs_of(model, inputs))
