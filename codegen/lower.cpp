@@ -7,6 +7,7 @@
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
 #include "air/dag/dag.h"
+#include "air/ir/rewrite.h"
 #include "air/opt/passes.h"
 #include "codegen/cpu/families.h"
 #include "codegen/emit/unit.h"
@@ -39,7 +40,7 @@ FUNC_SCOPE Loops(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
 
 FUNC_SCOPE Check(const FUNC_SCOPE& func) {
   dag::Check_versions(func);
-  return Compact(func);
+  return Rewrite_with(func, [](const MATCH&, BUILDER&) { return std::optional<NODE_PTR>(); });
 }
 
 constexpr std::array PASSES = {
@@ -73,7 +74,11 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   constexpr std::string_view OPTIMISED = "airc_optimised";
   const auto run = [&](std::string_view pass) { Run_pass(glob, pass, options); };
   const auto level = [&] { return Level_of(glob.Entry()); };
+  if (glob.Entry().Nodes(OPCODE::RESULT).empty()) Fail("the program has no results");
   if (level() > options.level) Fail("the program is already at the {} level", Level_name(level()));
+
+  if (options.is_naive && !glob.Entry().Nodes(OPCODE::WORKSPACE).empty())
+    Fail("its schedules are already chosen, so --naive comes too late");
 
   if (level() == LEVEL::TENSOR && !glob.Entry_sym().Has_attr(OPTIMISED)) {
     run("infer");

@@ -42,6 +42,7 @@ has_package() {
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libbenchmark-dev) has_header benchmark/benchmark.h ;;
+    libclang-rt-dev) clang -fsanitize=address,undefined -x c - -o /dev/null <<<'int main(void) { return 0; }' &>/dev/null ;;
     libomp-dev) has_header omp.h clang ;;
     python3-venv) python3 -c 'import ensurepip, venv' &>/dev/null ;;
     *) has_command "$1" ;;

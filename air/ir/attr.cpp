@@ -1,6 +1,8 @@
 #include "air/ir/attr.h"
 
+#include <algorithm>
 #include <climits>
+#include <optional>
 
 #include "air/base/text.h"
 
@@ -14,22 +16,20 @@ STR_ID STR_TAB::Intern(std::string_view bytes, std::string_view type) {
 }
 
 STR_ID ATTR_TAB::Find(ATTR_ID list, STR_ID key) const {
-  while (list && _cells[list]._key != key) list = _cells[list]._next;
-  return list ? _cells[list]._value : STR_ID();
+  STR_ID oldest;
+  for (; list; list = _cells[list]._next) {
+    if (_cells[list]._key == key) oldest = _cells[list]._value;
+  }
+  return oldest;
 }
 
 ATTR_ID ATTR_TAB::With(ATTR_ID list, STR_ID key, STR_ID value) { return _cells.Add({Without(list, key), key, value}); }
 
 ATTR_ID ATTR_TAB::With_also(ATTR_ID list, STR_ID key, STR_ID value) {
-  std::vector<STR_ID> values;
   for (ATTR_ID cell = list; cell; cell = _cells[cell]._next) {
-    if (_cells[cell]._key != key) continue;
-    if (_cells[cell]._value == value) return list;
-    values.push_back(_cells[cell]._value);
+    if (_cells[cell]._key == key && _cells[cell]._value == value) return list;
   }
-  list = With(list, key, value);
-  for (size_t i = values.size(); i-- > 0;) list = _cells.Add({list, key, values[i]});
-  return list;
+  return _cells.Add({list, key, value});
 }
 
 ATTR_ID ATTR_TAB::Without(ATTR_ID list, STR_ID key) {
@@ -55,15 +55,22 @@ bool ATTR_LIST::Has(std::string_view key) const {
 }
 
 std::string_view ATTR_LIST::Find(std::string_view key, std::string_view type, bool is_required) const {
+  std::optional<STR_PTR> oldest;
   for (const ATTR_PTR attr : *this) {
-    if (attr.Key().View() != key) continue;
-    const auto name = [](std::string_view of) { return of.empty() ? "text" : Printable(of); };
-    if (attr.Val().Type() != type)
-      Fail("attribute {} holds {}, not {}", Quote(key), name(attr.Val().Type()), name(type));
-    return attr.Val().View();
+    if (attr.Key().View() == key) oldest = attr.Val();
   }
-  if (is_required) Fail("there is no attribute {}", Quote(key));
-  return {};
+  if (!oldest && is_required) Fail("there is no attribute {}", Quote(key));
+  if (!oldest) return {};
+  const auto name = [](std::string_view of) { return of.empty() ? "text" : Printable(of); };
+  if (oldest->Type() != type) Fail("attribute {} holds {}, not {}", Quote(key), name(oldest->Type()), name(type));
+  return oldest->View();
+}
+
+std::vector<ATTR_PTR> ATTR_LIST::Oldest_first() const {
+  std::vector<ATTR_PTR> attrs;
+  for (const ATTR_PTR attr : *this) attrs.push_back(attr);
+  std::reverse(attrs.begin(), attrs.end());
+  return attrs;
 }
 
 STR_ID Intern_origin(STR_TAB& strings, ORIGIN_ID origin) {

@@ -18,8 +18,7 @@ std::optional<ATTR_NUMBERS> Attr_numbers(STR_PTR value) {
 }
 
 std::vector<ATTR_PTR> Sorted_attrs(ATTR_LIST attrs) {
-  std::vector<ATTR_PTR> sorted;
-  for (const ATTR_PTR attr : attrs) sorted.push_back(attr);
+  std::vector<ATTR_PTR> sorted = attrs.Oldest_first();
   std::stable_sort(sorted.begin(), sorted.end(),
                    [](ATTR_PTR a, ATTR_PTR b) { return a.Key().View() < b.Key().View(); });
   return sorted;

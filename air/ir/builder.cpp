@@ -14,7 +14,7 @@ FIELDS& FIELDS::Int(int64_t value) {
 FIELDS& FIELDS::Real(double value) { return Int(std::bit_cast<int64_t>(value)); }
 
 ATTR_ID Merge_attrs(GLOB_SCOPE& glob, ATTR_TAB& tab, ATTR_ID list, ATTR_LIST attrs) {
-  for (const ATTR_PTR attr : attrs) {
+  for (const ATTR_PTR attr : attrs.Oldest_first()) {
     const STR_ID own = tab.Find(list, attr.Key_id());
     if (own && own != attr.Val_id() && attr.Val().Type() == ORIGIN_TYPE && glob.Strings()[own].Type() == ORIGIN_TYPE) {
       const ORIGIN_ID both = glob.Sources().Union(Read_origin(glob.Strings()[own]), Read_origin(attr.Val()));
@@ -34,7 +34,9 @@ void BUILDER::Bind(ORIGIN_ID origin) {
 }
 
 void BUILDER::Bind(NODE_PTR replaced) {
-  _attrs = Merge_attrs(Glob(), _func->Attr_tab(), {}, replaced.Attrs());
+  _attrs = {};
+  for (const ATTR_PTR attr : replaced.Attrs().Oldest_first())
+    _attrs = _func->Attr_tab().Prepend(_attrs, attr.Key_id(), attr.Val_id());
   _first_new = _func->Size();
   _merged.clear();
 }

@@ -32,7 +32,8 @@ class PARSER : TYPE_PARSER {
     Within([&] { return _path + ":" + in.Position(); },
            [&] {
              if (in.Peek() == '\n') in.End_line();
-             in.Expect("air");
+             if (!in.Accept("air"))
+               Fail("expected 'air' and a version, as `airc compile --emit` writes; this is not a .air file");
              const int64_t version = in.Integer();
              if (version != AIR_FORMAT_VERSION)
                Fail("this is .air version {}; this airc reads version {}", version, AIR_FORMAT_VERSION);
@@ -99,10 +100,15 @@ class PARSER : TYPE_PARSER {
 
   EXPR Declare_dim(DIM_DATA dim) {
     const auto given = _sizes.dims.find(dim.name);
+    if (given != _sizes.dims.end() && (given->second.min > dim.max || given->second.max < dim.min)) {
+      Fail("dimension {} runs from {} to {}, and --dim asks for a size outside that", Quote(dim.name), dim.min,
+           dim.max);
+    }
     if (given != _sizes.dims.end())
       dim = {dim.name, std::max(dim.min, given->second.min), std::min(dim.max, given->second.max)};
     const EXPR size = given != _sizes.dims.end() && dim.min == dim.max ? _glob.Int(dim.min) : _glob.New_dim(dim);
     Define(dims, "dimension ", dim.name, size);
+    if (size.Constant()) _glob.Alias_dim(dim.name, size);
     return size;
   }
 
@@ -295,7 +301,6 @@ class PARSER : TYPE_PARSER {
   void Parse_field(const FIELD_INFO& field, NODE_HEAD& head) {
     FIELDS& fields = head.fields;
     if (!in.Accept(field.name)) {
-      if (field.kind == FIELD_KIND::CONSTANT) return void(head.elements.emplace("[]"));
       if (field.kind != FIELD_KIND::INT_LIST && field.kind != FIELD_KIND::EXPR_LIST) in.Expect(field.name);
       return void(fields.Ints({}));
     }
@@ -356,7 +361,13 @@ class PARSER : TYPE_PARSER {
   }
 
   CONST_ID Parse_constant(TYPE_PTR type) {
-    if (!in.Accept("file")) return _glob.New_constant(type, BLOB(Parse_numbers(type.Dtype(), "[", "]")));
+    if (!type.Is(TYPE_KIND::TENSOR)) Fail("a constant needs a tensor type, such as f32[3]");
+    if (!in.Accept("file")) {
+      const BLOB bytes(Parse_numbers(type.Dtype(), "[", "]"));
+      const int64_t count = std::ssize(bytes.Bytes()) / Size_of(type.Dtype());
+      if (type.Elements() != count) Fail("{} elements do not make a constant of type {}", count, type.Text());
+      return _glob.New_constant(type, bytes);
+    }
     const STORED_CONSTANT stored = Parse_location();
     return Within([&] { return Quote(stored.file); },
                   [&] {

@@ -98,7 +98,7 @@ class PRINTER {
     if (node.Operand_count() > 0) text += " " + Join(node.Operands(), ", ", name);
     for (size_t i = 0; i < node.Meta().fields.size(); ++i) {
       const std::string value = Field_text(node, i);
-      if (value != "[]") text += fmt::format(" {}={}", node.Meta().fields[i].name, value);
+      if (value != "[]" || node.Is(OPCODE::CONSTANT)) text += fmt::format(" {}={}", node.Meta().fields[i].name, value);
     }
     if (has_value) text += " : " + node.Type().Text();
     text += Attrs_text(node.Attrs());

@@ -64,7 +64,8 @@ void Normalise_layout(TENSOR_ATTRS& attrs, TYPE_PTR bare) {
   }
 
   EXPR lowest = attrs.storage_offset ? attrs.storage_offset : bare.Elements().Lift(0);
-  for (size_t axis = 0; axis < attrs.strides.size(); ++axis) {
+  const bool is_dense = attrs.strides.empty() || Is_dense(shape, attrs.strides);
+  for (size_t axis = 0; axis < attrs.strides.size() && !is_dense; ++axis) {
     const EXPR stride = attrs.strides[axis];
     if (!stride.Vars().empty() || (!stride.Is_nonnegative() && !(-stride).Is_nonnegative()))
       Fail("the stride {} has no fixed sign", stride.Text());
@@ -121,6 +122,20 @@ bool Is_tensor_key(std::string_view key) {
       "dtype",         "shape",  "scale",      "zero_point",    "strides",    "storage_offset", "memory_format",
       "is_contiguous", "device", "named_dims", "requires_grad", "pin_memory", "is_lazy",        "is_distributed"};
   return std::ranges::find(KEYS, key) != KEYS.end();
+}
+
+bool Is_dense(const EXPRS& shape, const EXPRS& strides) {
+  std::vector<size_t> left;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 1) left.push_back(axis);
+  }
+  for (EXPR step = left.empty() ? EXPR() : shape[0].Lift(1); !left.empty();) {
+    const auto next = std::ranges::find_if(left, [&](size_t axis) { return strides[axis] == step; });
+    if (next == left.end()) return false;
+    step = step * shape[*next];
+    left.erase(next);
+  }
+  return true;
 }
 
 TENSOR_ATTRS Normalised(TENSOR_ATTRS attrs, TYPE_PTR bare) {

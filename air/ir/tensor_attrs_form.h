@@ -7,6 +7,9 @@ namespace air {
 // Checks the attributes against each other and against the dtype and shape, and puts them in their one normal form.
 TENSOR_ATTRS Normalised(TENSOR_ATTRS attrs, TYPE_PTR bare);
 
+// Whether the strides are those of a row-major tensor with its axes in some order. That needs no proof about sizes.
+bool Is_dense(const EXPRS& shape, const EXPRS& strides);
+
 // "device=cpu, requires_grad". Equal attributes have equal text.
 std::string Tensor_attrs_text(const TENSOR_ATTRS& attrs);
 

@@ -63,7 +63,7 @@ EXPR TYPE_PTR::Storage_elements() const {
   EXPRS highest = Shape();
   const EXPRS strides = Strides();
   for (size_t axis = 0; axis < highest.size(); ++axis)
-    highest[axis] = strides[axis].Is_nonnegative() ? highest[axis] - 1 : _glob->Int(0);
+    highest[axis] = (-strides[axis]).Is_nonnegative() ? _glob->Int(0) : highest[axis] - 1;
   return Offset(highest) + 1;
 }
 

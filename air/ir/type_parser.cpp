@@ -31,6 +31,7 @@ TYPE_PTR TYPE_PATTERN::Closed() const {
 }
 
 TYPE_PARSER::TYPE_PARSER(std::string_view text, GLOB_SCOPE& glob) : in(text), _glob(glob) {
+  dims.insert(glob.Dim_aliases().begin(), glob.Dim_aliases().end());
   for (size_t i = 0; i < glob.Dims().size(); ++i) dims[glob.Dims()[i].name] = glob.Dim(DIM_ID(i));
 }
 
@@ -76,14 +77,15 @@ void TYPE_PARSER::Parse_tensor_attrs(TYPE_PATTERN& pattern) {
 }
 
 bool TYPE_PARSER::Parse_flag() {
-  if (!in.Accept("=") || in.Accept("true") || in.Accept("1")) return true;
-  if (!in.Accept("false") && !in.Accept("0")) Fail("expected true or false");
+  if (!in.Accept("=") || in.Accept("true") || in.Accept("True") || in.Accept("1")) return true;
+  if (!in.Accept("false") && !in.Accept("False") && !in.Accept("0")) Fail("a flag is true or false");
   return false;
 }
 
 void TYPE_PARSER::Parse_tensor_attr(TYPE_PATTERN& pattern) {
   TENSOR_ATTRS& attrs = pattern.attrs;
   const std::string_view key = in.Word();
+  if (!Is_identifier(key)) Fail("expected a key after the comma; only strides and named_dims hold several values");
   const std::map<std::string_view, bool*> flags = {{"requires_grad", &attrs.requires_grad},
                                                    {"pin_memory", &attrs.pin_memory},
                                                    {"is_lazy", &attrs.is_lazy},

@@ -98,29 +98,9 @@ bool Is_writable(NODE_PTR storage) {
   return storage.Is(OPCODE::ALLOC) || storage.Is(OPCODE::BUFFER) || storage.Is(OPCODE::OUTPUT);
 }
 
-// Whether it is provable that no two indices are one element.
-bool Has_distinct_elements(TYPE_PTR type) {
-  if (type.Is_contiguous()) return true;
-  std::vector<std::pair<EXPR, EXPR>> axes;
-  for (size_t axis = 0; axis < type.Rank(); ++axis) {
-    const EXPR stride = type.Strides()[axis];
-    if (type.Shape()[axis] != 1) axes.emplace_back(Max(stride, -stride), type.Shape()[axis]);
-  }
-  const std::vector<int64_t> sizes(type.Glob().Dims().size(), 64);
-  std::stable_sort(axes.begin(), axes.end(),
-                   [&](const auto& a, const auto& b) { return a.first.Evaluate(sizes) < b.first.Evaluate(sizes); });
-  EXPR reach = type.Glob().Int(1);
-  for (const auto& [stride, size] : axes) {
-    if (!(stride - reach).Is_nonnegative()) return false;
-    reach = reach + stride * (size - 1);
-  }
-  return true;
-}
-
 void Verify_launch(NODE_PTR node, LEVEL level, const ID_MAP<NODE_ID, NODE_PTR>& storages) {
   const LAUNCH launch = node.As<LAUNCH>();
   Expect(Is_writable(storages[node.Id()]), "its first operand must lie in an alloc, a buffer or an output");
-  Expect(Has_distinct_elements(node.Type()), "the strides of its destination may make two elements one");
   for (const NODE_PTR input : launch.inputs) {
     Expect(input.Is(OPCODE::LAUNCH) || input.Is(OPCODE::VIEW) || input.Is(OPCODE::PARAM) || input.Is(OPCODE::WEIGHT),
            "it can read only launches, views, params and weights");

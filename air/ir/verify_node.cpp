@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "air/ir/tensor_attrs_form.h"
 #include "air/ir/views.h"
 
 namespace air {
@@ -37,6 +38,7 @@ void Verify_fold(NODE_PTR node) {
 void Verify_composite(NODE_PTR node) {
   Expect(node.Type().Bare() == node.Operand(0).Type().Bare() && Is_float(node.Dtype()),
          "it takes and gives one type of float tensor");
+  Expect(!node.Ints().empty() || node.Rank() == 0, "it needs `axes`");
   std::set<int64_t> seen;
   for (const int64_t axis : node.Ints()) {
     Expect(axis >= 0 && static_cast<size_t>(axis) < node.Rank() && seen.insert(axis).second,
@@ -66,6 +68,25 @@ bool Tensor_types_fit(NODE_PTR node) {
   }
 }
 
+// Whether it is provable that no two indices are one element.
+bool Has_distinct_elements(TYPE_PTR type) {
+  if (type.Is_contiguous() || type.Elements() == 0 || Is_dense(type.Shape(), type.Strides())) return true;
+  std::vector<std::pair<EXPR, EXPR>> axes;
+  for (size_t axis = 0; axis < type.Rank(); ++axis) {
+    const EXPR stride = type.Strides()[axis];
+    if (type.Shape()[axis] != 1) axes.emplace_back(Max(stride, -stride), type.Shape()[axis]);
+  }
+  const std::vector<int64_t> sizes(type.Glob().Dims().size(), 64);
+  std::stable_sort(axes.begin(), axes.end(),
+                   [&](const auto& a, const auto& b) { return a.first.Evaluate(sizes) < b.first.Evaluate(sizes); });
+  EXPR reach = type.Glob().Int(1);
+  for (const auto& [stride, size] : axes) {
+    if (!(stride - reach).Is_nonnegative()) return false;
+    reach = reach + stride * (size - 1);
+  }
+  return true;
+}
+
 void Verify_tensor_attrs(NODE_PTR node) {
   const TENSOR_ATTRS& attrs = node.Type().Tensor_attrs();
   const bool is_boundary = node.Is(OPCODE::PARAM) || node.Is(OPCODE::RESULT) || node.Is(OPCODE::OUTPUT);
@@ -73,6 +94,8 @@ void Verify_tensor_attrs(NODE_PTR node) {
   Expect(node.Type().Is_plain() || is_boundary || is_in_storage,
          "only inputs, outputs and dag views have strides or a storage_offset");
   Expect(!attrs.is_lazy || node.Is(OPCODE::MAP) || is_in_storage, "it needs a buffer, so it cannot have is_lazy");
+  if (node.Is(OPCODE::RESULT) || node.Is(OPCODE::LAUNCH))
+    Expect(Has_distinct_elements(node.Type()), "it is written, but its strides may make two elements one");
   if (node.Is(OPCODE::TRANSFER)) Expect(!attrs.device.empty(), "its type names no device to transfer to");
   if (node.Is(OPCODE::TRANSFER) || (node.Is(OPCODE::LAUNCH) && node.As<LAUNCH>().kind == LAUNCH::TRANSFER)) return;
   std::string device = attrs.device;

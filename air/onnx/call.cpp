@@ -74,8 +74,8 @@ double ONNX_CALL::Float(std::string_view name, double absent) const {
   return Attribute(name) != nullptr ? Attribute(name)->f : absent;
 }
 
-INTS ONNX_CALL::Ints(std::string_view name, INTS absent) const {
-  return Attribute(name) != nullptr ? Attribute(name)->ints : std::move(absent);
+INTS ONNX_CALL::Ints(std::string_view name, const INTS& absent) const {
+  return Attribute(name) != nullptr ? Attribute(name)->ints : absent;
 }
 
 std::string_view ONNX_CALL::String(std::string_view name, std::string_view absent) const {

@@ -54,7 +54,7 @@ class ONNX_CALL {
   int64_t Int(std::string_view name) const;
   int64_t Int(std::string_view name, int64_t absent) const;
   double Float(std::string_view name, double absent) const;
-  INTS Ints(std::string_view name, INTS absent) const;
+  INTS Ints(std::string_view name, const INTS& absent) const;
   std::string_view String(std::string_view name, std::string_view absent) const;
 
   // An operator's function returns its first output, and gives any others here.

@@ -201,7 +201,8 @@ class IMPORTER {
     if (are_small && _interface.Take_offers(inputs)) return;
     const std::string names = Join(inputs, " and ", [](const std::string& name) { return Quote(name); });
     Fail("{} decides a shape, so it must be known at compile time; {}", Quote(need.name),
-         inputs.empty() ? "fix the model's dimensions with --dim" : "give " + names + " with --const");
+         inputs.empty() ? "fix the model's dimensions with --dim"
+                        : "give " + names + " with --const, or to `airc run` with --input");
   }
 
   void Record_removed_sources() {

@@ -31,14 +31,20 @@ void Fix_dims(const VALUE_PROTO& input, const std::vector<int64_t>& shape, std::
     RANGE declared{dim.value, dim.value};
     if (dim.value < 0) declared = dims.try_emplace(Dim_name(input, axis, dim), RANGE{0, DIM_DATA::LIMIT}).first->second;
     fits = declared.min <= shape[axis] && shape[axis] <= declared.max;
+    if (!fits && dim.value < 0) {
+      Fail("input {} was given the shape [{}], but another option has set its dimension {} to {}", Quote(input.name),
+           Join(shape), Quote(Dim_name(input, axis, dim)),
+           declared.min == declared.max ? std::to_string(declared.min)
+                                        : fmt::format("{}:{}", declared.min, declared.max));
+    }
     if (dim.value < 0) dims[Dim_name(input, axis, dim)] = {shape[axis], shape[axis]};
   }
   if (fits) return;
   const auto text = [](const DIM_PROTO& dim) {
     return dim.value >= 0 ? std::to_string(dim.value) : dim.param.empty() ? "?" : Printable(dim.param);
   };
-  Fail("input {} was given the shape [{}], which does not fit its declared [{}] or another option", Quote(input.name),
-       Join(shape), Join(*input.shape, ", ", text));
+  Fail("input {} was given the shape [{}], which does not fit its declared [{}]", Quote(input.name), Join(shape),
+       Join(*input.shape, ", ", text));
 }
 
 }  // namespace
@@ -83,13 +89,16 @@ TYPE_PTR INTERFACE::Declare(GLOB_SCOPE& glob, const VALUE_PROTO& input) const {
     if (constant->dtype != dtype) Fail("it takes {}, but was given {}", Name_of(dtype), constant->Type_text());
     return glob.Tensor_type(dtype, glob.Ints(constant->shape));
   }
-  if (const auto given = _options.shapes.find(std::string(input.name)); given != _options.shapes.end()) {
+  if (const auto given = _options.shapes.find(std::string(input.name));
+      given != _options.shapes.end() && !input.shape) {
     return glob.Tensor_type(dtype, glob.Ints(given->second));
   }
   if (!input.shape) Fail("it has no declared shape; give one with --shape");
   EXPRS shape;
   for (const DIM_PROTO& dim : *input.shape) {
-    shape.push_back(dim.value >= 0 ? glob.Int(dim.value) : Dimension(glob, Dim_name(input, shape.size(), dim)));
+    const std::string name = Dim_name(input, shape.size(), dim);
+    shape.push_back(dim.value >= 0 ? glob.Int(dim.value) : Dimension(glob, name));
+    if (dim.value < 0) glob.Alias_dim(name, shape.back());
   }
   return glob.Tensor_type(dtype, shape);
 }

@@ -113,7 +113,7 @@ class FUSION {
 
 // Notes, on what is built next, that the operand and all that is inside it have no buffer.
 void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand) {
-  for (const ATTR_PTR attr : match.Image(operand).Attrs()) {
+  for (const ATTR_PTR attr : match.Image(operand).Attrs().Oldest_first()) {
     if (attr.Key().View() == LAZY_KEY) build.Bind_attr(LAZY_KEY, attr.Val().View());
   }
   const std::string name = operand.Tensor_name();

@@ -2,6 +2,7 @@
 
 #include "air/base/text.h"
 #include "air/ir/text.h"
+#include "air/ir/verify_node.h"
 #include "air/opt/inline.h"
 #include "air/opt/passes.h"
 #include "air/tensor/composite.h"
@@ -22,17 +23,29 @@ bool Is_elementwise(NODE_PTR node) {
   });
 }
 
+// As `.air` writes it, or as NumPy does.
+DTYPE Dtype_named(const std::string& name) {
+  std::string brief = name;
+  for (const auto& [word, letters] :
+       {std::pair<std::string_view, std::string_view>{"float", "f"}, {"bfloat", "bf"}, {"int", "i"}, {"uint", "u"}}) {
+    if (name.starts_with(word)) brief.replace(0, word.size(), letters);
+  }
+  const auto dtype = Find_dtype(brief);
+  if (!dtype) Fail("there is no dtype {}; there are f16, bf16, f32, f64, i8 to i64, u8 to u64 and bool", Quote(name));
+  return *dtype;
+}
+
 // The node's type with what is declared for its name.
 TYPE_PTR Declared_type(NODE_PTR node, std::span<const ATTR_DECLARATION> declarations) {
   TYPE_PTR type = node.Type();
   std::vector<std::string> parts;
   for (const ATTR_DECLARATION& declared : declarations) {
     if (declared.tensor != node.Sym().Name()) continue;
+    if (declared.key == NODE_PTR::ORIGIN_KEY || declared.key.starts_with(OWN_KEY_PREFIX))
+      Fail("the key {} is airc's own", Quote(declared.key));
     if (declared.key == "shape") Fail("a shape is set with --shape");
     if (declared.key == "dtype") {
-      const auto dtype = Find_dtype(declared.value);
-      if (!dtype) Fail("there is no dtype {}; they are written as f32, bf16, i8, u8 and bool", Quote(declared.value));
-      type = node.Glob().Tensor_type(*dtype, type.Shape()).With(type.Tensor_attrs());
+      type = node.Glob().Tensor_type(Dtype_named(declared.value), type.Shape()).With(type.Tensor_attrs());
     } else if (!Is_tensor_key(declared.key)) {
       continue;
     } else if ((declared.key == "strides" || declared.key == "named_dims") && !declared.value.starts_with('[')) {
@@ -67,6 +80,7 @@ NODE_PTR Rebuild_boundary(const MATCH& match, TENSOR_BUILDER& build, std::span<c
   }
   sym.Set_type(type);
   const NODE_PTR boundary = build.Make(node.Opcode(), type, operands, build.Fields().Sym(sym));
+  Verify_node(boundary);
   return node.Is(OPCODE::PARAM) ? Converted(build, boundary, node.Type()) : boundary;
 }
 

@@ -5,7 +5,7 @@
 namespace air::opt {
 
 FUNC_SCOPE Keep_for_backward(const FUNC_SCOPE& func) {
-  FUNC_SCOPE kept = Compact(func);
+  FUNC_SCOPE kept = Rewrite(func, [](const MATCH&, BUILDER&) { return std::optional<NODE_PTR>(); });
   const auto is_constant = Constant_nodes(kept);
   ID_MAP<NODE_ID, bool> is_kept;
   for (const NODE_PTR keep : kept.Nodes(OPCODE::KEEP)) is_kept[keep.Operand(0).Id()] = true;

@@ -13,7 +13,7 @@ NODE_PTR TENSOR_BUILDER::View(NODE_PTR input, const EXPRS& shape, const std::fun
 }
 
 NODE_PTR TENSOR_BUILDER::Reshape(NODE_PTR input, const EXPRS& shape) {
-  if (shape == input.Shape()) return input;
+  if (shape == input.Shape()) return View(input, shape, [](EXPRS index) { return index; });
   const TYPE_PTR type = Glob().Tensor_type(input.Dtype(), shape);
   Unify(input.Type().Elements(), type.Elements(),
         [&] { return fmt::format("cannot reshape {} into {}", Shape_text(input.Shape()), Shape_text(shape)); });

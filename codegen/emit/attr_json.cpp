@@ -69,7 +69,7 @@ void Add_attributes(JSON& entry, const std::vector<ATTR_LIST>& lists, TYPE_PTR t
     if (std::find(values[key].begin(), values[key].end(), value) == values[key].end()) values[key].push_back(value);
   };
   for (const ATTR_LIST list : lists) {
-    for (const ATTR_PTR attr : list) add(attr);
+    for (const ATTR_PTR attr : list.Oldest_first()) add(attr);
   }
   // An annotation of the bare type holds for every tensor of that dtype and shape, whatever has been inferred of it.
   for (const TYPE_PTR annotated : {type, type.Bare()}) {

@@ -1,13 +1,43 @@
 #include "codegen/emit.h"
 
+#include <filesystem>
+
 #include "air/base/file.h"
 #include "codegen/emit/prelude.h"
 #include "codegen/emit/unit.h"
 
 namespace air::codegen {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Each generated file says so in its first bytes.
+bool Is_generated(const fs::path& path) {
+  std::error_code error;
+  if (!fs::is_regular_file(path, error)) return false;
+  const BLOB file = Within([&] { return path.string(); }, [&] { return BLOB::Map_file(path); });
+  const std::string_view start = file.Text().substr(0, 80);
+  return start.starts_with("AIRCWTS") || start.find("by airc") != std::string_view::npos ||
+         start.find("airc-manifest") != std::string_view::npos;
+}
+
+void Check_replaceable(const fs::path& path) {
+  std::error_code error;
+  if (fs::is_regular_file(path, error) && fs::file_size(path, error) > 0 && !Is_generated(path)) {
+    Fail("{} was not written by airc, and would be replaced; move it, or choose another folder", path.string());
+  }
+}
+
+}  // namespace
 
 void Emit(GLOB_SCOPE& glob, const std::string& name, const std::string& folder) {
   const UNIT unit(glob, name);
+  const bool is_cuda = unit.target.is_cuda;
+  const std::string source = name + (is_cuda ? ".cu" : ".c");
+  for (const std::string& file :
+       std::vector<std::string>{name + ".h", source, name + ".weights", name + ".json", "main.c", "Makefile"}) {
+    Check_replaceable(fs::path(folder) / file);
+  }
   STAGING staging(folder);
 
   OUTPUT_FILE weights(staging.Add(name + ".weights"));
@@ -17,14 +47,18 @@ void Emit(GLOB_SCOPE& glob, const std::string& name, const std::string& folder) 
   weights.Write(Weights_header(unit, checksum));
   weights.Close();
 
-  const bool is_cuda = unit.target.is_cuda;
   const std::string makefile = Named_prelude(is_cuda ? "Makefile.cuda.in" : "Makefile.c.in", name);
   staging.Write(name + ".h", Header_text(unit));
-  staging.Write(name + (is_cuda ? ".cu" : ".c"), Source_text(unit, checksum));
+  staging.Write(source, Source_text(unit, checksum));
   staging.Write(name + ".json", Manifest_text(unit, checksum));
   staging.Write("main.c", Named_prelude("main.c", name));
   staging.Write("Makefile", Replace_all(Replace_all(makefile, "@program", name), "@flags", Kernel_flags(unit.target)));
   staging.Commit();
+
+  // The other target's source would not fit the new header and weights.
+  const fs::path stale = fs::path(folder) / (name + (is_cuda ? ".c" : ".cu"));
+  std::error_code ignored;
+  if (Is_generated(stale)) fs::remove(stale, ignored);
 }
 
 }  // namespace air::codegen

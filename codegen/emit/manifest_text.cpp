@@ -75,6 +75,7 @@ JSON Saved_json(const UNIT& unit) {
     const NODE_PTR storage = unit.storages[keep.Operand(0).Id()];
     JSON& entry = list.emplace_back(JSON{{"name", keep.Str()}});
     Add_type(entry, keep.Operand(0).Type());
+    entry.erase("is_lazy");  // Even a view has a place.
     if (storage.Is(OPCODE::BUFFER)) {
       entry["workspace_offset"] = Size_json(unit.glob, storage.Expr());
     } else if (storage.Is(OPCODE::PARAM) || storage.Is(OPCODE::OUTPUT)) {

@@ -12,6 +12,8 @@ EXPR Volume(const BODY& body, const NODES& axes);
 // The step of an expression as the axes, taken as one row-major index, advance by one. Nothing if it is not steady.
 std::optional<EXPR> Flat_stride(const BODY& body, EXPR expr, const NODES& axes);
 
+inline bool Is_zero_or_one(std::optional<EXPR> stride) { return stride && (stride->Constant() == 0 || *stride == 1); }
+
 // Whether `root` can run over the axes as over one, with each load either standing still or stepping by one element.
 bool Is_contiguous(const BODY& body, NODE_PTR root, const NODES& axes);
 

@@ -76,8 +76,7 @@ bool LOWERING::Has_vector_form(NODE_PTR node) {
   if (std::ranges::any_of(node.Inputs(), is_data_index)) return false;
   const auto holds_lane = [](EXPR expr) { return expr.Uses(LOOP_BUILDER::LANE); };
   if (std::ranges::any_of(Simplify_guard(Indices(load.guard, ALL_LANES)), holds_lane)) return false;
-  const auto stride = Offset(node).Stride(LOOP_BUILDER::LANE);
-  return stride && (*stride == 0 || *stride == 1);
+  return Is_zero_or_one(Offset(node).Stride(LOOP_BUILDER::LANE));
 }
 
 SCALAR LOWERING::Value(NODE_PTR node) {

@@ -195,3 +195,10 @@ def test_wrong_usage_exits_with_2(tmp_path, arguments):
     result = airc(*arguments, status=2, cwd=tmp_path)
     assert result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["Makefile", "main.c", "net.h"])
+def test_a_file_of_the_users_own_is_not_replaced(lookup_model, tmp_path, name):
+    (tmp_path / name).write_text("mine\n")
+    assert name in error_of("compile", lookup_model, "-o", tmp_path, "--name", "net")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine\n")]

@@ -200,3 +200,10 @@ def test_the_program_verifies_its_weights_when_asked(lookup_folder, tmp_path):
     (tmp_path / "damaged").write_bytes(weights)
     files = save_inputs(LOOKUP_INPUTS, tmp_path).values()
     assert execute(lookup_folder / "net", "--weights", "damaged", "--verify", *files, status=1, cwd=tmp_path).stderr
+
+
+def test_another_target_leaves_no_stale_source(lookup_model, tmp_path):
+    compile_model(lookup_model, tmp_path)
+    assert [path.name for path in compile_model(lookup_model, tmp_path, "--target", "cuda").glob("net.c*")] == [
+        "net.cu"
+    ]

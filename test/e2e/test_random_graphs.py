@@ -37,18 +37,17 @@ def random_strides(draw, sizes):
     return [f"strides={','.join(strides)}", f"storage_offset={offset}"]
 
 
-def takes_a_layout(shape, is_input):
-    """airc refuses most layouts of an empty output, and strides from a size such as n - 2, which may be negative."""
-    return is_input or not any(size == 0 or "-" in str(size) for size in shape)
+def takes_any_strides(shape):
+    """The sign of a stride that is made from a size such as n - 2 cannot be proved."""
+    return shape and not any("-" in str(size) for size in shape)
 
 
 def random_attributes(draw, tensor, is_input):
     shape, words = tensor["shape"], []
-    if takes_a_layout(shape, is_input):
-        if len(shape) >= 3 and draw.random() < 0.25:
-            words.append("memory_format=channels_last")
-        elif shape and draw.random() < 0.7:
-            words += random_strides(draw, [f"({size or 1})" for size in shape])
+    if len(shape) >= 3 and draw.random() < 0.25:
+        words.append("memory_format=channels_last")
+    elif takes_any_strides(shape) and draw.random() < 0.7:
+        words += random_strides(draw, [f"({size or 1})" for size in shape])
     if is_input and tensor["dtype"] == "f32" and draw.random() < 0.3:
         words.append("requires_grad=true")
     if draw.random() < 0.2:

@@ -33,7 +33,9 @@ def call(folder, arrays, dims=()):
 @pytest.fixture
 def dense(tmp_path):
     graph = Graph()
-    hidden = graph.Tanh(graph.MatMul(graph.input("x", ["rows", 20]), graph.weight(20, 20, scale=0.3)), outputs=["hidden"])
+    hidden = graph.Tanh(
+        graph.MatMul(graph.input("x", ["rows", 20]), graph.weight(20, 20, scale=0.3)), outputs=["hidden"]
+    )
     shifted = graph.Add(hidden, 1.0, outputs=["shifted"])
     graph.output(graph.MatMul(graph.Sin(shifted), graph.weight(20, 20), outputs=["y"]))
     return graph.save(tmp_path / "model.onnx")
@@ -194,4 +196,32 @@ def test_info_shows_the_plan_beside_its_lower_bound():
     workspace = json.loads(airc("info", DIGITS, "--dim", "batch=1", "--json").stdout)["workspace"]
     # The second convolution reads 16 padded channels of 10x10, and writes 32 of 8x8.
     assert workspace["lower_bound"] == 4 * (16 * 10 * 10 + 32 * 8 * 8)
-    assert f"{workspace['bytes']} bytes (lower bound {workspace['lower_bound']})" in airc("info", DIGITS, "--dim", "batch=1").stdout
+    assert (
+        f"{workspace['bytes']} bytes (lower bound {workspace['lower_bound']})"
+        in airc("info", DIGITS, "--dim", "batch=1").stdout
+    )
+
+
+@pytest.mark.parametrize("option", [("--dim", "rows=3"), ("--shape", "x=3x20")], ids=["dim", "shape"])
+def test_strides_may_name_a_dimension_that_is_fixed(dense, tmp_path, option):
+    folder = compile_model(dense, tmp_path / "out", *option, *attrs("x:strides=1,rows", "x:dtype=float16"))
+    assert [manifest(folder)["inputs"][0][key] for key in ("strides", "dtype")] == [[1, 3], "f16"]
+
+
+def test_a_key_that_is_no_tensor_attribute_is_noted_and_kept(dense, tmp_path):
+    result = airc("compile", dense, "-o", tmp_path, "--name", "net", *attrs("x:memory_fromat=channels_last"))
+    assert "'memory_fromat' is not a tensor attribute" in result.stderr
+    assert manifest(tmp_path)["inputs"][0]["attributes"] == {"memory_fromat": "channels_last"}
+
+
+@pytest.mark.parametrize("options", [["--naive"], ["--dim", "rows=1"], attrs("x:device=cpu")])
+def test_options_that_come_too_late_for_a_dump_are_refused(dense, tmp_path, options):
+    dump = compile_model(dense, tmp_path / "dump", "--emit", "dag") / "net.air"
+    assert options[0] in error_of("compile", dump, "-o", tmp_path / "out", *options)
+
+
+def test_an_output_of_symbolic_height_and_width_can_be_channels_last(tmp_path):
+    graph = Graph()
+    graph.output(graph.Conv(graph.input("x", [1, 3, "h", "w"]), graph.weight(4, 3, 3, 3), outputs=["y"]))
+    model, inputs = graph.save(tmp_path / "model.onnx"), {"x": floats(1, 3, 7, 6)}
+    assert_close(run_model(model, inputs, *attrs("y:memory_format=channels_last")), outputs_of(model, inputs))

@@ -49,9 +49,9 @@ std::string As_comments(const std::string& text) {
   return comments;
 }
 
-using AirFile = testing::TestWithParam<std::string>;
+using AIR_FILE = testing::TestWithParam<std::string>;
 
-TEST_P(AirFile, PassesPrintWhatTheFileExpects) {
+TEST_P(AIR_FILE, PassesPrintWhatTheFileExpects) {
   const std::string text = Text_of(GetParam());
   const std::string input = text.substr(0, text.find(EXPECTED_LINE));
   ASSERT_TRUE(input.starts_with("; passes: "));
@@ -70,7 +70,7 @@ TEST_P(AirFile, PassesPrintWhatTheFileExpects) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Files, AirFile, testing::ValuesIn(File_names()), [](const auto& file) { return file.param; });
+INSTANTIATE_TEST_SUITE_P(Files, AIR_FILE, testing::ValuesIn(File_names()), [](const auto& file) { return file.param; });
 
 TEST(AirFiles, EveryPassIsTheLastOfSomeFile) {
   const std::vector<std::string> names = File_names();

@@ -74,14 +74,17 @@ void Print_text(GLOB_SCOPE& glob, const dag::SUMMARY& summary, int depth) {
     if (module.depth > depth) continue;
     const std::string leaf = module.depth == 0 ? "/" : module.path.substr(module.path.rfind('/') + 1);
     fmt::print("{:<48} {:>10}  {}\n", std::string(2 * static_cast<size_t>(module.depth), ' ') + Printable(leaf),
-               module.operations, Scaled(module.flops));
+               module.operations, module.flops == 0 ? "-" : Scaled(module.flops));
   }
+  fmt::print("Work that is fused across modules counts only for the module that holds them all.\n");
 }
 
 }  // namespace
 
 int Info(const INFO_OPTIONS& options) {
   const PROGRAM program = Load_model(options.model);
+  if (Level_of(program->Entry()) == LEVEL::LOOP)
+    Fail("{}: loops do not tell their FLOPs; give the model, or its tensor or dag level", options.model.path);
   Lower_model(*program, options.model, LEVEL::DAG);
   const dag::SUMMARY summary = dag::Summarise(program->Entry());
   if (options.is_json) {

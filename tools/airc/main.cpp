@@ -23,7 +23,9 @@ void Add_repeated(CLI::App& command, const std::string& flag, std::vector<std::s
 }
 
 void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
-  command.add_option("--target", options.target, "The language of the kernels (default: c)")
+  command
+      .add_option("--target", options.target,
+                  "The language of the kernels (default: c, unless a device attribute or a .air file says cuda)")
       ->check(One_of({"c", "cuda"}));
   command.add_option("--cpu", options.cpu, "The processor to schedule for (default: native)")
       ->check(One_of(codegen::Cpu_names()));
@@ -54,6 +56,7 @@ class COMMAND_LINE {
  public:
   COMMAND_LINE() {
     _app.require_subcommand(1);
+    _app.set_version_flag("--version", "airc " AIRC_VERSION);
     _app.footer(
         "Exit status: 0 done, 1 bad input or a failed check, 2 wrong usage.\n"
         "run, test and bench build with $CC and $CFLAGS into $AIRC_CACHE (default: ~/.cache/airc).");

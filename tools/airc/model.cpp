@@ -76,6 +76,9 @@ std::vector<opt::ATTR_DECLARATION> Declarations(const std::vector<std::string>& 
 PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
   if (!options.constants.empty()) throw USAGE_ERROR("--const applies to ONNX models; in a .air file, write a constant");
   PROGRAM program = Read_air(path, options);
+  if (Level_of(program->Entry()) != LEVEL::TENSOR && !(options.dims.empty() && options.shapes.empty())) {
+    Fail("{}: --dim and --shape need a program at the tensor level, since schedules depend on sizes", path);
+  }
   const NODES params = program->Entry().Nodes(OPCODE::PARAM);
   for (const auto& input : options.offered) {
     if (std::ranges::none_of(params, [&](NODE_PTR param) { return param.Sym().Name() == input.first; })) {
@@ -114,6 +117,11 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
            program->Set_entry(opt::Declare_attrs(program->Entry(), attrs));
            Verify(program->Entry());
          });
+  for (const opt::ATTR_DECLARATION& attr : attrs) {
+    if (!Is_tensor_key(attr.key))
+      fmt::print(stderr, "note: {} is not a tensor attribute, so it only annotates {}\n", Quote(attr.key),
+                 Quote(attr.tensor));
+  }
   return program;
 }
 

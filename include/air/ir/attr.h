@@ -25,7 +25,7 @@ static_assert(sizeof(ATTR_DATA) == 12);
 // The attribute lists of one scope. A list is named by its head, and the unset ID is the empty list.
 //
 // A key has one value until nodes that disagree on it are merged or fused. It then has them all, and a look-up gives
-// the first.
+// the one that it had first.
 class ATTR_TAB {
  public:
   explicit ATTR_TAB(STR_TAB& strings) : _strings(&strings) {}
@@ -37,8 +37,10 @@ class ATTR_TAB {
   STR_ID Find(ATTR_ID list, STR_ID key) const;
   // Makes `value` the key's only value.
   ATTR_ID With(ATTR_ID list, STR_ID key, STR_ID value);
-  // Makes `value` the key's last value, unless it is one already.
+  // Gives the key one more value, unless it has that one already.
   ATTR_ID With_also(ATTR_ID list, STR_ID key, STR_ID value);
+  // The same without looking, for copying a list.
+  ATTR_ID Prepend(ATTR_ID list, STR_ID key, STR_ID value) { return _cells.Add({list, key, value}); }
   ATTR_ID Without(ATTR_ID list, STR_ID key);
 
  private:
@@ -86,6 +88,7 @@ class ATTR_LIST {
 
   ATTR_ITER begin() const { return {*_tab, _head}; }
   ATTR_ITER end() const { return {*_tab, ATTR_ID()}; }
+  std::vector<ATTR_PTR> Oldest_first() const;
   bool Has(std::string_view key) const;
   // The value's bytes. Fails if they are of another type; a missing key gives a null view, or fails if `is_required`.
   std::string_view Find(std::string_view key, std::string_view type, bool is_required) const;

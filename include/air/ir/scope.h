@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -70,6 +71,9 @@ class GLOB_SCOPE {
   EXPR New_dim(DIM_DATA dim);
   EXPR Dim(DIM_ID id);
   const std::vector<DIM_DATA>& Dims() const;
+  // Remembers the name of a dimension that was fixed, or found to be another, so that options can still use it.
+  void Alias_dim(const std::string& name, EXPR size) { _dim_aliases.emplace(name, size); }
+  const std::map<std::string, EXPR>& Dim_aliases() const { return _dim_aliases; }
   // Does nothing if the fact is provable, and fails with `reason` if it is provably false.
   void Require(EXPR nonnegative, const std::string& reason);
   const std::vector<REQUIREMENT>& Requirements() const { return _requirements; }
@@ -110,6 +114,7 @@ class GLOB_SCOPE {
   STR_TAB _strings;
   INTERN_TAB<LIST_ID, int64_t> _lists;
   std::unique_ptr<EXPR_TAB> _exprs;
+  std::map<std::string, EXPR> _dim_aliases;
   std::vector<REQUIREMENT> _requirements;
   ID_MAP<EXPR_ID, bool> _is_required;
   SOURCE_TAB _sources;

@@ -123,7 +123,7 @@ TEST(Attr, AMergeKeepsBothValuesOfAKeyUntilItIsSetAgain) {
   other->Set_attr("key", "second");
   const auto values = [&] {
     std::string text;
-    for (const ATTR_PTR attr : o.node.Attrs()) text.append(attr.Val().View()).append(" ");
+    for (const ATTR_PTR attr : o.node.Attrs().Oldest_first()) text.append(attr.Val().View()).append(" ");
     return text;
   };
   for (int time = 0; time < 2; ++time)

@@ -9,11 +9,11 @@ TYPE_PTR Input_type(const PROGRAM& program) { return program->Entry().Nodes(OPCO
 std::string Normal(const std::string& type) { return Input_type(With_input(type)).Text(); }
 
 TEST(TensorAttrs, EachIsPrintedAsItIsParsed) {
-  for (const char* type :
-       {"f32[]", "bool[*]", "f16[*]<device=cuda:1>", "i8[n]<scale=0.02, zero_point=-3>",
-        "f32[64, 128]<strides=[1, 64]>", "f32[n, 3]<strides=[-3, 1], storage_offset=n * 3 - 3>",
-        "f32[n, 3, 8, 8]<memory_format=channels_last>", "f32[2]<memory_format=contiguous>",
-        R"(f32[2, 3, 4]<named_dims=[N, _, "a b"]>)", "f32[2]<device=cpu, requires_grad, pin_memory, is_distributed>"}) {
+  for (const char* type : {"f32[]", "bool[*]", "f16[*]<device=cuda:1>", "i8[n]<scale=0.02, zero_point=-3>",
+                           "f32[64, 128]<strides=[1, 64]>", "f32[n, 3]<strides=[-3, 1], storage_offset=n * 3 - 3>",
+                           "f32[n, 3, 8, 8]<memory_format=channels_last>", "f32[2]<memory_format=contiguous>",
+                           "f32[n - 2, 3]<strides=[1, n - 2]>", R"(f32[2, 3, 4]<named_dims=[N, _, "a b"]>)",
+                           "f32[2]<device=cpu, requires_grad, pin_memory, is_distributed>"}) {
     EXPECT_EQ(Normal(type), type);
     const std::string printed = Print_air(*With_input(type));
     EXPECT_EQ(Print_air(*Parse_air(printed, "printed.air")), printed);

@@ -36,6 +36,8 @@ TEST(KeepForBackward, EachPrimitiveKeepsWhatItsDerivativeReads) {
 
 TEST(KeepForBackward, NothingIsKeptWhereNoGradientFlows) { EXPECT_EQ(Kept("%e = exp %c\n%y = add %e, %g"), ""); }
 
+TEST(KeepForBackward, ADeadNodeKeepsNothing) { EXPECT_EQ(Kept("%p = mul %g, %c\n%y = neg %g"), ""); }
+
 TEST(KeepForBackward, ItIsKeptOnceAndOutlivesFusionAndPlanning) {
   EXPECT_EQ(
       Kept("%e = exp %g\n%s = sin %e\n%y = neg %s", "infer,keep,keep,fuse,dag,in-place,plan-memory,check-versions"),

@@ -62,6 +62,8 @@ TEST(Read, AMistakeInShorthandNamesItsLine) {
   EXPECT_FAILS_WITH(with_line("%y = exp %x : f32[2, 4]"), "written as [2, 4], but is [2, 3]");
   EXPECT_FAILS_WITH(with_line("%y = exp %x : f64[*]"), "written as f64");
   EXPECT_FAILS_WITH(with_line("%y = sum %x axes=[2]"), "out of range");
+  EXPECT_FAILS_WITH(with_line("%y = softmax %x"), "it needs `axes`");
+  EXPECT_FAILS_WITH(with_line("%y = constant value=[1, 2] : f32[3]"), "test.air:6:26: 2 elements do not make");
   EXPECT_FAILS_WITH(with_line("%y = exp %x base=2"), "no argument `base`");
   EXPECT_FAILS_WITH(with_line("%y = slice %x start=[0, 1] step=[1, 1] shape=[2, 3]"), "leaves axis 1");
   EXPECT_FAILS_WITH(with_line("%y = exp %x : f32[*]<strides=[1, 2]>"), "only inputs, outputs and dag views");

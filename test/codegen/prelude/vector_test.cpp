@@ -46,6 +46,7 @@ airc_vec Counting() {
 
 TEST(Vector, LoadsAndStoresNeedNoAlignment) {
   alignas(airc_vec) std::array<float, AIRC_LANES + 2> memory = {};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the macro adds as integers on purpose.
   airc_prefetch(memory.data(), 1 << 20);
   airc_vec_store(&memory[1], Counting());
   EXPECT_EQ(memory.front(), 0);
