@@ -78,7 +78,7 @@ void Rewrite_all(benchmark::State& state) {
 }
 BENCHMARK(Rewrite_all)->Arg(100000)->Unit(benchmark::kMillisecond);
 
-// Of the last of four keys that the look-up passes.
+// The node has four of these and its origin.
 void Look_up_attribute(benchmark::State& state) {
   CHAIN chain;
   for (const char* key : {"cost", "stage", "owner", "level"}) chain.last.Set_attr(key, int64_t{3});

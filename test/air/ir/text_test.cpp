@@ -103,7 +103,7 @@ TEST(AirText, TheLeastIntegerSurvivesInAnExpression) {
 
 TEST(AirText, MalformedInputGivesThePlaceAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"", "1:1: expected 'air', but the file ends"},
+      {"", "1:1: expected 'air' and a version"},
       {"air 2", "1:5: this is .air version 2"},
       {"air 1\r\n\r\n  dime n", "3:3: expected dim, require"},
       {"air 1\ndim \"n\n", "2:5: the string does not end on its line"},
