@@ -21,9 +21,12 @@ set(generated_flags "-Wall -Wextra -Werror")
 if(AIRC_SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL CMAKE_CXX_COMPILER_ID)
   string(APPEND generated_flags " -O0 -fsanitize=address,undefined -fno-sanitize-recover=all")
 endif()
+# LeakSanitizer misreads the thread-local blocks that glibc gives to OpenMP's library, which dlopen brings in, and crashes
+# when it scans them. Leaks are still looked for.
+set(asan_options intercept_tls_get_addr=0)
 file(GENERATE OUTPUT environment.cmake CONTENT "
 set_tests_properties(\${airc_tests_TESTS} PROPERTIES ENVIRONMENT
-  \"AIRC_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache;CC=${CMAKE_C_COMPILER};CFLAGS=${generated_flags}\")
+  \"AIRC_CACHE=${CMAKE_CURRENT_BINARY_DIR}/cache;CC=${CMAKE_C_COMPILER};CFLAGS=${generated_flags};ASAN_OPTIONS=${asan_options}\")
 ")
 gtest_discover_tests(airc_tests DISCOVERY_TIMEOUT 60)
 set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES ${CMAKE_CURRENT_BINARY_DIR}/environment.cmake)
