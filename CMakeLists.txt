@@ -15,10 +15,13 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  # Without this sloppiness ccache stores nothing that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})
 endif()
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-psabi $<$<BOOL:${AIRC_WERROR}>:-Werror>)
+# Otherwise clang rejects a precompiled header from ccache once the files that it was made from have new times.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:SHELL:-Xclang -fno-pch-timestamp>")
 if(AIRC_SANITIZE)
   add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
@@ -37,6 +40,21 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
+# Other people's headers that most files include, parsed once. The project's own stay out, so that editing one rebuilds
+# only its users. tools/tidy.py runs without them, and so finds a missing #include.
+set(precompiled_headers <algorithm> <array> <cmath> <filesystem> <functional> <map> <memory> <memory_resource> <optional>
+  <ranges> <set> <span> <string> <string_view> <unordered_map> <vector> <fmt/core.h>)
+file(CONFIGURE OUTPUT empty.cpp CONTENT "")
+add_library(airc_pch OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
+target_link_libraries(airc_pch PRIVATE fmt::fmt)
+target_precompile_headers(airc_pch PRIVATE ${precompiled_headers})
+
+# The target must be compiled with the options of airc_pch. A source that has its own needs SKIP_PRECOMPILE_HEADERS.
+function(airc_use_pch name)
+  target_link_libraries(${name} PRIVATE $<BUILD_INTERFACE:fmt::fmt>)
+  target_precompile_headers(${name} REUSE_FROM airc_pch)
+endfunction()
+
 # One library for the sources of a folder. It may use only the layers that it names.
 function(airc_layer name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
@@ -44,12 +62,17 @@ function(airc_layer name folder)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${name} PUBLIC ${ARGN})
+  airc_use_pch(${name})
   install(TARGETS ${name} EXPORT air ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/air)
 endfunction()
 
 add_subdirectory(air)
 add_subdirectory(codegen)
 add_subdirectory(tools/airc)
+airc_use_pch(airc)
+# A program would get -fPIE, and main.cpp has its own optimisation level.
+target_compile_options(airc PRIVATE -fPIC)
+set_source_files_properties(tools/airc/main.cpp TARGET_DIRECTORY airc PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 if(AIRC_BUILD_BENCHMARKS)
   add_subdirectory(tools/benchmark)
 endif()

@@ -8,6 +8,7 @@ target_link_libraries(airc_tests PRIVATE codegen codegen_run air_onnx GTest::gmo
 target_compile_definitions(airc_tests PRIVATE AIRC_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
 # Tests spend their time in the libraries, and optimising them would double the build.
 target_compile_options(airc_tests PRIVATE -O0)
+target_precompile_headers(airc_tests PRIVATE ${precompiled_headers} <random> <gmock/gmock.h> <gtest/gtest.h>)
 
 # ThreadSanitizer cannot share a binary with AddressSanitizer, so the code that threads share is built again.
 add_executable(airc_thread_tests EXCLUDE_FROM_ALL air/dag/version_tracker_test.cpp ../air/dag/version_tracker.cpp)

@@ -10,7 +10,7 @@ venv=${AIRC_VENV:-$root/.venv}
   build_packages=(g++ make cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libprotozero-dev)
   python_packages=(python3 python3-venv)
   test_packages=(libgtest-dev libgmock-dev "${python_packages[@]}")
-  lint_packages=(git libbenchmark-dev clang-format clang-tidy shellcheck libomp-dev)
+  lint_packages=(git libbenchmark-dev clang-format shellcheck libomp-dev)
 }
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -49,23 +49,42 @@ has_package() {
   esac
 }
 
+apt_get() {
+  local as_root=(env DEBIAN_FRONTEND=noninteractive)
+  ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+  "${as_root[@]}" apt-get -qq "$@" >&2
+}
+
+# One broken third-party source fails the update, though the lists that matter are fine.
+update_apt_lists() { apt_get update || say "apt-get update failed; trying with the lists that it has"; }
+
 # need_packages DEBIAN_PACKAGE...
 need_packages() {
-  local package missing=() as_root=(env DEBIAN_FRONTEND=noninteractive)
+  local package missing=()
   for package; do
     has_package "$package" || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
 
   [[ -e /etc/debian_version ]] || fail "install your system's counterparts of these Debian packages: ${missing[*]}"
-  if ((EUID != 0)); then
-    has_command sudo || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
-    as_root=(sudo "${as_root[@]}")
-  fi
+  ((EUID == 0)) || has_command sudo || fail "there is no sudo; as root, run: apt-get install ${missing[*]}"
   say "Installing with apt-get: ${missing[*]}"
-  # One broken third-party source fails the update, though the lists that matter are fine.
-  "${as_root[@]}" apt-get update -qq >&2 || say "apt-get update failed; trying with the lists that it has"
-  "${as_root[@]}" apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+  update_apt_lists
+  apt_get install -y --no-install-recommends "${missing[@]}"
+}
+
+# Of the names on standard input, prints the newest clang-tidy-N from 21 on. These skip system headers, which halves the time.
+newest_fast_clang_tidy() { awk -F- '/^clang-tidy-[0-9]+$/ && $3 >= 21 && $3 > n { n = $3 } END { if (n) print "clang-tidy-" n }'; }
+
+# Sets clang_tidy to the program to run: a fast one that is installed, else one that apt has, else plain clang-tidy.
+need_clang_tidy() {
+  clang_tidy=$({ compgen -c clang-tidy- || true; } | newest_fast_clang_tidy)
+  if [[ -z $clang_tidy && -e /etc/debian_version ]] && { ((EUID == 0)) || has_command sudo; }; then
+    # A container's image comes without the lists.
+    [[ -n $(apt-get indextargets) ]] || update_apt_lists
+    clang_tidy=$(apt-cache pkgnames clang-tidy- | newest_fast_clang_tidy)
+  fi
+  need_packages "${clang_tidy:=clang-tidy}"
 }
 
 # need_python NAME...: installs tools/requirements/NAME.txt into the virtual environment, unless it is already there.

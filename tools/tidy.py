@@ -1,8 +1,10 @@
 """Runs clang-tidy on the C++ files of a build, skipping those that were clean and have not changed."""
 
 import argparse
+import functools
 import hashlib
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -10,15 +12,38 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-# The compile commands may be gcc's, with warnings that clang does not know.
-CLANG_TIDY = ["clang-tidy", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]
+OPTIONS = [
+    "--quiet",
+    "--warnings-as-errors=*",
+    # The compile commands may be gcc's, with warnings that clang does not know.
+    "--extra-arg=-Wno-unknown-warning-option",
+    # A new clang reports this inside an old libstdc++'s std::stable_sort. The compilers report it in our code.
+    "--extra-arg=-Wno-deprecated-declarations",
+]
 
 
 @dataclass(frozen=True)
 class Unit:
     file: Path
     directory: Path
-    command: list[str]
+    compiler: str
+    flags: list[str]
+
+
+def plain_flags(arguments: list[str]) -> list[str]:
+    """Drops the input, the output and the precompiled header.
+
+    clang-tidy cannot read another compiler's, and without it a missing #include is an error here.
+    """
+    flags: list[str] = []
+    for argument in arguments:
+        flags.append(argument)
+        if flags[-2:-1] in (["-o"], ["-c"]):
+            del flags[-2:]
+        elif Path(argument).name.startswith("cmake_pch."):
+            # gcc: -include FILE. clang: -Xclang -include[-pch] -Xclang FILE.
+            del flags[-4 if flags[-2] == "-Xclang" else -2 :]
+    return flags
 
 
 def read_units(build: Path) -> list[Unit]:
@@ -27,33 +52,44 @@ def read_units(build: Path) -> list[Unit]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         file = Path(entry["directory"], entry["file"]).resolve()
         if file.suffix == ".cpp" and not file.is_relative_to(build):
-            units[file] = Unit(file, Path(entry["directory"]), shlex.split(entry["command"]))
+            compiler, *arguments = shlex.split(entry["command"])
+            units[file] = Unit(file, Path(entry["directory"]), compiler, plain_flags(arguments))
     return sorted(units.values(), key=lambda unit: -unit.file.stat().st_size)
 
 
-def fingerprint(unit: Unit, build: Path) -> str:
-    """A hash of all that decides the result."""
-    output = unit.command.index("-o")
-    # Comments and macro definitions stay in: NOLINT and the naming checks depend on them.
-    preprocess = [*unit.command[:output], *unit.command[output + 2 :], "-E", "-C", "-dD"]
-    digest = hashlib.sha256(shlex.join(CLANG_TIDY + unit.command).encode() + unit.file.read_bytes())
-    for command in (preprocess, [*CLANG_TIDY, "--dump-config", "-p", str(build), str(unit.file)]):
-        digest.update(subprocess.run(command, cwd=unit.directory, stdout=subprocess.PIPE, check=True).stdout)
-    version = subprocess.run(["clang-tidy", "--version"], stdout=subprocess.PIPE, check=True).stdout
-    digest.update(version.partition(b"Host CPU")[0])
+@functools.cache
+def content_hash(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes()).digest()
+
+
+def fingerprint(unit: Unit, command: list[str]) -> str | None:
+    """A hash of all that decides the result, or None if the file's headers cannot be found."""
+    # Listing the headers takes a tenth of the time that preprocessing them does.
+    list_inputs = [unit.compiler, *unit.flags, "-M", "-MT", "unit", str(unit.file)]
+    rule = subprocess.run(list_inputs, cwd=unit.directory, capture_output=True, text=True)
+    if rule.returncode != 0:
+        return None
+    digest = hashlib.sha256((shlex.join(command) + rule.stdout).encode())
+    for name in re.findall(r"(?:\\.|[^\s\\])+", rule.stdout.removeprefix("unit:")):
+        digest.update(content_hash(unit.directory / re.sub(r"[\\$](.)", r"\1", name)))
+    for query in (["--dump-config", str(unit.file), "--"], ["--version"]):
+        answer = subprocess.run([command[0], *query], stdout=subprocess.PIPE, check=True).stdout
+        digest.update(answer.partition(b"Host CPU")[0])
     return digest.hexdigest()
 
 
-def check(unit: Unit, build: Path, cache: Path) -> str:
-    stamp = cache / fingerprint(unit, build)
-    if stamp.exists():
+def check(unit: Unit, clang_tidy: str, cache: Path) -> str:
+    command = [clang_tidy, *OPTIONS, str(unit.file), "--", *unit.flags]
+    key = fingerprint(unit, command)
+    if key and (cache / key).exists():
         return "cached"
-    result = subprocess.run([*CLANG_TIDY, "-p", str(build), str(unit.file)], capture_output=True, text=True)
+    result = subprocess.run(command, cwd=unit.directory, capture_output=True, text=True)
     # clang-tidy reports a broken configuration, then goes on with its defaults and exits with 0.
     if result.returncode != 0 or "Error parsing" in result.stderr:
         print(result.stdout + result.stderr, flush=True)
         return "failed"
-    stamp.touch()
+    if key:
+        (cache / key).touch()
     return "clean"
 
 
@@ -61,12 +97,13 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the folder that holds compile_commands.json")
     parser.add_argument("--cache", type=Path, required=True, help="the folder that remembers clean results")
+    parser.add_argument("--clang-tidy", default="clang-tidy", help="the program to run")
     parser.add_argument("--jobs", type=int, default=2)
     args = parser.parse_args()
     build = args.build.resolve()
     args.cache.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(args.jobs) as pool:
-        results = list(pool.map(lambda unit: check(unit, build, args.cache), read_units(build)))
+        results = list(pool.map(lambda unit: check(unit, args.clang_tidy, args.cache), read_units(build)))
     print(", ".join(f"{results.count(result)} {result}" for result in ("clean", "cached", "failed")))
     return 1 if "failed" in results else 0
 

@@ -15,6 +15,7 @@ ptrdiff_t Entries_in(const std::string& path) { return std::distance(fs::directo
 TEST(Intern, EqualArraysShareAnIdAndBytesNeverMove) {
   INTERN_TAB<ID<char>, char> tab;
   std::vector<const char*> places;
+  places.reserve(2000);
   for (size_t i = 0; i < 2000; ++i) places.push_back(tab[tab.Intern(std::to_string(i))].data());
   for (size_t i = 0; i < places.size(); ++i) {
     const ID<char> id = tab.Intern(std::to_string(i));
