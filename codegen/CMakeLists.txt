@@ -15,3 +15,4 @@ airc_layer(codegen_emit codegen/emit codegen_loop air_dag $<BUILD_INTERFACE:nloh
 target_include_directories(codegen_emit PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 airc_layer(codegen_run codegen/run codegen_emit ${CMAKE_DL_LIBS})
 airc_layer(codegen codegen air_opt codegen_cpu codegen_emit)
+airc_layer(codegen_profile codegen/profile codegen codegen_run)

@@ -80,7 +80,13 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   if (options.is_naive && !glob.Entry().Nodes(OPCODE::WORKSPACE).empty())
     Fail("its schedules are already chosen, so --naive comes too late");
 
-  if (level() == LEVEL::TENSOR && !glob.Entry_sym().Has_attr(OPTIMISED)) {
+  const bool is_optimised = level() != LEVEL::TENSOR || glob.Entry_sym().Has_attr(OPTIMISED);
+  if (options.fusion != FUSION_SCOPE::MODEL) {
+    if (is_optimised) Fail("it is already fused, so it is too late to limit that");
+    Limit_fusion(glob, options.fusion);
+  }
+
+  if (!is_optimised) {
     run("infer");
     run("fold");  // Patterns expect their constants as literals.
     run("match-gelu");
@@ -89,7 +95,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     run("match-attention");  // Needs softmax by name.
     run("keep");             // After matching, so that attention does not keep its scores.
     run("decompose");        // From here on, every node has a body.
-    run("layout");           // Leaves views behind for fusion to remove.
+    if (options.fusion != FUSION_SCOPE::OPERATION) run("layout");  // Leaves views behind for fusion to remove.
     run("fuse");
     glob.Entry_sym().Set_attr(OPTIMISED, true);
   }
@@ -108,6 +114,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   if (options.checks_versions && level() == LEVEL::DAG) run("check-versions");
   if (options.checks_versions && level() == LEVEL::LOOP) dag::Check_versions(glob.Entry());
   if (options.is_checked) Record_checked(glob);
+  if (options.is_profiled) Record_profiled(glob);
   if (level() == LEVEL::DAG && options.level == LEVEL::LOOP) run("loops");
 }
 

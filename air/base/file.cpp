@@ -89,4 +89,11 @@ void STAGING::Commit() {
   if (error) Fail("cannot write to {}: {}", _destination, error.message());
 }
 
+void Write_file(const std::string& path, std::string_view text) {
+  const fs::path file = path;
+  STAGING staging(file.parent_path());
+  staging.Write(file.filename(), text);
+  staging.Commit();
+}
+
 }  // namespace air

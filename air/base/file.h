@@ -56,4 +56,7 @@ class STAGING {
   std::vector<std::string> _names;
 };
 
+// Writes one file, whole or not at all.
+void Write_file(const std::string& path, std::string_view text);
+
 }  // namespace air

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,15 @@ std::string Quote(std::string_view text, char mark = '\'');
 
 // `text` as it is, but with control characters escaped.
 std::string Printable(std::string_view text);
+
+// `text` as a string of Graphviz's DOT. A line feed breaks the line; nothing else has a meaning.
+std::string Dot_string(std::string_view text);
+
+// "; did you mean 'a' or 'b'?", with the few candidates that are nearest to `wanted`. Empty if there are none.
+std::string Suggestions(std::string_view wanted, std::span<const std::string> candidates);
+
+// "2.87 G"
+std::string Scaled(double count);
 
 bool Is_word_char(char c);
 bool Is_identifier(std::string_view text);

@@ -6,46 +6,20 @@
 
 #include "air/base/diagnostic.h"
 #include "air/dag/dag.h"
+#include "air/dag/lifetimes.h"
 #include "air/dag/offsets.h"
 #include "air/ir/rewrite.h"
 
 namespace air::dag {
 namespace {
 
-struct BLOCK {
-  NODE_PTR alloc;
+struct BLOCK : LIFETIME {
   EXPR bytes;
-  NODE_ID first;  // The launches between which it is live.
-  NODE_ID last;
-  bool is_kept = false;
   std::vector<size_t> neighbours = {};
   int64_t typical_bytes = 0;
   int64_t typical_offset = -1;
   EXPR offset = {};
 };
-
-// In order of their first launch.
-std::vector<BLOCK> Find_blocks(const FUNC_SCOPE& func, OPCODE storage_opcode) {
-  const auto storages = Storages(func);
-  std::vector<BLOCK> blocks;
-  ID_MAP<NODE_ID, std::optional<size_t>> block_of;
-  for (const NODE_PTR node : func.Nodes()) {
-    if (!node.Is(OPCODE::LAUNCH) && !node.Is(OPCODE::KEEP)) continue;
-    for (const NODE_PTR operand : node.Operands()) {
-      const NODE_PTR storage = storages[operand.Id()];
-      if (!storage.Is(storage_opcode)) continue;
-      std::optional<size_t>& index = block_of[storage.Id()];
-      if (!index) {
-        index = blocks.size();
-        blocks.push_back({storage, Round_up(storage.Type().Bytes(), ALIGNMENT), node.Id(), node.Id()});
-      }
-      BLOCK& block = blocks[*index];
-      block.is_kept = block.is_kept || node.Is(OPCODE::KEEP);
-      block.last = block.is_kept ? func.Last().Id() : node.Id();
-    }
-  }
-  return blocks;
-}
 
 void Find_neighbours(std::vector<BLOCK>& blocks) {
   for (size_t i = 0; i < blocks.size(); ++i) {
@@ -98,7 +72,9 @@ EXPR Greater(BUILDER& build, EXPR a, EXPR b) {
 // Builds the workspace node, and gives each alloc's offset.
 ID_MAP<NODE_ID, EXPR> Build_workspace(const FUNC_SCOPE& func, BUILDER& build) {
   GLOB_SCOPE& glob = func.Glob();
-  std::vector<BLOCK> blocks = Find_blocks(func, OPCODE::ALLOC);
+  std::vector<BLOCK> blocks;
+  for (const LIFETIME& life : Lifetimes(func, OPCODE::ALLOC))
+    blocks.push_back({life, Round_up(life.storage.Type().Bytes(), ALIGNMENT)});
   Find_neighbours(blocks);
   ID_MAP<NODE_ID, EXPR> offsets;
   ID_MAP<EXPR_ID, bool> is_counted;
@@ -110,7 +86,7 @@ ID_MAP<NODE_ID, EXPR> Build_workspace(const FUNC_SCOPE& func, BUILDER& build) {
       const EXPR end = blocks[i].offset + blocks[i].bytes;
       offset = block->is_kept ? Max(offset, end) : Greater(build, offset, end);
     }
-    offsets[block->alloc.Id()] = block->offset = offset;
+    offsets[block->storage.Id()] = block->offset = offset;
     const EXPR end = offset + block->bytes;
     if (!std::exchange(is_counted[end.Id()], true)) bytes = Greater(build, bytes, end);
   }
@@ -147,10 +123,10 @@ int64_t Workspace_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims, in
 
 int64_t Live_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims) {
   std::map<size_t, int64_t> changes;
-  for (const BLOCK& block : Find_blocks(dag, OPCODE::BUFFER)) {
-    const int64_t bytes = block.alloc.Type().Bytes().Evaluate(dims);
-    changes[block.first.Value()] += bytes;
-    changes[size_t{block.last.Value()} + 1] -= bytes;
+  for (const LIFETIME& life : Lifetimes(dag, OPCODE::BUFFER)) {
+    const int64_t bytes = life.storage.Type().Bytes().Evaluate(dims);
+    changes[life.first.Value()] += bytes;
+    changes[size_t{life.last.Value()} + 1] -= bytes;
   }
   int64_t live = 0;
   int64_t most = 0;

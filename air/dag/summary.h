@@ -4,11 +4,11 @@
 
 namespace air::dag {
 
-// Counts include the submodules. A launch's FLOPs go to the innermost module that holds all of it.
+// Counts include the submodules.
 struct MODULE_SUMMARY {
   std::string path;
-  int depth;
-  int64_t operations;
+  size_t depth;
+  size_t operations;
   EXPR flops;
 };
 
@@ -25,7 +25,7 @@ struct SUMMARY {
   int64_t scratch_bytes;  // For each thread.
 };
 
-// Of a planned dag whose kernels are still bodies.
-SUMMARY Summarise(const FUNC_SCOPE& dag);
+// Of a planned dag, and of what Operation_flops said before it was lowered.
+SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops);
 
 }  // namespace air::dag

@@ -124,7 +124,8 @@ class PARSER : TYPE_PARSER {
   void Parse_source() {
     const std::string_view number = in.Word();
     SOURCE_OP op{in.String(), in.String()};
-    for (const auto& [label, items] : {std::pair{"tags", &op.tags}, {"inputs", &op.inputs}, {"outputs", &op.outputs}}) {
+    for (const auto& [label, items] :
+         {std::pair{"tags", &op.tags}, {"aliases", &op.aliases}, {"inputs", &op.inputs}, {"outputs", &op.outputs}}) {
       if (in.Accept(label)) in.List("[", "]", [this, list = items] { list->push_back(in.String()); });
     }
     if (in.Accept("bytes")) std::tie(op.file_offset, op.file_size) = Parse_pair();

@@ -59,7 +59,8 @@ class PRINTER {
     for (size_t i = 0; i < sources.Size(); ++i) {
       const SOURCE_OP& op = sources[SOURCE_ID(i)];
       _text += fmt::format("source {} {} {}", i, String_text(op.type), String_text(op.name));
-      _text += Strings_text("tags", op.tags) + Strings_text("inputs", op.inputs) + Strings_text("outputs", op.outputs);
+      _text += Strings_text("tags", op.tags) + Strings_text("aliases", op.aliases);
+      _text += Strings_text("inputs", op.inputs) + Strings_text("outputs", op.outputs);
       if (op.file_size != 0) _text += fmt::format(" bytes [{}, {}]", op.file_offset, op.file_size);
       const REMOVAL removal = sources.Removal(SOURCE_ID(i));
       _text += removal == REMOVAL::NONE ? "\n" : fmt::format(" removed {}\n", Name_of(removal));

@@ -6,6 +6,14 @@
 namespace air {
 namespace {
 
+constexpr std::string_view FUSION_KEY = "airc_fusion";
+
+FUSION_SCOPE Fusion_scope(GLOB_SCOPE& glob) {
+  const char* name = glob.Entry_sym().Attr(FUSION_KEY);
+  if (name == nullptr) return FUSION_SCOPE::MODEL;
+  return std::string_view(name) == "module" ? FUSION_SCOPE::MODULE : FUSION_SCOPE::OPERATION;
+}
+
 bool Names_no_dim(NODE_PTR node) {
   const auto is_static = [](EXPR expr) { return expr.Dims().empty(); };
   return std::ranges::all_of(node.Shape(), is_static) && std::ranges::all_of(node.All_exprs(), is_static);
@@ -13,7 +21,12 @@ bool Names_no_dim(NODE_PTR node) {
 
 }  // namespace
 
-MATCH::MATCH(const FUNC_SCOPE& old) : _is_live(old.Live_nodes()) {
+void Limit_fusion(GLOB_SCOPE& glob, FUSION_SCOPE scope) {
+  if (scope == FUSION_SCOPE::MODEL) return glob.Entry_sym().Erase_attr(FUSION_KEY);
+  glob.Entry_sym().Set_attr(FUSION_KEY, scope == FUSION_SCOPE::MODULE ? "module" : "operation");
+}
+
+MATCH::MATCH(const FUNC_SCOPE& old) : _scope(Fusion_scope(old.Glob())), _is_live(old.Live_nodes()) {
   ID_MAP<NODE_ID, NODE_ID> last_user;
   for (const NODE_PTR node : old.Nodes()) {
     if (!_is_live[node.Id()]) continue;
@@ -23,6 +36,11 @@ MATCH::MATCH(const FUNC_SCOPE& old) : _is_live(old.Live_nodes()) {
       if (_users[input.Id()]++ == 0) _first_user[input.Id()] = node.Id();
     }
   }
+}
+
+bool MATCH::May_absorb(NODE_PTR old) const {
+  if (_scope == FUSION_SCOPE::MODEL || old == _node) return true;
+  return _scope == FUSION_SCOPE::MODULE && old.Tags() == _node.Tags();
 }
 
 NODES MATCH::Images(NODES old) const {

@@ -30,6 +30,14 @@ SOURCE_ID SOURCE_TAB::Add(SOURCE_OP op) {
   return id;
 }
 
+std::vector<SOURCE_ID> SOURCE_TAB::Operations() const {
+  std::vector<SOURCE_ID> operations;
+  for (size_t i = 0; i < Size(); ++i) {
+    if (_entries[i].op.Is_operation()) operations.emplace_back(i);
+  }
+  return operations;
+}
+
 ORIGIN_ID SOURCE_TAB::Union(ORIGIN_ID a, ORIGIN_ID b) {
   if (!a) return b;
   if (!b || a == b || _origins[a]._right == b) return a;

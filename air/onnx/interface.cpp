@@ -49,21 +49,23 @@ void Fix_dims(const VALUE_PROTO& input, const std::vector<int64_t>& shape, std::
 
 }  // namespace
 
-INTERFACE::INTERFACE(const MODEL_PROTO& model, IMPORT_OPTIONS options) : _options(std::move(options)) {
-  for (const TENSOR_PROTO& tensor : model.initializers) _defaults.insert(tensor.name);
-  for (const SPARSE_PROTO& tensor : model.sparse_initializers) _defaults.insert(tensor.values.name);
-  std::set<std::string> inputs;
-  std::set<std::string> dims;
+INTERFACE_NAMES::INTERFACE_NAMES(const MODEL_PROTO& model) {
   for (const VALUE_PROTO& input : model.inputs) {
     inputs.emplace(input.name);
     for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
       if ((*input.shape)[axis].value < 0) dims.insert(Dim_name(input, axis, (*input.shape)[axis]));
     }
   }
-  Check_names(_options.dims, dims, "dimension");
-  Check_names(_options.shapes, inputs, "input");
-  Check_names(_options.constants, inputs, "input");
-  Check_names(_options.offered, inputs, "input");
+}
+
+INTERFACE::INTERFACE(const MODEL_PROTO& model, IMPORT_OPTIONS options) : _options(std::move(options)) {
+  for (const TENSOR_PROTO& tensor : model.initializers) _defaults.insert(tensor.name);
+  for (const SPARSE_PROTO& tensor : model.sparse_initializers) _defaults.insert(tensor.values.name);
+  const INTERFACE_NAMES names(model);
+  Check_names(_options.dims, names.dims, "dimension");
+  Check_names(_options.shapes, names.inputs, "input");
+  Check_names(_options.constants, names.inputs, "input");
+  Check_names(_options.offered, names.inputs, "input");
 
   for (const VALUE_PROTO& input : model.inputs) {
     const std::string name(input.name);

@@ -7,6 +7,14 @@
 
 namespace air::onnx {
 
+// What options may name.
+struct INTERFACE_NAMES {
+  explicit INTERFACE_NAMES(const MODEL_PROTO& model);
+
+  std::set<std::string> inputs;
+  std::set<std::string> dims;
+};
+
 // The types of a model's inputs: what the file declares, narrowed by the options and by what an earlier attempt at
 // the import has shown. Shapes are easiest to prove things about when such facts hold from the first node on, so an
 // import that learns one starts again.

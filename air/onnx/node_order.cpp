@@ -36,7 +36,7 @@ std::vector<size_t> Needed_nodes(const MODEL_PROTO& model) {
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready;
   for (size_t next = 0; next < needed.size();) {
     const size_t node = needed[next++];
-    for (const std::string_view name : model.nodes[node].inputs) {
+    for (const std::string_view name : Reads(model.nodes[node])) {
       STATE* producer = need(name);
       if (producer == nullptr) continue;
       producer->users.push_back(node);

@@ -1,26 +1,16 @@
 #include "air/onnx/proto.h"
 
+#include <set>
+
 #include "air/base/diagnostic.h"
+#include "air/onnx/wire.h"
 
-namespace air::onnx {
-struct WIRE_MISMATCH : std::exception {};
-}  // namespace air::onnx
-
-// protozero only asserts that a field has the wire type that is asked for.
-#define protozero_assert(holds) \
-  ((holds) ? void() : throw air::onnx::WIRE_MISMATCH())  // NOLINT(readability-identifier-naming)
-#include <protozero/pbf_reader.hpp>
-
-// The case labels below are the field numbers of onnx.proto.
 namespace air::onnx {
 namespace {
 
-using READER = protozero::pbf_reader;
+constexpr int MAX_NESTING = 32;
 
-std::string_view Bytes(READER& in) {
-  const auto view = in.get_view();
-  return {view.data(), view.size()};
-}
+void Parse_graph(READER in, GRAPH_PROTO& graph, int depth);
 
 // A repeated number may arrive packed or unpacked, and in several pieces.
 template <typename T, typename PACKED, typename ONE>
@@ -48,6 +38,7 @@ void Append_pair(READER in, PAIRS& out) {
 
 TENSOR_PROTO Parse_tensor(READER in) {
   TENSOR_PROTO tensor;
+  tensor.bytes = {in.data().data(), in.data().size()};
   while (in.next()) {
     switch (in.tag()) {
       case 1: Append_ints(in, tensor.dims); break;
@@ -70,6 +61,7 @@ TENSOR_PROTO Parse_tensor(READER in) {
 
 SPARSE_PROTO Parse_sparse(READER in) {
   SPARSE_PROTO sparse;
+  sparse.bytes = {in.data().data(), in.data().size()};
   while (in.next()) {
     switch (in.tag()) {
       case 1: sparse.values = Parse_tensor(in.get_message()); break;
@@ -81,7 +73,7 @@ SPARSE_PROTO Parse_sparse(READER in) {
   return sparse;
 }
 
-ATTRIBUTE_PROTO Parse_attribute(READER in) {
+ATTRIBUTE_PROTO Parse_attribute(READER in, int depth) {
   ATTRIBUTE_PROTO attribute;
   while (in.next()) {
     switch (in.tag()) {
@@ -90,6 +82,8 @@ ATTRIBUTE_PROTO Parse_attribute(READER in) {
       case 3: attribute.i = in.get_int64(); break;
       case 4: attribute.s = Bytes(in); break;
       case 5: attribute.tensor = Parse_tensor(in.get_message()); break;
+      case 6:
+      case 11: Parse_graph(in.get_message(), attribute.graphs.emplace_back(), depth + 1); break;
       case 7: Append_floats(in, attribute.floats); break;
       case 8: Append_ints(in, attribute.ints); break;
       case 22: attribute.sparse_tensor = Parse_sparse(in.get_message()); break;
@@ -99,7 +93,23 @@ ATTRIBUTE_PROTO Parse_attribute(READER in) {
   return attribute;
 }
 
-NODE_PROTO Parse_node(std::string_view bytes) {
+void Add_captures(const GRAPH_PROTO& graph, std::vector<std::string_view>& captures) {
+  std::set<std::string_view> known(captures.begin(), captures.end());
+  known.emplace();
+  for (const VALUE_PROTO& input : graph.inputs) known.insert(input.name);
+  for (const TENSOR_PROTO& tensor : graph.initializers) known.insert(tensor.name);
+  for (const SPARSE_PROTO& tensor : graph.sparse_initializers) known.insert(tensor.values.name);
+  for (const NODE_PROTO& node : graph.nodes) known.insert(node.outputs.begin(), node.outputs.end());
+  const auto read = [&](std::string_view name) {
+    if (known.insert(name).second) captures.push_back(name);
+  };
+  for (const NODE_PROTO& node : graph.nodes) {
+    for (const std::string_view name : Reads(node)) read(name);
+  }
+  for (const VALUE_PROTO& output : graph.outputs) read(output.name);
+}
+
+NODE_PROTO Parse_node(std::string_view bytes, int depth) {
   NODE_PROTO node;
   node.bytes = bytes;
   for (READER in(bytes.data(), bytes.size()); in.next();) {
@@ -108,11 +118,15 @@ NODE_PROTO Parse_node(std::string_view bytes) {
       case 2: node.outputs.push_back(Bytes(in)); break;
       case 3: node.name = Bytes(in); break;
       case 4: node.op_type = Bytes(in); break;
-      case 5: node.attributes.push_back(Parse_attribute(in.get_message())); break;
+      case 5: node.attributes.push_back(Parse_attribute(in.get_message(), depth)); break;
+      case 6: node.doc_string = Bytes(in); break;
       case 7: node.domain = Bytes(in); break;
       case 9: Append_pair(in.get_message(), node.metadata); break;
       default: in.skip();
     }
+  }
+  for (const ATTRIBUTE_PROTO& attribute : node.attributes) {
+    for (const GRAPH_PROTO& graph : attribute.graphs) Add_captures(graph, node.captures);
   }
   return node;
 }
@@ -158,16 +172,17 @@ VALUE_PROTO Parse_value(READER in) {
   return value;
 }
 
-void Parse_graph(READER in, MODEL_PROTO& model) {
+void Parse_graph(READER in, GRAPH_PROTO& graph, int depth) {
+  if (depth > MAX_NESTING) Fail("graphs are nested more than {} deep", MAX_NESTING);
   while (in.next()) {
     switch (in.tag()) {
-      case 1: model.nodes.push_back(Parse_node(Bytes(in))); break;
-      case 5: model.initializers.push_back(Parse_tensor(in.get_message())); break;
-      case 11: model.inputs.push_back(Parse_value(in.get_message())); break;
-      case 12: model.outputs.push_back(Parse_value(in.get_message())); break;
-      case 13: model.value_infos.push_back(Parse_value(in.get_message())); break;
-      case 16: Append_pair(in.get_message(), model.metadata); break;
-      case 15: model.sparse_initializers.push_back(Parse_sparse(in.get_message())); break;
+      case 1: graph.nodes.push_back(Parse_node(Bytes(in), depth)); break;
+      case 5: graph.initializers.push_back(Parse_tensor(in.get_message())); break;
+      case 11: graph.inputs.push_back(Parse_value(in.get_message())); break;
+      case 12: graph.outputs.push_back(Parse_value(in.get_message())); break;
+      case 13: graph.value_infos.push_back(Parse_value(in.get_message())); break;
+      case 16: Append_pair(in.get_message(), graph.metadata); break;
+      case 15: graph.sparse_initializers.push_back(Parse_sparse(in.get_message())); break;
       default: in.skip();
     }
   }
@@ -226,7 +241,7 @@ MODEL_PROTO Read_model(const std::string& path) {
     for (READER in(bytes.data(), bytes.size()); in.next();) {
       found = found || in.tag() == 7;
       switch (in.tag()) {
-        case 7: Parse_graph(in.get_message(), model); break;
+        case 7: Parse_graph(in.get_message(), model, 0); break;
         case 14: Append_pair(in.get_message(), model.metadata); break;
         case 8: Parse_opset(in.get_message(), model); break;
         default: in.skip();
@@ -245,6 +260,14 @@ TENSOR_PROTO Parse_tensor_message(std::string_view bytes) {
   TENSOR_PROTO tensor = Parse_message(WHAT, starts_well, [&] { return Parse_tensor({bytes.data(), bytes.size()}); });
   if (tensor.data_type == 0) Fail("this is not {}", WHAT);
   return tensor;
+}
+
+NODE_PROTO Parse_node_message(std::string_view bytes) { return Parse_node(bytes, 0); }
+
+std::vector<std::string_view> Reads(const NODE_PROTO& node) {
+  std::vector<std::string_view> names = node.inputs;
+  names.insert(names.end(), node.captures.begin(), node.captures.end());
+  return names;
 }
 
 bool Is_default_domain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,7 +14,10 @@ namespace air::onnx {
 
 using PAIRS = std::vector<std::pair<std::string_view, std::string_view>>;
 
+struct GRAPH_PROTO;
+
 struct TENSOR_PROTO {
+  std::string_view bytes;  // The whole message, here and below.
   std::string_view name;
   int data_type = 0;
   std::vector<int64_t> dims;
@@ -25,6 +30,7 @@ struct TENSOR_PROTO {
 };
 
 struct SPARSE_PROTO {
+  std::string_view bytes;
   TENSOR_PROTO values;
   TENSOR_PROTO indices;
   std::vector<int64_t> dims;
@@ -39,6 +45,7 @@ struct ATTRIBUTE_PROTO {
   std::vector<int64_t> ints;
   std::optional<TENSOR_PROTO> tensor;
   std::optional<SPARSE_PROTO> sparse_tensor;
+  std::vector<GRAPH_PROTO> graphs;
 };
 
 struct NODE_PROTO {
@@ -49,7 +56,11 @@ struct NODE_PROTO {
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<ATTRIBUTE_PROTO> attributes;
+  std::string_view doc_string;
   PAIRS metadata;
+  std::vector<std::string_view> captures;  // What its graphs read from outside them.
+  std::vector<std::string> tags;           // These two come from Attach_tags.
+  std::vector<std::string> aliases;
 };
 
 struct DIM_PROTO {
@@ -65,23 +76,34 @@ struct VALUE_PROTO {
   PAIRS metadata;
 };
 
-struct MODEL_PROTO {
-  std::string path;
-  BLOB file;
-  int64_t opset = 0;  // Of the default domain.
+struct GRAPH_PROTO {
   std::vector<NODE_PROTO> nodes;
   std::vector<TENSOR_PROTO> initializers;
   std::vector<SPARSE_PROTO> sparse_initializers;
   std::vector<VALUE_PROTO> inputs;
   std::vector<VALUE_PROTO> outputs;
   std::vector<VALUE_PROTO> value_infos;
-  PAIRS metadata;  // The model's and the graph's.
+  PAIRS metadata;  // In a model, its own too.
+};
+
+struct MODEL_PROTO : GRAPH_PROTO {
+  // Gives text that is not in the file a place for as long as the model or a copy of it lives.
+  std::string_view Keep(std::string text) const { return kept->emplace_back(std::move(text)); }
+
+  std::string path;
+  BLOB file;
+  int64_t opset = 0;  // Of the default domain.
+  std::shared_ptr<std::deque<std::string>> kept = std::make_shared<std::deque<std::string>>();
 };
 
 // If the file is not a model, the error says what it seems to be.
 MODEL_PROTO Read_model(const std::string& path);
 TENSOR_PROTO Parse_tensor_message(std::string_view bytes);
 
+NODE_PROTO Parse_node_message(std::string_view bytes);
+
+// Its inputs, then its captures.
+std::vector<std::string_view> Reads(const NODE_PROTO& node);
 bool Is_default_domain(std::string_view domain);
 std::optional<std::string_view> Find(const PAIRS& pairs, std::string_view key);
 

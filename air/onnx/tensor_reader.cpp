@@ -1,5 +1,6 @@
 #include "air/onnx/tensor_reader.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
@@ -11,6 +12,14 @@
 
 namespace air::onnx {
 namespace {
+
+// clang-format off
+// In the order of TensorProto.DataType.
+constexpr std::array<std::string_view, 27> TYPE_NAMES = {
+    "undefined", "f32", "u8", "i8", "u16", "i16", "i32", "i64", "string", "bool", "f16", "f64", "u32", "u64",
+    "complex64", "complex128", "bf16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz", "uint4",
+    "int4", "float4e2m1", "float8e8m0", "uint2", "int2"};
+// clang-format on
 
 size_t Size_entry(const PAIRS& entries, std::string_view key, size_t absent) {
   const auto text = Find(entries, key);
@@ -37,46 +46,22 @@ HOST_TENSOR From_typed_fields(const TENSOR_PROTO& proto, DTYPE dtype) {
 }  // namespace
 
 DTYPE Dtype_of(int64_t data_type) {
-  // In the order of TensorProto.DataType.
-  constexpr std::array<std::string_view, 27> NAMES = {"undefined",
-                                                      "f32",
-                                                      "u8",
-                                                      "i8",
-                                                      "u16",
-                                                      "i16",
-                                                      "i32",
-                                                      "i64",
-                                                      "string",
-                                                      "bool",
-                                                      "f16",
-                                                      "f64",
-                                                      "u32",
-                                                      "u64",
-                                                      "complex64",
-                                                      "complex128",
-                                                      "bf16",
-                                                      "float8e4m3fn",
-                                                      "float8e4m3fnuz",
-                                                      "float8e5m2",
-                                                      "float8e5m2fnuz",
-                                                      "uint4",
-                                                      "int4",
-                                                      "float4e2m1",
-                                                      "float8e8m0",
-                                                      "uint2",
-                                                      "int2"};
-  if (data_type < 0 || data_type >= std::ssize(NAMES)) Fail("the element type number {} is unknown", data_type);
-  const std::string_view name = NAMES[static_cast<size_t>(data_type)];
+  if (data_type < 0 || data_type >= std::ssize(TYPE_NAMES)) Fail("the element type number {} is unknown", data_type);
+  const std::string_view name = TYPE_NAMES[static_cast<size_t>(data_type)];
   const auto dtype = Find_dtype(name);
   if (!dtype) Fail("the element type {} is not supported", name);
   return *dtype;
+}
+
+int Data_type_of(DTYPE dtype) {
+  return static_cast<int>(std::ranges::find(TYPE_NAMES, Name_of(dtype)) - TYPE_NAMES.begin());
 }
 
 HOST_TENSOR TENSOR_READER::Read(const TENSOR_PROTO& proto) {
   const DTYPE dtype = Dtype_of(proto.data_type);
   const size_t size = Byte_size(dtype, proto.dims);
   if (!proto.is_external && !proto.raw_data) return From_typed_fields(proto, dtype);
-  const BLOB bytes = proto.is_external ? External_bytes(proto, size)
+  const BLOB bytes = proto.is_external ? External_bytes(proto)
                                        : _file.Slice(static_cast<size_t>(proto.raw_data->data() - _file.Text().data()),
                                                      proto.raw_data->size());
   HOST_TENSOR tensor{dtype, proto.dims, bytes};
@@ -84,7 +69,8 @@ HOST_TENSOR TENSOR_READER::Read(const TENSOR_PROTO& proto) {
   return tensor;
 }
 
-BLOB TENSOR_READER::External_bytes(const TENSOR_PROTO& proto, size_t size) {
+BLOB TENSOR_READER::External_bytes(const TENSOR_PROTO& proto) {
+  const size_t size = Find(proto.external_data, "length") ? 0 : Byte_size(Dtype_of(proto.data_type), proto.dims);
   const std::string location(Find(proto.external_data, "location").value_or(""));
   if (location.empty()) Fail("its external data has no location");
   return Within([&] { return "external data " + Quote(location); },

@@ -10,6 +10,9 @@ namespace air::onnx {
 // Fails, naming the type, if airc has no such dtype.
 DTYPE Dtype_of(int64_t data_type);
 
+// The reverse.
+int Data_type_of(DTYPE dtype);
+
 // Finds a tensor's elements, wherever the file keeps them. Raw and external data are not copied.
 class TENSOR_READER {
  public:
@@ -18,9 +21,10 @@ class TENSOR_READER {
   HOST_TENSOR Read(const TENSOR_PROTO& proto);
   HOST_TENSOR Read(const SPARSE_PROTO& proto);
 
- private:
-  BLOB External_bytes(const TENSOR_PROTO& proto, size_t size);
+  // Whatever the element type, provided that the tensor states its length.
+  BLOB External_bytes(const TENSOR_PROTO& proto);
 
+ private:
   BLOB _file;
   std::string _path;
   std::map<std::string, BLOB> _external_files;

@@ -37,6 +37,7 @@ class FUSION {
       const BODY inner(producer.Func());
       const NODES loads = Loads_of(_node, _body, operand);
       const size_t growth = loads.size() * (producer.Func().Size() - producer.Rank());
+      if (!match.May_absorb(operand) && !is_constant[operand.Id()] && !Is_asked_for(producer, loads)) continue;
       if (size + growth > MAX_FUSED_NODES || Index_complexity(producer.Func()) > MAX_INDEX_COMPLEXITY) continue;
 
       if (!Is_free(producer, inner) && !Is_asked_for(producer, loads)) {

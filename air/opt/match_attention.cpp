@@ -18,7 +18,7 @@ NODE_PTR Plain_dot(NODE_PTR node) {
 
 // The nodes from `scores` back to the product of queries and keys, if nothing else uses any of them.
 NODES Score_chain(const MATCH& match, NODE_PTR scores, int steps_left) {
-  if (match.Users(scores) != 1 || steps_left == 0) return {};
+  if (match.Users(scores) != 1 || !match.May_absorb(scores) || steps_left == 0) return {};
   if (Plain_dot(scores)) return {scores};
   if (!scores.Is(OPCODE::MAP)) return {};
   const BODY body(scores.Func());
@@ -37,7 +37,7 @@ NODES Score_chain(const MATCH& match, NODE_PTR scores, int steps_left) {
 
 // The x of where(is_nan(x), 0, x), which PyTorch adds for rows that are masked out whole.
 NODE_PTR Guarded(const MATCH& match, NODE_PTR weights) {
-  const PATTERN guard(weights);
+  const PATTERN guard(match, weights);
   const PATTERN test = guard.Operand(OPCODE::SELECT, 0);
   const PATTERN x = test.Operand(OPCODE::IS_NAN, 0);
   const bool is_guard = x == guard.Operand(OPCODE::SELECT, 2) && guard.Operand(OPCODE::SELECT, 1).Is(0) &&
@@ -57,7 +57,9 @@ std::optional<NODE_PTR> Replace(const MATCH& match, TENSOR_BUILDER& build) {
   const NODE_PTR weights = node.Operand(product.Position(load.tensor));
   const NODE_PTR guarded = Guarded(match, weights);
   const NODE_PTR softmax = guarded ? guarded : weights;
-  if (!softmax.Is(OPCODE::SOFTMAX) || match.Users(weights) != 1 || softmax.Ints().size() != 1) return std::nullopt;
+  if (!softmax.Is(OPCODE::SOFTMAX) || match.Users(weights) != 1 || softmax.Ints().size() != 1 ||
+      !match.May_absorb(softmax))
+    return std::nullopt;
 
   // The product must run along the softmax's axis, and along no other.
   const auto along = static_cast<size_t>(softmax.Ints()[0]);

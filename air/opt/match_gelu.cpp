@@ -33,7 +33,7 @@ PATTERN Gelu_input(const PATTERN& product) {
 
 FUNC_SCOPE Match_gelu(const FUNC_SCOPE& func) {
   return Rewrite(func, [](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
-    const NODE_PTR x = Gelu_input(PATTERN(match.Node())).Tensor();
+    const NODE_PTR x = Gelu_input(PATTERN(match)).Tensor();
     if (!x || x.Type().Bare() != match.Node().Type().Bare()) return std::nullopt;
     build.Declare(match.Node().Type().Tensor_attrs());
     return build.Map({match.Image(x)}, [](SCALAR value) { return Apply(OPCODE::GELU, {value}); });

@@ -6,7 +6,7 @@ namespace air::opt {
 // d / sqrt(mean(d * d) + epsilon), where d is x - mean(x).
 FUNC_SCOPE Match_layer_norm(const FUNC_SCOPE& func) {
   return Rewrite(func, [](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
-    const auto [centred, deviation] = PATTERN(match.Node()).Quotient();
+    const auto [centred, deviation] = PATTERN(match).Quotient();
     std::vector<int64_t> axes;
     const PATTERN x = centred.Operand(OPCODE::SUB, 0);
     if (centred.Operand(OPCODE::SUB, 1).Averaged(axes) != x || x.Tensor().Shape() != match.Node().Shape())

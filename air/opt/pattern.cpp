@@ -16,7 +16,7 @@ EXPRS Vars(const NODES& axes) {
 bool PATTERN::Is(double value) const { return _literal && std::abs(*_literal - value) <= 2e-7 * std::abs(value); }
 
 PATTERN PATTERN::Operand(OPCODE opcode, size_t position) const {
-  if (!_tensor || !_tensor.Is(OPCODE::MAP) || !_tensor.Func().Last().Operand(0).Is(opcode)) return {};
+  if (!Opens_as(OPCODE::MAP) || !_tensor.Func().Last().Operand(0).Is(opcode)) return {};
   const BODY body(_tensor.Func());
   const NODE_PTR operand = body.Value().Operand(position);
   PATTERN found;
@@ -25,7 +25,7 @@ PATTERN PATTERN::Operand(OPCODE opcode, size_t position) const {
   const LOAD load = operand.As<LOAD>();
   const bool is_plain = load.guard.empty() && load.index.size() <= body.Axes().size() &&
                         load.index == Broadcast_index(load.tensor.Shape(), Vars(body.Axes()));
-  return is_plain ? PATTERN(_tensor.Operand(body.Position(load.tensor))) : PATTERN();
+  return is_plain ? PATTERN(*_match, _tensor.Operand(body.Position(load.tensor))) : PATTERN();
 }
 
 PATTERN PATTERN::Other(OPCODE opcode, const std::function<bool(const PATTERN&)>& is_known) const {
@@ -51,7 +51,7 @@ std::pair<PATTERN, PATTERN> PATTERN::Quotient() const {
 }
 
 PATTERN PATTERN::Reduced(OPCODE fold, bool is_mean, std::vector<int64_t>& axes) const {
-  if (!_tensor || !_tensor.Is(OPCODE::REDUCE)) return {};
+  if (!Opens_as(OPCODE::REDUCE)) return {};
   const BODY body(_tensor.Func());
   if (is_mean && !body.Value().Is(OPCODE::DIV)) return {};
   const NODE_PTR total = is_mean ? body.Value().Operand(0) : body.Value();
@@ -80,7 +80,7 @@ PATTERN PATTERN::Reduced(OPCODE fold, bool is_mean, std::vector<int64_t>& axes) 
   }
   if (found.empty() || found.size() != folded.size() || (!axes.empty() && axes != found)) return {};
   axes = found;
-  return PATTERN(_tensor.Operand(body.Position(load.tensor)));
+  return PATTERN(*_match, _tensor.Operand(body.Position(load.tensor)));
 }
 
 }  // namespace air::opt

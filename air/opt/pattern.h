@@ -9,7 +9,9 @@ namespace air::opt {
 class PATTERN {
  public:
   PATTERN() = default;
-  explicit PATTERN(NODE_PTR tensor) : _tensor(tensor) {}
+  // It looks only into nodes that the matched one may absorb.
+  PATTERN(const MATCH& match, NODE_PTR tensor) : _match(&match), _tensor(tensor) {}
+  explicit PATTERN(const MATCH& match) : PATTERN(match, match.Node()) {}
 
   explicit operator bool() const { return _tensor || _literal; }
   // Empty patterns equal nothing.
@@ -32,8 +34,10 @@ class PATTERN {
   PATTERN Averaged(std::vector<int64_t>& axes) const { return Reduced(OPCODE::SUM, true, axes); }
 
  private:
+  bool Opens_as(OPCODE opcode) const { return _tensor && _tensor.Is(opcode) && _match->May_absorb(_tensor); }
   PATTERN Reduced(OPCODE fold, bool is_mean, std::vector<int64_t>& axes) const;
 
+  const MATCH* _match = nullptr;
   NODE_PTR _tensor;
   std::optional<double> _literal;
 };

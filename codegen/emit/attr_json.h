@@ -1,13 +1,10 @@
 #pragma once
 
-#include <nlohmann/json.hpp>
-
+#include "air/base/json.h"
 #include "air/ir/node.h"
 
 // Types and attributes as the manifest writes them.
 namespace air::codegen {
-
-using JSON = nlohmann::ordered_json;
 
 // A number, a dimension's name, or an expression as `.air` writes it.
 JSON Size_json(GLOB_SCOPE& glob, EXPR size);

@@ -35,6 +35,7 @@ std::string Header_text(const UNIT& unit) {
   define("OUTPUT_COUNT", unit.outputs.size());
   define("DIM_COUNT", unit.dim_names.size());
   define("MAX_RANK", max_rank);
+  if (unit.is_profiled) define("LAUNCH_COUNT", unit.launches.size());
   define("WEIGHTS_SIZE", fmt::format("((size_t){}u)", unit.weights_size));
 
   const WORKSPACE workspace = unit.entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>();

@@ -114,7 +114,7 @@ std::string Manifest_text(const UNIT& unit, uint64_t checksum) {
                    {"saved", Saved_json(unit)},
                    {"removed", Removed_json(unit.glob.Sources())}};
   Add_attributes(manifest, {unit.glob.Entry_sym().Attrs()}, unit.glob.None_type());
-  return manifest.dump(1, ' ', false, JSON::error_handler_t::replace) + "\n";
+  return Json_text(manifest);
 }
 
 }  // namespace air::codegen

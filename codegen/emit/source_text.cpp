@@ -49,6 +49,7 @@ class SOURCE_PRINTER {
   }
   std::string Text(EXPR expr) const { return Expr_text(expr, _dims); }
   static bool Is_empty(NODE_PTR launch) { return launch.Type().Elements() == 0; }
+  static std::string Modules_text(NODE_PTR launch) { return launch.Tags().empty() ? "/" : Join(launch.Tags()); }
   bool Is_device_copy(NODE_PTR launch) const {
     return _unit.target.is_cuda && launch.As<LAUNCH>().kind == LAUNCH::TRANSFER;
   }
@@ -97,6 +98,11 @@ class SOURCE_PRINTER {
       Line("  {{{}, {}, {}, {}, {}}},", String_literal(dim.name), dim.min, dim.max, place.first, place.second);
     }
     Line("  {{NULL, 0, 0, 0, 0}},\n}};");
+    if (!_unit.is_profiled) return;
+    Line("\nstatic const char* const launch_labels[] = {{");
+    for (const NODE_PTR launch : _unit.launches)
+      Line("  {},", String_literal(Printable(launch.As<LAUNCH>().kind + " " + Modules_text(launch))));
+    Line("}};");
   }
 
   void Print_dims_fit() {
@@ -201,15 +207,21 @@ class SOURCE_PRINTER {
 
   std::string Origin_comment(NODE_PTR launch, size_t index) const {
     const SOURCE_TAB& sources = _unit.glob.Sources();
-    const std::vector<std::string> tags = launch.Tags();
+
     const auto operation = [&](SOURCE_ID id) {
       return sources[id].type +
              (sources[id].name.empty() ? fmt::format(" #{}", id.Value()) : " " + Quote(sources[id].name));
     };
-    return Comment({fmt::format("Launch {}: {} to {}", index, launch.As<LAUNCH>().kind, launch.Type().Text()),
-                    "modules: " + (tags.empty() ? "/" : Join(tags)),
-                    "operations: " + Join(sources.Flatten(launch.Origin()), ", ", operation)},
-                   "  ");
+    return Comment(
+        {fmt::format("Launch {}: {} to {}", index, launch.As<LAUNCH>().kind, launch.Type().Text()),
+         "modules: " + Modules_text(launch), "operations: " + Join(sources.Flatten(launch.Origin()), ", ", operation)},
+        "  ");
+  }
+
+  std::string Hook(size_t launch) const {
+    if (!_unit.is_profiled) return "";
+    return fmt::format("  if ({}context->on_launch) context->on_launch(context->user, {});\n",
+                       _unit.target.is_cuda ? "" : "thread == 0 && ", launch);
   }
 
   void Print_launches() {
@@ -233,13 +245,14 @@ class SOURCE_PRINTER {
     NODE_PTR previous;
     for (size_t i = 0; i < _unit.launches.size(); ++i) {
       const NODE_PTR launch = _unit.launches[i];
-      if (!Is_empty(launch) && previous && (Is_threaded(previous) || Is_threaded(launch)))
-        Line("  AIRC_BARRIER(threads)");
-      _text += "\n" + Origin_comment(launch, i) + versions.Before(launch);
-      if (Is_empty(launch)) continue;
-      Line("  {}", Call(launch));
-      previous = launch;
+      const bool is_step = !Is_empty(launch) || _unit.is_profiled;
+      if (is_step && previous && (Is_threaded(previous) || Is_threaded(launch))) Line("  AIRC_BARRIER(threads)");
+      _text += "\n" + Origin_comment(launch, i) + versions.Before(launch) + Hook(i);
+      if (!Is_empty(launch)) Line("  {}", Call(launch));
+      if (is_step) previous = launch;
     }
+    if (_unit.is_profiled && Is_threaded(previous)) Line("  AIRC_BARRIER(threads)");
+    _text += Hook(_unit.launches.size());
     Line("{}  return {}OK;\n}}", versions.At_end(), _unit.macro_prefix);
   }
 

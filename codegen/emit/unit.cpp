@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view TARGET_KEY = "airc_target";
 constexpr std::string_view CHECKED_KEY = "airc_checked";
+constexpr std::string_view PROFILED_KEY = "airc_profiled";
 
 const TARGET& Lowered_target(GLOB_SCOPE& glob) {
   const FUNC_SCOPE& entry = glob.Entry();
@@ -49,6 +50,7 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
       launches(entry.Nodes(OPCODE::LAUNCH)),
       storages(Storages(entry)),
       is_checked(glob.Entry_sym().Has_attr(CHECKED_KEY)),
+      is_profiled(glob.Entry_sym().Has_attr(PROFILED_KEY)),
       weights_header_size(AIRC_WEIGHTS_HEADER_SIZE),
       weights_size(weights_header_size + dag::Weight_bytes(entry)) {
   Check_name(name);
@@ -86,6 +88,8 @@ const TARGET* Recorded_target(GLOB_SCOPE& glob) {
 void Record_target(GLOB_SCOPE& glob, const TARGET& target) { glob.Entry_sym().Set_attr(TARGET_KEY, target.name); }
 
 void Record_checked(GLOB_SCOPE& glob) { glob.Entry_sym().Set_attr(CHECKED_KEY, true); }
+
+void Record_profiled(GLOB_SCOPE& glob) { glob.Entry_sym().Set_attr(PROFILED_KEY, true); }
 
 std::string Gpu_of(const FUNC_SCOPE& entry) {
   std::string gpu;

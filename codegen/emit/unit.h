@@ -31,6 +31,7 @@ struct UNIT {
   NODES launches;
   ID_MAP<NODE_ID, NODE_PTR> storages;
   bool is_checked;
+  bool is_profiled;
   std::vector<std::string> argument_names;  // Of Tensors().
   std::vector<std::string> dim_names;       // "dim_batch"
   std::map<FUNC_ID, std::string> kernel_names;
@@ -43,6 +44,7 @@ const TARGET* Recorded_target(GLOB_SCOPE& glob);
 void Record_target(GLOB_SCOPE& glob, const TARGET& target);
 
 void Record_checked(GLOB_SCOPE& glob);
+void Record_profiled(GLOB_SCOPE& glob);
 // The "cuda:N" that tensors are placed on, or nothing. Fails if there are several.
 std::string Gpu_of(const FUNC_SCOPE& entry);
 

@@ -388,15 +388,41 @@ static void print_output(const tensor* t) {
   puts(count > values_shown ? " ..." : "");
 }
 
-static double run_ms(const model_context* context, void* const* data) {
-  struct timespec start, end;
-  clock_gettime(CLOCK_MONOTONIC, &start);
-  const model_status status = model_run_tensors(context, (const void* const*)data, data + input_count);
+static double now_ms(void) {
+  struct timespec now;
   device_wait();
-  clock_gettime(CLOCK_MONOTONIC, &end);
-  check(status, "the run failed");
-  return (double)(end.tv_sec - start.tv_sec) * 1e3 + (double)(end.tv_nsec - start.tv_nsec) / 1e6;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
+
+static double run_ms(const model_context* context, void* const* data) {
+  const double start = now_ms();
+  const model_status status = model_run_tensors(context, (const void* const*)data, data + input_count);
+  const double end = now_ms();
+  check(status, "the run failed");
+  return end - start;
+}
+
+#ifdef MODEL_LAUNCH_COUNT
+static double launch_start_ms, launch_total_ms[MODEL_LAUNCH_COUNT];
+
+static void on_launch(void* user, int launch) {
+  const double now = now_ms();
+  (void)user;
+  if (launch > 0) launch_total_ms[launch - 1] += now - launch_start_ms;
+  launch_start_ms = now;
+}
+
+static void start_profile(model_context* context) { context->on_launch = on_launch; }
+
+static void print_profile(int runs) {
+  for (int i = 0; i < MODEL_LAUNCH_COUNT; ++i)
+    printf("launch %-4d %10.4f ms  %s\n", i, launch_total_ms[i] / runs, model_launch_label(i));
+}
+#else
+static void start_profile(model_context* context) { (void)context; }
+static void print_profile(int runs) { (void)runs; }
+#endif
 
 static int compare_times(const void* a, const void* b) {
   return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
@@ -447,6 +473,7 @@ int main(int argc, char** argv) {
   const int warm_ups = (given.iterations + 9) / 10, runs = given.iterations ? given.iterations : 1;
   double* times = (double*)allocate((size_t)runs * sizeof *times);
   for (int i = 0; i < warm_ups; ++i) run_ms(&context, data);
+  start_profile(&context);
   for (int i = 0; i < runs; ++i) times[i] = run_ms(&context, data);
   qsort(times, (size_t)runs, sizeof *times, compare_times);
   const double median_ms = (times[(runs - 1) / 2] + times[runs / 2]) / 2, min_ms = times[0];
@@ -458,6 +485,7 @@ int main(int argc, char** argv) {
     if (given.output_dir) write_npy(given.output_dir, i - input_count, &tensors[i]);
     if (!given.json) print_output(&tensors[i]);
   }
+  if (!given.json) print_profile(runs);
   if (given.json) {
     printf(
         "{\"median_ms\": %.6f, \"min_ms\": %.6f, \"iterations\": %d, \"weights_bytes\": %zu, "

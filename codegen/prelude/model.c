@@ -127,6 +127,12 @@ model_status model_strides(int tensor, const int64_t* dims, int64_t* strides, in
   return MODEL_OK;
 }
 
+#ifdef MODEL_LAUNCH_COUNT
+const char* model_launch_label(int launch) {
+  return launch >= 0 && launch < MODEL_LAUNCH_COUNT ? launch_labels[launch] : NULL;
+}
+#endif
+
 const char* model_status_message(model_status status) {
   switch (status) {
     case MODEL_OK: return "no error";

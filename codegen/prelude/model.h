@@ -30,6 +30,10 @@ typedef struct model_context {
   const int64_t* dims; /* MODEL_DIM_COUNT sizes; may be null if there are none */
   int threads;         /* 1 to MODEL_MAX_THREADS */
   void* stream;        /* the cudaStream_t of a CUDA build */
+  /* Only a --profile build calls this, if it is set: on the caller's thread, before each launch, and with
+   * MODEL_LAUNCH_COUNT after the last. On a CPU the launches before have finished by then. */
+  void (*on_launch)(void* user, int launch);
+  void* user;
 } model_context;
 
 typedef struct model_tensor_info {
@@ -70,6 +74,11 @@ model_status model_shape(int tensor, const int64_t* dims, int64_t* shape);
 
 /* Writes where a tensor's elements lie: element i is at storage_offset + the sum of i[axis] * strides[axis]. */
 model_status model_strides(int tensor, const int64_t* dims, int64_t* strides, int64_t* storage_offset);
+
+#ifdef MODEL_LAUNCH_COUNT
+/* The kind of a launch and its modules, or null past the end. */
+const char* model_launch_label(int launch);
+#endif
 
 const char* model_status_message(model_status status);
 

@@ -1,5 +1,6 @@
 #include "codegen/run/library_cache.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -13,6 +14,7 @@
 #include "air/base/diagnostic.h"
 #include "air/base/file.h"
 #include "air/base/text.h"
+#include "codegen/emit/unit.h"
 
 namespace air::codegen {
 namespace {
@@ -57,15 +59,10 @@ void Run_compiler(std::vector<std::string> command, const std::string& log) {
     Fail("the C compiler {} failed:\n{}", Quote(command[0]), BLOB::Map_file(log).Text().substr(0, MAX_LOG));
 }
 
-}  // namespace
-
-std::string Cached_library(const UNIT& unit, uint64_t checksum, bool uses_threads) {
-  const std::string options =
-      fmt::format("{} -O2 {} {} {} -fPIC -shared", Environment("CC", "cc"), Environment("CFLAGS"),
-                  Kernel_flags(unit.target), uses_threads ? "-fopenmp" : "");
-  const std::string header = Header_text(unit);
-  const std::string source = Source_text(unit, checksum);
-  const std::string key = options + header + source;
+std::string Cached_library(const std::vector<SOURCE_FILE>& files, const TARGET& target, bool uses_threads) {
+  const std::string options = fmt::format("{} -O2 {} {} {} -fPIC -shared", Environment("CC", "cc"),
+                                          Environment("CFLAGS"), Kernel_flags(target), uses_threads ? "-fopenmp" : "");
+  const std::string key = options + Join(files, "", [](const SOURCE_FILE& file) { return file.text; });
   const auto bytes = std::as_bytes(std::span(key));
   const std::string name = fmt::format("{:016x}{:016x}.so", Hash_bytes(bytes, 1), Hash_bytes(bytes, 2));
   const fs::path folder = Cache_folder();
@@ -75,15 +72,29 @@ std::string Cached_library(const UNIT& unit, uint64_t checksum, bool uses_thread
   fs::create_directories(folder, ignored);
   STAGING sources(folder);
   STAGING library(folder);
-  sources.Write(unit.name + ".h", header);
-  sources.Write(unit.name + ".c", source);
+  for (const SOURCE_FILE& file : files) sources.Write(file.name, file.text);
   std::vector<std::string> command;
   std::istringstream words(options);
   for (std::string word; words >> word;) command.push_back(word);
-  command.insert(command.end(), {sources.Folder() + "/" + unit.name + ".c", "-o", library.Add(name), "-lm"});
+  command.insert(command.end(), {sources.Folder() + "/" + files.back().name, "-o", library.Add(name), "-lm"});
   Run_compiler(std::move(command), sources.Add("log"));
   library.Commit();
   return folder / name;
+}
+
+}  // namespace
+
+LIBRARY::LIBRARY(const std::vector<SOURCE_FILE>& files, const TARGET& target, bool uses_threads) {
+  if (target.is_cuda) Fail("airc does not run CUDA itself; use `airc compile --target cuda` and then make");
+  if (!Runs_here(target)) Fail("this processor cannot run {} code; use --cpu native", target.name);
+  _handle = dlopen(Cached_library(files, target, uses_threads).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (_handle == nullptr) Fail("cannot load the compiled model: {}", dlerror());
+}
+
+void* LIBRARY::Symbol(const char* name) const {
+  void* symbol = dlsym(_handle, name);
+  if (symbol == nullptr) Fail("the compiled model has no {}", name);
+  return symbol;
 }
 
 }  // namespace air::codegen

@@ -1,15 +1,13 @@
 #include "codegen/run/loaded_model.h"
 
-#include <dlfcn.h>
-
 #include <algorithm>
 #include <cstdlib>
 
 #include "air/base/diagnostic.h"
 #include "air/dag/dag.h"
 #include "air/tensor/strided.h"
+#include "codegen/emit/unit.h"
 #include "codegen/prelude/model.h"
-#include "codegen/run/library_cache.h"
 
 namespace air::codegen {
 namespace {
@@ -27,8 +25,6 @@ LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
     : _entry(glob.Entry()), _threads(threads), _weights(nullptr, std::free), _workspace(nullptr, std::free) {
   // Under this name, codegen/prelude/model.h is the library's own header.
   const UNIT unit(glob, "model");
-  if (unit.target.is_cuda) Fail("airc does not run CUDA itself; use `airc compile --target cuda` and then make");
-  if (!Runs_here(unit.target)) Fail("this processor cannot run {} code; use --cpu native", unit.target.name);
   _weights_size = static_cast<size_t>(unit.weights_size);
   _weights = Allocate(_weights_size);
   std::byte* next = _weights.get() + Weights_header(unit, 0).size();
@@ -36,17 +32,9 @@ LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
       unit, [&](std::span<const std::byte> bytes) { next = std::copy(bytes.begin(), bytes.end(), next); });
   std::ranges::copy(Weights_header(unit, checksum), _weights.get());
 
-  // The library is never closed: OpenMP's idle threads would be left running in unmapped code.
-  const std::string path = Cached_library(unit, checksum, threads > 1);
-  _library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (_library == nullptr) Fail("cannot load the compiled model: {}", dlerror());
-  _run = Symbol("model_run_tensors");
-}
-
-void* LOADED_MODEL::Symbol(const char* name) const {
-  void* symbol = dlsym(_library, name);
-  if (symbol == nullptr) Fail("the compiled model has no {}", name);
-  return symbol;
+  _library.emplace(std::vector<SOURCE_FILE>{{"model.h", Header_text(unit)}, {"model.c", Source_text(unit, checksum)}},
+                   unit.target, threads > 1);
+  _run = _library->Function<void>("model_run_tensors");
 }
 
 void LOADED_MODEL::Set_inputs(std::span<const HOST_TENSOR> inputs) {
@@ -65,13 +53,16 @@ void LOADED_MODEL::Set_inputs(std::span<const HOST_TENSOR> inputs) {
   _workspace = Allocate(_workspace_size);
 }
 
-void LOADED_MODEL::Run() {
-  const model_context context{_weights.get(), _weights_size, _workspace.get(), _workspace_size,
-                              _dims.data(),   _threads,      nullptr};
+void LOADED_MODEL::Run(const std::function<void(int)>& on_launch) {
+  using HOOK = std::function<void(int)>;
+  model_context context{_weights.get(),  _weights_size, _workspace.get(),
+                        _workspace_size, _dims.data(),  _threads,
+                        nullptr,         nullptr,       const_cast<HOOK*>(&on_launch)};
+  if (on_launch) context.on_launch = [](void* hook, int launch) { (*static_cast<const HOOK*>(hook))(launch); };
   const model_status status =
       reinterpret_cast<decltype(&model_run_tensors)>(_run)(&context, _pointers.data(), _pointers.data() + _input_count);
   if (status != MODEL_OK)
-    Fail("{}", reinterpret_cast<decltype(&model_status_message)>(Symbol("model_status_message"))(status));
+    Fail("{}", _library->Function<decltype(model_status_message)>("model_status_message")(status));
 }
 
 std::vector<HOST_TENSOR> LOADED_MODEL::Outputs() const {

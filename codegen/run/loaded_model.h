@@ -4,6 +4,7 @@
 
 #include "air/ir/scope.h"
 #include "air/tensor/host_tensor.h"
+#include "codegen/run/library_cache.h"
 
 namespace air::codegen {
 
@@ -17,17 +18,16 @@ class LOADED_MODEL {
 
   // Checks and copies the inputs, and makes room for the outputs and the workspace.
   void Set_inputs(std::span<const HOST_TENSOR> inputs);
-  void Run();
+  // A program that was lowered with `is_profiled` calls `on_launch` as its header says.
+  void Run(const std::function<void(int launch)>& on_launch = {});
   std::vector<HOST_TENSOR> Outputs() const;
 
  private:
-  void* Symbol(const char* name) const;
-
   const FUNC_SCOPE& _entry;
   int _threads;
   size_t _weights_size = 0;
   MEMORY _weights;
-  void* _library = nullptr;
+  std::optional<LIBRARY> _library;
   void* _run = nullptr;
   std::vector<int64_t> _dims;
   size_t _workspace_size = 0;

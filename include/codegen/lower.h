@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "air/ir/rewrite.h"
 #include "air/ir/verify.h"
 
 namespace air::codegen {
@@ -15,6 +16,10 @@ struct LOWER_OPTIONS {
   LEVEL level = LEVEL::LOOP;
   // Runs every kernel with the naive schedule.
   bool is_naive = false;
+  // MODULE keeps each launch within one module. OPERATION also leaves every layout as the model has it.
+  FUSION_SCOPE fusion = FUSION_SCOPE::MODEL;
+  // Has the generated code call its context's `on_launch`.
+  bool is_profiled = false;
   // Has the generated code count writes, and return an error for a stale read.
   bool is_checked = false;
   // Refuses a stale read at compile time. Only a test of `is_checked` has reason to turn this off.

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
+
+#include "air/ir/rewrite.h"
 
 // Each command takes its options and returns the exit status. Bad input is an air::DIAGNOSTIC.
 namespace air::driver {
@@ -15,6 +18,10 @@ struct MODEL_OPTIONS {
   std::vector<std::string> shapes;
   std::vector<std::string> constants;
   std::vector<std::string> attrs;
+  std::string sidecar;
+  std::vector<std::string> modules;
+  FUSION_SCOPE fusion = FUSION_SCOPE::MODEL;
+  bool is_profiled = false;
   bool is_naive = false;
   bool is_checked = false;
   bool skips_version_check = false;
@@ -54,10 +61,46 @@ int Bench(const BENCH_OPTIONS& options);
 
 struct INFO_OPTIONS {
   MODEL_OPTIONS model;
-  int depth = 3;
+  size_t depth = 3;
   bool is_json = false;
 };
 int Info(const INFO_OPTIONS& options);
+
+struct TAGS_OPTIONS {
+  MODEL_OPTIONS model;
+  std::string output;
+};
+int Tags(const TAGS_OPTIONS& options);
+int Extract(const TAGS_OPTIONS& options);
+
+// Of `lineage` and `deps`.
+struct QUERY_OPTIONS {
+  MODEL_OPTIONS model;
+  std::string tensor;
+  std::string direction = "both";
+  std::string by = "tensor";
+  size_t depth = SIZE_MAX;
+  std::string format = "text";
+};
+int Lineage(const QUERY_OPTIONS& options);
+int Deps(const QUERY_OPTIONS& options);
+
+struct PROFILE_OPTIONS : BENCH_OPTIONS {
+  size_t depth = SIZE_MAX;
+  std::string page;
+  std::string trace;
+};
+int Profile(const PROFILE_OPTIONS& options);
+
+struct VERIFY_OPTIONS {
+  MODEL_OPTIONS model;
+  std::vector<std::string> inputs;
+  std::vector<std::string> expected;
+  double tolerance = -1;  // By each tensor's dtype.
+  int threads = 1;
+  bool is_json = false;
+};
+int Verify_model(const VERIFY_OPTIONS& options);
 
 struct OPT_OPTIONS {
   std::string path;

@@ -9,8 +9,6 @@
 namespace air::driver {
 namespace {
 
-using codegen::JSON;
-
 JSON Tensors_json(const NODES& tensors) {
   JSON list = JSON::array();
   for (const NODE_PTR tensor : tensors)
@@ -40,27 +38,22 @@ void Print_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
                        {"bytes", summary.planned_bytes},
                        {"lower_bound", summary.live_bytes},
                        {"bytes_per_thread", summary.scratch_bytes}}}};
-  fmt::print("{}\n", info.dump(1, ' ', false, JSON::error_handler_t::replace));
+  fmt::print("{}", Json_text(info));
 }
 
-// "2.87 G"
-std::string Scaled(EXPR count) {
-  if (!count.Constant()) return count.Text();
-  auto value = static_cast<double>(count.Range().min);
-  std::string_view prefixes = " kMGTPE";
-  for (; value >= 999.5; value /= 1000) prefixes.remove_prefix(1);
-  return prefixes[0] == ' ' ? fmt::format("{:.3g}", value) : fmt::format("{:.3g} {}", value, prefixes[0]);
+std::string Count_text(EXPR count) {
+  return count.Constant() ? Scaled(static_cast<double>(count.Range().min)) : count.Text();
 }
 
-void Print_text(GLOB_SCOPE& glob, const dag::SUMMARY& summary, int depth) {
+void Print_text(GLOB_SCOPE& glob, const dag::SUMMARY& summary, size_t depth) {
   for (const auto& [label, opcode] : {std::pair{"input", OPCODE::PARAM}, {"output", OPCODE::RESULT}}) {
     for (const NODE_PTR tensor : glob.Entry().Nodes(opcode))
       fmt::print("{:<11} {} {}\n", label, Printable(tensor.Sym().Name()), tensor.Type().Text());
   }
   for (const DIM_DATA& dim : glob.Dims())
     fmt::print("dimension   {} from {} to {}\n", Printable(dim.name), dim.min, dim.max);
-  fmt::print("parameters  {}\n", Scaled(glob.Int(summary.parameters)));
-  fmt::print("FLOPs       {}\n", Scaled(summary.modules[0].flops));
+  fmt::print("parameters  {}\n", Count_text(glob.Int(summary.parameters)));
+  fmt::print("FLOPs       {}\n", Count_text(summary.modules[0].flops));
   fmt::print("launches    {}, of {} kernels\n", summary.launches, summary.kernels);
   fmt::print("weights     {} bytes\n", summary.weight_bytes);
   std::string sizes;
@@ -73,20 +66,17 @@ void Print_text(GLOB_SCOPE& glob, const dag::SUMMARY& summary, int depth) {
   for (const dag::MODULE_SUMMARY& module : summary.modules) {
     if (module.depth > depth) continue;
     const std::string leaf = module.depth == 0 ? "/" : module.path.substr(module.path.rfind('/') + 1);
-    fmt::print("{:<48} {:>10}  {}\n", std::string(2 * static_cast<size_t>(module.depth), ' ') + Printable(leaf),
-               module.operations, module.flops == 0 ? "-" : Scaled(module.flops));
+    fmt::print("{:<48} {:>10}  {}\n", std::string(2 * module.depth, ' ') + Printable(leaf), module.operations,
+               module.flops == 0 ? "-" : Count_text(module.flops));
   }
-  fmt::print("Work that is fused across modules counts only for the module that holds them all.\n");
 }
 
 }  // namespace
 
 int Info(const INFO_OPTIONS& options) {
   const PROGRAM program = Load_model(options.model);
-  if (Level_of(program->Entry()) == LEVEL::LOOP)
-    Fail("{}: loops do not tell their FLOPs; give the model, or its tensor or dag level", options.model.path);
-  Lower_model(*program, options.model, LEVEL::DAG);
-  const dag::SUMMARY summary = dag::Summarise(program->Entry());
+  const auto flops = Lower_with_flops(*program, options.model);
+  const dag::SUMMARY summary = dag::Summarise(program->Entry(), flops);
   if (options.is_json) {
     Print_json(*program, summary);
   } else {

@@ -22,6 +22,19 @@ void Add_repeated(CLI::App& command, const std::string& flag, std::vector<std::s
   command.add_option(flag, values, help)->type_name(form)->allow_extra_args(false);
 }
 
+void Add_tag_options(CLI::App& command, MODEL_OPTIONS& options) {
+  command.add_option("--tags", options.sidecar, "A JSON sidecar of module tags (default: one beside the model)")
+      ->type_name("FILE");
+  Add_repeated(command, "--module", options.modules, "PATH",
+               "Only this module and its submodules, by class path, instance path or glob");
+}
+
+void Add_size_options(CLI::App& command, MODEL_OPTIONS& options) {
+  Add_repeated(command, "--dim", options.dims, "NAME=N|NAME=LO:HI",
+               "Fix or bound a named dimension; others stay symbolic");
+  Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224", "Fix an input's shape");
+}
+
 void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
   command
       .add_option("--target", options.target,
@@ -29,9 +42,8 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
       ->check(One_of({"c", "cuda"}));
   command.add_option("--cpu", options.cpu, "The processor to schedule for (default: native)")
       ->check(One_of(codegen::Cpu_names()));
-  Add_repeated(command, "--dim", options.dims, "NAME=N|NAME=LO:HI",
-               "Fix or bound a named dimension; others stay symbolic");
-  Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224", "Fix an input's shape");
+  Add_size_options(command, options);
+  Add_tag_options(command, options);
   Add_repeated(command, "--const", options.constants, "INPUT=FILE",
                "Compile an input in as a constant, from .npy or .pb");
   Add_repeated(command, "--attr", options.attrs, "TENSOR:KEY=VALUE",
@@ -40,16 +52,46 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
                    "Count writes in the generated code, and fail a run that would read overwritten data");
   command.add_flag("--no-version-check", options.skips_version_check,
                    "Do not refuse such reads at compile time; for testing --checked");
+  command.add_flag_callback(
+      "--no-fuse-modules", [&options] { options.fusion = FUSION_SCOPE::MODULE; },
+      "Stop fusion at the borders of modules");
+  command.add_flag("--profile", options.is_profiled, "Have the generated code call a hook of yours between launches");
   command.add_flag("--naive", options.is_naive, "Run every kernel as plain loops, to check the fast schedules");
 }
 
-void Add_model(CLI::App& command, MODEL_OPTIONS& options) {
+void Add_path(CLI::App& command, MODEL_OPTIONS& options) {
   command.add_option("MODEL", options.path, "An .onnx or .air file")->required();
+}
+
+void Add_model(CLI::App& command, MODEL_OPTIONS& options) {
+  Add_path(command, options);
   Add_compiler_options(command, options);
 }
 
 void Add_threads(CLI::App& command, int& threads) {
   command.add_option("--threads", threads, "Threads to run on (default: 1)")->check(CLI::Range(1, MODEL_MAX_THREADS));
+}
+
+void Add_timing_options(CLI::App& command, BENCH_OPTIONS& options) {
+  Add_model(command, options.model);
+  Add_repeated(command, "--input", options.inputs, "NAME=FILE", "An input, as .npy or .pb; others are made up");
+  Add_threads(command, options.threads);
+  command.add_option("--iterations", options.iterations, "Timed runs (default: about a second's worth)")
+      ->check(CLI::Range(1, 100000000));
+  command.add_flag("--json", options.is_json, "Print JSON");
+}
+
+void Add_depth(CLI::App& command, size_t& depth, const std::string& help) {
+  command.add_option("--depth", depth, help)->check(CLI::NonNegativeNumber);
+}
+
+void Add_query_options(CLI::App& command, QUERY_OPTIONS& options) {
+  Add_path(command, options.model);
+  Add_tag_options(command, options.model);
+  command.add_option("--format", options.format, "The form of the answer (default: text)")
+      ->check(One_of({"text", "json", "dot"}));
+  command.add_flag_callback(
+      "--json", [&options] { options.format = "json"; }, "The same as --format json");
 }
 
 class COMMAND_LINE {
@@ -59,12 +101,18 @@ class COMMAND_LINE {
     _app.set_version_flag("--version", "airc " AIRC_VERSION);
     _app.footer(
         "Exit status: 0 done, 1 bad input or a failed check, 2 wrong usage.\n"
-        "run, test and bench build with $CC and $CFLAGS into $AIRC_CACHE (default: ~/.cache/airc).");
+        "Commands that run a model build it with $CC and $CFLAGS into $AIRC_CACHE (default: ~/.cache/airc).");
     Add_compile();
     Add_run();
     Add_test();
     Add_bench();
     Add_info();
+    Add_tags();
+    Add_extract();
+    Add_lineage();
+    Add_deps();
+    Add_profile();
+    Add_verify();
     Add_opt();
     _app.add_subcommand("operators", "List the supported ONNX operators")->callback([] {
       fmt::print("{}\n", Join(onnx::Supported_operators(), "\n"));
@@ -122,21 +170,80 @@ class COMMAND_LINE {
   void Add_bench() {
     CLI::App& command =
         Command("bench", "Compile a model and time it", "model.onnx --dim batch=1 --threads 2", _bench, Bench);
-    Add_model(command, _bench.model);
-    Add_repeated(command, "--input", _bench.inputs, "NAME=FILE", "An input, as .npy or .pb; others are made up");
-    Add_threads(command, _bench.threads);
-    command.add_option("--iterations", _bench.iterations, "Timed runs (default: about a second's worth)")
-        ->check(CLI::Range(1, 100000000));
-    command.add_flag("--json", _bench.is_json, "Print JSON");
+    Add_timing_options(command, _bench);
   }
 
   void Add_info() {
     CLI::App& command = Command("info", "Show a model's inputs, outputs, modules, parameters, FLOPs and memory",
                                 "model.onnx --dim batch=1", _info, Info);
     Add_model(command, _info.model);
-    command.add_option("--depth", _info.depth, "Levels of the module tree to show (default: 3)")
-        ->check(CLI::NonNegativeNumber);
+    Add_depth(command, _info.depth, "Levels of the module tree to show (default: 3)");
     command.add_flag("--json", _info.is_json, "Print JSON, with the whole tree");
+  }
+
+  void Add_tags() {
+    CLI::App& command = Command("tags", "Write the module tags of every operation and tensor as JSON",
+                                "model.onnx -o tags.json", _tags, Tags);
+    Add_path(command, _tags.model);
+    Add_tag_options(command, _tags.model);
+    command.add_option("-o,--output", _tags.output, "Write here (default: standard output)")->type_name("FILE");
+  }
+
+  void Add_extract() {
+    CLI::App& command = Command("extract", "Write a module as an ONNX model of its own",
+                                "bert.onnx --module encoder.layer.1 -o layer.onnx", _tags, Extract);
+    Add_path(command, _tags.model);
+    Add_tag_options(command, _tags.model);
+    Add_size_options(command, _tags.model);
+    command.get_option("--module")->required();
+    command.add_option("-o,--output", _tags.output, "The file to write")->type_name("FILE")->required();
+  }
+
+  void Add_lineage() {
+    CLI::App& command = Command("lineage", "Show what a tensor or a module comes from and goes into",
+                                "bert.onnx last_hidden_state --by module", _query, Lineage);
+    Add_query_options(command, _query);
+    command.add_option("TENSOR", _query.tensor, "A tensor's name; or give --module");
+    command.add_option("--direction", _query.direction, "Which way to look (default: both)")
+        ->check(One_of({"up", "down", "both"}));
+    command.add_option("--by", _query.by, "What text and DOT list (default: tensor)")
+        ->check(One_of({"tensor", "module"}));
+    Add_depth(command, _query.depth, "How many operations to follow (default: all)");
+  }
+
+  void Add_deps() {
+    CLI::App& command = Command("deps", "Show which modules read the results of which",
+                                "bert.onnx --depth 2 --format dot | dot -Tsvg > deps.svg", _query, Deps);
+    Add_query_options(command, _query);
+    Add_depth(command, _query.depth, "Count deeper modules as their ancestors at this level (default: none)");
+  }
+
+  void Add_profile() {
+    CLI::App& command = Command("profile", "Run a model and show the time that each module takes",
+                                "model.onnx --dim batch=1 --html profile.html", _profile, Profile);
+    Add_timing_options(command, _profile);
+    Add_depth(command, _profile.depth, "Levels of the module tree to show (default: all)");
+    command
+        .add_option("--html", _profile.page,
+                    "Write a page with a flame graph, a roofline, the memory plan and the kernels")
+        ->type_name("FILE");
+    command.add_option("--trace", _profile.trace, "Write a trace for Perfetto")->type_name("FILE");
+  }
+
+  void Add_verify() {
+    CLI::App& command = Command("verify", "Find the first module whose output is wrong or NaN",
+                                "model.onnx --input image=cat.npy", _verify, Verify_model);
+    Add_model(command, _verify.model);
+    Add_repeated(command, "--input", _verify.inputs, "NAME=FILE", "An input, as .npy or .pb; others are made up");
+    Add_repeated(
+        command, "--expect", _verify.expected, "NAME=FILE",
+        "Compare a tensor, or a module's output, with this file (default: all, with an unfused and naive build)");
+    command
+        .add_option("--tolerance", _verify.tolerance,
+                    "As a share of the largest magnitude (default: 1e-4; f16 1e-2; bf16 5e-2)")
+        ->check(CLI::NonNegativeNumber);
+    Add_threads(command, _verify.threads);
+    command.add_flag("--json", _verify.is_json, "Print JSON");
   }
 
   void Add_opt() {
@@ -161,6 +268,10 @@ class COMMAND_LINE {
   TEST_OPTIONS _test;
   BENCH_OPTIONS _bench;
   INFO_OPTIONS _info;
+  TAGS_OPTIONS _tags;
+  QUERY_OPTIONS _query;
+  PROFILE_OPTIONS _profile;
+  VERIFY_OPTIONS _verify;
   OPT_OPTIONS _opt;
   int _status = 0;
 };

@@ -2,15 +2,24 @@
 
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
+#include <set>
 
+#include "air/base/file.h"
 #include "air/base/text.h"
-#include "air/onnx/import.h"
+#include "air/dag/cost.h"
 #include "air/opt/passes.h"
 #include "air/tensor/npy.h"
 #include "air/tensor/read.h"
 
 namespace air::driver {
 namespace {
+
+// A command may load a model more than once.
+void Say_once(const std::string& line) {
+  static std::set<std::string> said;
+  if (said.insert(line).second) fmt::print(stderr, "{}\n", line);
+}
 
 // A name may hold `=` only where the value, a number, cannot.
 std::map<std::string, std::string> Assignments(const std::vector<std::string>& words, std::string_view form,
@@ -41,23 +50,6 @@ std::vector<int64_t> Sizes(std::string_view text, char separator, std::string_vi
   return sizes;
 }
 
-onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
-  constexpr std::string_view DIM_FORM = "NAME=N or NAME=LO:HI";
-  constexpr std::string_view SHAPE_FORM = "INPUT=1x3x224x224";
-  onnx::IMPORT_OPTIONS import;
-  for (const auto& [name, text] : Assignments(options.dims, DIM_FORM, false)) {
-    const std::vector<int64_t> ends = Sizes(text, ':', DIM_FORM);
-    if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) {
-      throw USAGE_ERROR(fmt::format("{} does not fit the form {}, with LO at most HI", Quote(text), DIM_FORM));
-    }
-    import.dims[name] = {ends.front(), ends.back()};
-  }
-  for (const auto& [name, text] : Assignments(options.shapes, SHAPE_FORM, false))
-    import.shapes[name] = Sizes(text, 'x', SHAPE_FORM);
-  import.constants = Read_tensors(options.constants);
-  return import;
-}
-
 // A tensor's name may hold `:`, as TensorFlow's do, and so may a value.
 std::vector<opt::ATTR_DECLARATION> Declarations(const std::vector<std::string>& words) {
   std::vector<opt::ATTR_DECLARATION> declarations;
@@ -75,6 +67,8 @@ std::vector<opt::ATTR_DECLARATION> Declarations(const std::vector<std::string>& 
 
 PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
   if (!options.constants.empty()) throw USAGE_ERROR("--const applies to ONNX models; in a .air file, write a constant");
+  if (!options.modules.empty() || !options.tags.sidecar.empty())
+    throw USAGE_ERROR("--module and --tags apply to ONNX models; give them when the .air file is made");
   PROGRAM program = Read_air(path, options);
   if (Level_of(program->Entry()) != LEVEL::TENSOR && !(options.dims.empty() && options.shapes.empty())) {
     Fail("{}: --dim and --shape need a program at the tensor level, since schedules depend on sizes", path);
@@ -104,12 +98,57 @@ NAMED_TENSORS Read_tensors(const std::vector<std::string>& assignments) {
   return tensors;
 }
 
+void Note(const std::string& message) { Say_once("note: " + message); }
+
+void Write_report(const MODEL_OPTIONS& model, const std::string& path, std::string_view text) {
+  std::error_code ignored;
+  if (std::filesystem::equivalent(model.path, path, ignored)) Fail("writing {} would replace the model", path);
+  Write_file(path, text);
+}
+
+bool Is_onnx(const MODEL_OPTIONS& options) { return !options.path.ends_with(".air"); }
+
+onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
+  constexpr std::string_view DIM_FORM = "NAME=N or NAME=LO:HI";
+  constexpr std::string_view SHAPE_FORM = "INPUT=1x3x224x224";
+  onnx::IMPORT_OPTIONS import;
+  for (const auto& [name, text] : Assignments(options.dims, DIM_FORM, false)) {
+    const std::vector<int64_t> ends = Sizes(text, ':', DIM_FORM);
+    if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) {
+      throw USAGE_ERROR(fmt::format("{} does not fit the form {}, with LO at most HI", Quote(text), DIM_FORM));
+    }
+    import.dims[name] = {ends.front(), ends.back()};
+  }
+  for (const auto& [name, text] : Assignments(options.shapes, SHAPE_FORM, false))
+    import.shapes[name] = Sizes(text, 'x', SHAPE_FORM);
+  import.constants = Read_tensors(options.constants);
+  import.tags = {options.sidecar, [](const std::string& message) { Say_once("warning: " + message);
+}
+};  // namespace air::driver
+import.modules = options.modules;
+return import;
+}
+
+tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options) {
+  MODEL_OPTIONS whole = options;
+  whole.modules.clear();
+  tag::DATA_FLOW flow = Is_onnx(options) ? onnx::Read_flow(options.path, Import_options(options).tags)
+                                         : tag::DATA_FLOW(*Load_model(whole));
+  Note_if_untagged(flow.Sources(), options);
+  return flow;
+}
+
+void Note_if_untagged(const SOURCE_TAB& sources, const MODEL_OPTIONS& options) {
+  const auto is_root = [&](SOURCE_ID id) { return tag::Own_modules(sources[id])[0] == "/"; };
+  if (std::ranges::all_of(sources.Operations(), is_root))
+    Note(options.path + " has no module tags, so it is one root module; --tags names a sidecar");
+}
+
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
   const std::vector<opt::ATTR_DECLARATION> attrs = Declarations(options.attrs);
   onnx::IMPORT_OPTIONS import = Import_options(options);
   import.offered = inputs;
-  PROGRAM program =
-      options.path.ends_with(".air") ? Load_air(options.path, import) : onnx::Import(options.path, import);
+  PROGRAM program = Is_onnx(options) ? onnx::Import(options.path, import) : Load_air(options.path, import);
   if (attrs.empty()) return program;
   Within([&] { return options.path; },
          [&] {
@@ -119,8 +158,7 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
          });
   for (const opt::ATTR_DECLARATION& attr : attrs) {
     if (!Is_tensor_key(attr.key))
-      fmt::print(stderr, "note: {} is not a tensor attribute, so it only annotates {}\n", Quote(attr.key),
-                 Quote(attr.tensor));
+      Note(fmt::format("{} is not a tensor attribute, so it only annotates {}", Quote(attr.key), Quote(attr.tensor)));
   }
   return program;
 }
@@ -130,25 +168,21 @@ void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
   codegen::LOWER_OPTIONS lower{.target = options.target == "cuda" ? options.target : options.cpu,
                                .level = level,
                                .is_naive = options.is_naive,
+                               .fusion = options.fusion,
+                               .is_profiled = options.is_profiled,
                                .is_checked = options.is_checked,
                                .checks_versions = !options.skips_version_check};
   if (options.target == "c" && options.cpu.empty()) lower.target = "native";
   Within([&] { return options.path; }, [&] { codegen::Lower(glob, lower); });
 }
 
-std::vector<HOST_TENSOR> Arrange_inputs(GLOB_SCOPE& glob, const NAMED_TENSORS& inputs) {
-  std::vector<HOST_TENSOR> arranged;
-  std::vector<std::string> missing;
-  for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
-    const auto given = inputs.find(std::string(param.Sym().Name()));
-    if (given != inputs.end()) {
-      arranged.push_back(given->second);
-    } else {
-      missing.push_back(Quote(param.Sym().Name()) + " " + param.Type().Text());
-    }
-  }
-  if (!missing.empty()) Fail("missing input {}; give it with --input NAME=FILE", Join(missing, " and "));
-  return arranged;
+ID_MAP<SOURCE_ID, EXPR> Lower_with_flops(GLOB_SCOPE& glob, const MODEL_OPTIONS& options) {
+  if (Level_of(glob.Entry()) == LEVEL::LOOP)
+    Fail("{}: loops do not tell their FLOPs; give the model, or its tensor or dag level", options.path);
+  Note_if_untagged(glob.Sources(), options);
+  ID_MAP<SOURCE_ID, EXPR> flops = dag::Operation_flops(glob.Entry());
+  Lower_model(glob, options, LEVEL::DAG);
+  return flops;
 }
 
 }  // namespace air::driver

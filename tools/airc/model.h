@@ -3,7 +3,7 @@
 #include <map>
 
 #include "air/base/diagnostic.h"
-#include "air/tensor/host_tensor.h"
+#include "air/onnx/import.h"
 #include "codegen/lower.h"
 #include "tools/airc/commands.h"
 
@@ -22,11 +22,27 @@ class USAGE_ERROR : public std::runtime_error {
 HOST_TENSOR Read_tensor(const std::string& path);
 NAMED_TENSORS Read_tensors(const std::vector<std::string>& assignments);
 
+void Note(const std::string& message);
+// Writes a file whole, and refuses to write it over the model.
+void Write_report(const MODEL_OPTIONS& model, const std::string& path, std::string_view text);
+bool Is_onnx(const MODEL_OPTIONS& options);
+onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options);
+
+// The operations and tags of the whole model, which need not compile.
+tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options);
+// Says so if the model is one root module.
+void Note_if_untagged(const SOURCE_TAB& sources, const MODEL_OPTIONS& options);
+
 // An ONNX model or a .air file. Any of `inputs` that decides a shape is compiled in as a constant.
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs = {});
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level = LEVEL::LOOP);
+// Takes a program to its planned dag, and returns what dag::Operation_flops said before.
+ID_MAP<SOURCE_ID, EXPR> Lower_with_flops(GLOB_SCOPE& glob, const MODEL_OPTIONS& options);
 
 // The inputs in the order of the program's parameters. Fails if one is missing.
 std::vector<HOST_TENSOR> Arrange_inputs(GLOB_SCOPE& glob, const NAMED_TENSORS& inputs);
+
+// The same, but what is missing is made up and added to `inputs`.
+std::vector<HOST_TENSOR> Complete_inputs(GLOB_SCOPE& glob, NAMED_TENSORS& inputs);
 
 }  // namespace air::driver

@@ -45,10 +45,10 @@ def benchmark(chosen: list[Row], thread_counts: list[int], rounds: int, scratch:
     print("Compiling", ", ".join(paths), file=sys.stderr)
     builds = {name: measure.build(path, scratch / path.stem) for name, path in paths.items()}
     results: list[measure.Result] = []
-    samples = [measure.measure_limits(thread_counts, scratch)]
+    samples = [measure.measure_limits(thread_counts)]
     for row in chosen:
         results += measure.measure(row, builds[row.model], thread_counts, rounds, scratch)
-        samples.append(measure.measure_limits(thread_counts, scratch))
+        samples.append(measure.measure_limits(thread_counts))
     # A shared machine drifts, and a limit is the best that it ever did.
     limits = {
         count: measure.Limits(

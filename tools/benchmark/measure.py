@@ -78,11 +78,11 @@ def c_compiler() -> list[str]:
     return shlex.split(os.environ.get("CC") or "cc")
 
 
-def measure_limits(thread_counts: Sequence[int], scratch: Path) -> dict[int, Limits]:
-    program = scratch / "limits"
-    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-fopenmp"]
-    run([*c_compiler(), *flags, Path(__file__).with_name("limits.c"), "-o", program])
-    return {count: Limits(**json.loads(run(["env", f"OMP_NUM_THREADS={count}", program]))) for count in thread_counts}
+def measure_limits(thread_counts: Sequence[int]) -> dict[int, Limits]:
+    """Every profile measures the machine, for its roofline."""
+    profile: Command = [AIRC, "profile", models.location(models.DIGITS), "--iterations", "1", "--json"]
+    machines = {count: json.loads(run([*profile, "--threads", str(count)]))["machine"] for count in thread_counts}
+    return {count: Limits(at["gflops_per_s"] * 1e9, at["gb_per_s"] * 1e9) for count, at in machines.items()}
 
 
 def build(model: Path, folder: Path) -> Build:

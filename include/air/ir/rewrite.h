@@ -4,6 +4,10 @@
 
 namespace air {
 
+// How far a pass may combine nodes. It is a property of the program.
+enum class FUSION_SCOPE : uint8_t { MODEL, MODULE, OPERATION };
+void Limit_fusion(GLOB_SCOPE& glob, FUSION_SCOPE scope);
+
 // What a rule sees: a node of the old function, and where the nodes before it went in the new one.
 class MATCH {
  public:
@@ -15,10 +19,13 @@ class MATCH {
   NODES Images(NODES old) const;
   // How many distinct live nodes use an old node.
   int Users(NODE_PTR old) const { return _users[old.Id()]; }
+  // Whether the node's replacement may take over the work of an old node, within the program's FUSION_SCOPE.
+  bool May_absorb(NODE_PTR old) const;
 
  private:
   friend class REWRITER;
 
+  FUSION_SCOPE _scope;
   NODE_PTR _node;
   ID_MAP<NODE_ID, NODE_PTR> _image;
   ID_MAP<NODE_ID, int> _users;

@@ -20,7 +20,8 @@ struct SOURCE_OP {
 
   std::string type;
   std::string name;
-  std::vector<std::string> tags = {};  // Module paths, such as "/encoder/layer.0".
+  std::vector<std::string> tags = {};     // Module paths, such as "/encoder/layer.0".
+  std::vector<std::string> aliases = {};  // Other paths to the same modules, such as "/BertEncoder/BertLayer.0".
   std::vector<std::string> inputs = {};
   std::vector<std::string> outputs = {};
   uint64_t file_offset = 0;
@@ -46,6 +47,9 @@ class SOURCE_TAB {
   SOURCE_ID Add(SOURCE_OP op);
   size_t Size() const { return _entries.size(); }
   const SOURCE_OP& operator[](SOURCE_ID id) const { return _entries[id.Value()].op; }
+
+  // All but the inputs and stored tensors.
+  std::vector<SOURCE_ID> Operations() const;
 
   ORIGIN_ID Origin(SOURCE_ID id) const { return _entries[id.Value()].origin; }
   // Takes constant time. Either side may be unset.

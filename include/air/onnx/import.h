@@ -4,19 +4,39 @@
 #include <string>
 
 #include "air/ir/text.h"
+#include "air/tag/flow.h"
 #include "air/tensor/host_tensor.h"
 
 namespace air::onnx {
+
+struct TAG_OPTIONS {
+  // A JSON file of tags. If empty: STEM_hierarchy.json or STEM_htp_metadata.json beside the model, if there is one.
+  std::string sidecar = {};
+  // Told of what is odd and does not stop the work, such as a sidecar that names nodes which the model lacks.
+  std::function<void(const std::string&)> warn = {};
+};
 
 struct IMPORT_OPTIONS : SIZE_OPTIONS {
   // Turns inputs into constants.
   std::map<std::string, HOST_TENSOR> constants;
   // Values that an input takes as a constant only if a shape depends on it, or if it has a default to override.
   std::map<std::string, HOST_TENSOR> offered;
+  TAG_OPTIONS tags;
+  // Patterns for tag::Select. If there are any, the model is cut down to those modules, and the other options may name
+  // the inputs and dimensions of the whole or of the part.
+  std::vector<std::string> modules;
 };
 
 // Reads a model into a tensor-level program. Large weights stay in the mapped files.
 PROGRAM Import(const std::string& path, const IMPORT_OPTIONS& options = {});
+
+// The model's operations, tags and tensors. It need not be one that airc can compile.
+tag::DATA_FLOW Read_flow(const std::string& path, const TAG_OPTIONS& options = {});
+
+// Writes `options.modules` as a model of its own, with the interface that Import gives it. Weights that were external
+// go into the file, unless they take more than `max_inline_bytes`; then they go into DESTINATION.data.
+void Extract(const std::string& path, const IMPORT_OPTIONS& options, const std::string& destination,
+             uint64_t max_inline_bytes = uint64_t{1} << 30U);
 
 // The inputs that have no default, in the file's order.
 std::vector<std::string> Input_names(const std::string& path);

@@ -1,8 +1,5 @@
-/* Prints this machine's FMA peak and read bandwidth as JSON, for OMP_NUM_THREADS threads. */
-#include <omp.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+/* Loops that reach a machine's peak of multiply-adds and its read bandwidth, for the caller to time. */
+#include <stddef.h>
 
 #if defined(__AVX512F__)
 #define LANES 16
@@ -19,11 +16,9 @@
 #define SUMS 12
 #endif
 
-enum { STEPS = 10000000, TRIALS = 8, STREAMS = 4 };
+enum { STEPS = 5000000, STREAMS = 4 };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
-
-static const size_t buffer_bytes = (size_t)1 << 30; /* Far larger than any cache. */
 
 /* Volatile, so that the compiler can neither compute the loops nor drop them. */
 static volatile float factor = 0.5f;
@@ -58,31 +53,20 @@ static void read_all(const vector* data, size_t count) {
   for (int i = 0; i < STREAMS; ++i) keep(sums[i]);
 }
 
-int main(void) {
-  const int threads = omp_get_max_threads();
-  const size_t share = buffer_bytes / sizeof(vector) / threads;
-  vector* buffer = aligned_alloc(sizeof(vector), buffer_bytes);
-  if (!buffer) {
-    perror("limits");
-    return 1;
-  }
-#pragma omp parallel
-  memset(buffer + omp_get_thread_num() * share, 0x3c, share * sizeof(vector));
+/* Returns the FLOPs that it has done. */
+double airc_multiply_add(int threads) {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(threads)
+#endif
+  for (int thread = 0; thread < threads; ++thread) multiply_add();
+  return 2.0 * LANES * SUMS * STEPS * threads;
+}
 
-  double fma_seconds = 1e9, read_seconds = 1e9;
-  for (int trial = 0; trial < TRIALS; ++trial) {
-    const double start = omp_get_wtime();
-#pragma omp parallel
-    multiply_add();
-    const double middle = omp_get_wtime();
-#pragma omp parallel
-    read_all(buffer + omp_get_thread_num() * share, share);
-    const double end = omp_get_wtime();
-    if (middle - start < fma_seconds) fma_seconds = middle - start;
-    if (end - middle < read_seconds) read_seconds = end - middle;
-  }
-  printf("{\"flops_per_s\": %g, \"bytes_per_s\": %g}\n", 2.0 * LANES * SUMS * STEPS * threads / fma_seconds,
-         (double)buffer_bytes / read_seconds);
-  free(buffer);
-  return 0;
+/* `data` is aligned to 64 bytes. */
+void airc_read(const void* data, size_t bytes, int threads) {
+  const size_t share = bytes / sizeof(vector) / (size_t)threads;
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(threads)
+#endif
+  for (int thread = 0; thread < threads; ++thread) read_all((const vector*)data + (size_t)thread * share, share);
 }

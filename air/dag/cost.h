@@ -1,0 +1,14 @@
+#pragma once
+
+#include "air/ir/views.h"
+
+namespace air::dag {
+
+// The arithmetic of each source operation. Fusion blurs this, so it is taken from the function as it was imported;
+// a node with several origins counts for the first. Work on constants is done at compile time, and counts as none.
+ID_MAP<SOURCE_ID, EXPR> Operation_flops(const FUNC_SCOPE& func);
+
+// Of a launch whose kernel is a body: its result, and as much of each input as it reads, each element once.
+int64_t Launch_bytes(NODE_PTR launch, std::span<const int64_t> dims);
+
+}  // namespace air::dag

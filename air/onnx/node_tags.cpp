@@ -1,0 +1,219 @@
+#include "air/onnx/node_tags.h"
+
+#include <algorithm>
+#include <set>
+
+#include "air/base/json.h"
+#include "air/onnx/sidecar.h"
+
+namespace air::onnx {
+namespace {
+
+using PATHS = std::vector<std::string>;
+
+constexpr std::string_view OLD_HTP_KEY = "hierarchy_tag";
+
+bool Is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
+// The items of a Python list of strings, as repr writes it.
+std::vector<std::string> Python_strings(std::string_view text) {
+  std::vector<std::string> items;
+  for (size_t at = text.find_first_of("'\""); at < text.size(); at = text.find_first_of("'\"", at + 1)) {
+    const char quote = text[at];
+    std::string& item = items.emplace_back();
+    for (++at; at < text.size() && text[at] != quote; ++at) {
+      if (text[at] == '\\' && at + 1 < text.size()) ++at;
+      item += text[at];
+    }
+  }
+  return items;
+}
+
+// The strings of a JSON list, which is the whole text or stands under `key`. Any other text has none.
+PATHS Listed_paths(std::string_view text, const char* key = nullptr) {
+  const PARSED_JSON json = PARSED_JSON::parse(text, nullptr, false);
+  if (key == nullptr) return Paths_in(json);
+  return json.contains(key) ? Paths_in(json[key]) : PATHS();
+}
+
+// What HTP, or airc's own extraction, has written into the node.
+PATHS Embedded_tags(const NODE_PROTO& node) {
+  if (const auto list = Find(node.metadata, TAGS_KEY)) return Listed_paths(*list);
+  for (const std::string_view key : {HTP_KEY, OLD_HTP_KEY}) {
+    if (const auto tag = Find(node.metadata, key); tag && !tag->empty()) return {Normal_path(*tag)};
+    for (const ATTRIBUTE_PROTO& attribute : node.attributes) {
+      if (attribute.name == key && !attribute.s.empty()) return {Normal_path(attribute.s)};
+    }
+  }
+  const bool may_have_tags = node.doc_string.find("hierarchy_tags") != std::string_view::npos;
+  return may_have_tags ? Listed_paths(node.doc_string, "hierarchy_tags") : PATHS();
+}
+
+// The instance path and the class path. The last entry of each list is the operator.
+PATHS Dynamo_paths(const NODE_PROTO& node) {
+  const PATHS scopes = Python_strings(Find(node.metadata, "pkg.torch.onnx.name_scopes").value_or(""));
+  const PATHS classes = Python_strings(Find(node.metadata, "pkg.torch.onnx.class_hierarchy").value_or(""));
+  // The exporter's name for no module, on nodes that it has added itself.
+  if (!scopes.empty() && scopes[0] == "_empty_nn_module_stack_from_metadata_hook") return {"/"};
+  std::string class_path;
+  for (size_t i = 0; i + 1 < classes.size(); ++i) {
+    class_path += "/" + classes[i].substr(classes[i].rfind('.') + 1);
+    const std::string last = i < scopes.size() ? scopes[i].substr(scopes[i].rfind('.') + 1) : "";
+    if (Is_number(last)) class_path += "." + last;
+  }
+  PATHS paths;
+  if (!scopes.empty()) paths.push_back(Path_of_scope(scopes.size() < 2 ? "" : scopes[scopes.size() - 2]));
+  if (!class_path.empty()) paths.push_back(Normal_path(class_path));
+  return paths;
+}
+
+// The scope in the node's name. PyTorch's older exporter spells the module layer1.0 as "/layer1/layer1.0", so the
+// path without such repeats comes second.
+PATHS Named_paths(const NODE_PROTO& node) {
+  const size_t slash = node.name.rfind('/');
+  const std::string path = Normal_path(node.name.substr(0, slash == std::string_view::npos ? 0 : slash));
+  std::string plain;
+  size_t last = 0;
+  for (size_t at = 0; at < path.size();) {
+    const std::string segment = path.substr(at, path.find('/', at + 1) - at);
+    if (!plain.empty() && segment.starts_with(plain.substr(last) + ".")) plain.resize(last);
+    last = plain.size();
+    plain += segment;
+    at += segment.size();
+  }
+  return {path, plain};
+}
+
+// That exporter also calls the second use of the module "fc" "fc_1". A module may really have such a name, so it counts
+// as a second use only if it reads a stored tensor that the first one reads too.
+void Alias_repeated_calls(MODEL_PROTO& model) {
+  std::map<std::string_view, std::set<std::string>> readers;
+  for (const TENSOR_PROTO& tensor : model.initializers) readers[tensor.name];
+  for (const NODE_PROTO& node : model.nodes) {
+    for (const std::string_view input : node.inputs) {
+      if (const auto found = readers.find(input); found != readers.end()) found->second.insert(node.tags[0]);
+    }
+  }
+  // Drops the call's number from each segment in turn, which also makes for fewer spellings to compare.
+  const auto without_numbers = [](const std::string& path) {
+    std::vector<std::pair<std::string, std::string>> prefixes;
+    std::string plain;
+    for (size_t at = 0; at < path.size() && prefixes.size() < tag::MODULE_TREE::MAX_DEPTH;) {
+      const std::string segment = path.substr(at, path.find('/', at + 1) - at);
+      const size_t mark = segment.rfind('_');
+      plain += mark != std::string::npos && Is_number(segment.substr(mark + 1)) ? segment.substr(0, mark) : segment;
+      at += segment.size();
+      prefixes.emplace_back(path.substr(0, at), plain);
+    }
+    return prefixes;
+  };
+  std::map<std::string, std::string> first_calls;
+  for (const auto& entry : readers) {
+    for (const std::string& path : entry.second) {
+      const auto prefixes = without_numbers(path);
+      if (prefixes.back().second == path || !entry.second.contains(prefixes.back().second)) continue;
+      for (const auto& [call, first] : prefixes) {
+        if (call != first) first_calls.emplace(call, first);
+      }
+    }
+  }
+  if (first_calls.empty()) return;
+  for (NODE_PROTO& node : model.nodes) {
+    std::string alias;
+    for (const auto& [call, first] : without_numbers(node.tags[0])) {
+      if (first_calls.contains(call)) alias = first + node.tags[0].substr(call.size());
+    }
+    if (!alias.empty() && std::ranges::count(node.aliases, alias) == 0) node.aliases.push_back(alias);
+  }
+}
+
+}  // namespace
+
+bool Is_tag_key(std::string_view key) {
+  return key.starts_with("winml.hierarchy.") || key == OLD_HTP_KEY || key == "hierarchy_path" || key == TAGS_KEY ||
+         key == ALIASES_KEY;
+}
+
+std::string Normal_path(std::string_view path) {
+  std::string normal = "/";
+  for (const char c : path) {
+    if (c != '/' || normal.back() != '/') normal += c;
+  }
+  if (normal.size() > 1 && normal.back() == '/') normal.pop_back();
+  return normal;
+}
+
+std::string Path_of_scope(std::string_view scope) {
+  std::string path;
+  while (!scope.empty()) {
+    const std::string_view segment = scope.substr(0, scope.find('.'));
+    path += Is_number(segment) && !path.empty() ? '.' : '/';
+    path += segment;
+    scope.remove_prefix(std::min(scope.size(), segment.size() + 1));
+  }
+  return Normal_path(path);
+}
+
+void Attach_tags(MODEL_PROTO& model, const TAG_OPTIONS& options) {
+  Apply_sidecar(model, options);
+  bool has_stated_tags = false;
+  for (NODE_PROTO& node : model.nodes) {
+    if (node.tags.empty()) node.tags = Embedded_tags(node);
+    has_stated_tags = has_stated_tags || !node.tags.empty();
+  }
+  for (NODE_PROTO& node : model.nodes) {
+    PATHS others = Dynamo_paths(node);
+    if (others.empty()) others = Named_paths(node);
+    // Stated tags are class paths, and a tree that mixed them with instance paths would show each module twice.
+    if (node.tags.empty()) node.tags = {has_stated_tags ? "/" : others[0]};
+    // An extracted node that was borrowed from another module must not answer to that one's name.
+    if (const auto stated = Find(node.metadata, ALIASES_KEY)) others = Listed_paths(*stated);
+    for (std::string& path : std::exchange(node.aliases, {})) others.push_back(std::move(path));
+    for (const std::string& path : others) {
+      if (path != "/" && std::ranges::count(node.tags, path) + std::ranges::count(node.aliases, path) == 0)
+        node.aliases.push_back(path);
+    }
+  }
+  if (!has_stated_tags) Alias_repeated_calls(model);
+}
+
+SOURCE_OP Source_op(const MODEL_PROTO& model, const NODE_PROTO& node) {
+  const std::string_view file = model.file.Text();
+  const bool is_in_file = !std::less()(node.bytes.data(), file.data()) && std::less()(node.bytes.data(), file.end());
+  const std::vector<std::string_view> reads = Reads(node);
+  return {.type = std::string(node.op_type),
+          .name = std::string(node.name),
+          .tags = node.tags,
+          .aliases = node.aliases,
+          .inputs = {reads.begin(), reads.end()},
+          .outputs = {node.outputs.begin(), node.outputs.end()},
+          .file_offset = is_in_file ? static_cast<uint64_t>(node.bytes.data() - file.data()) : 0,
+          .file_size = is_in_file ? node.bytes.size() : 0};
+}
+
+SOURCE_TAB Source_table(const MODEL_PROTO& model) {
+  SOURCE_TAB sources;
+  for (const NODE_PROTO& node : model.nodes) sources.Add(Source_op(model, node));
+  const auto add = [&](std::string_view type, std::string_view name) {
+    sources.Add({.type = std::string(type), .name = std::string(name)});
+  };
+  std::set<std::string_view> stored;
+  for (const TENSOR_PROTO& tensor : model.initializers) stored.insert(tensor.name);
+  for (const SPARSE_PROTO& tensor : model.sparse_initializers) stored.insert(tensor.values.name);
+  for (const VALUE_PROTO& input : model.inputs) {
+    if (!stored.contains(input.name)) add(SOURCE_OP::INPUT, input.name);
+  }
+  for (const std::string_view name : stored) add(SOURCE_OP::INITIALIZER, name);
+  return sources;
+}
+
+tag::DATA_FLOW Data_flow(const MODEL_PROTO& model) {
+  std::vector<std::string> outputs;
+  outputs.reserve(model.outputs.size());
+  for (const VALUE_PROTO& output : model.outputs) outputs.emplace_back(output.name);
+  return {Source_table(model), outputs};
+}
+
+}  // namespace air::onnx
