@@ -69,11 +69,9 @@ PATHS Dynamo_paths(const NODE_PROTO& node) {
   return paths;
 }
 
-// The scope in the node's name. PyTorch's older exporter spells the module layer1.0 as "/layer1/layer1.0", so the
-// path without such repeats comes second.
-PATHS Named_paths(const NODE_PROTO& node) {
-  const size_t slash = node.name.rfind('/');
-  const std::string path = Normal_path(node.name.substr(0, slash == std::string_view::npos ? 0 : slash));
+// PyTorch's older exporter spells the module layer1.0 as "/layer1/layer1.0", so the path without such repeats comes
+// second.
+PATHS Spellings(const std::string& path) {
   std::string plain;
   size_t last = 0;
   for (size_t at = 0; at < path.size();) {
@@ -86,46 +84,58 @@ PATHS Named_paths(const NODE_PROTO& node) {
   return {path, plain};
 }
 
-// That exporter also calls the second use of the module "fc" "fc_1". A module may really have such a name, so it counts
-// as a second use only if it reads a stored tensor that the first one reads too.
-void Alias_repeated_calls(MODEL_PROTO& model) {
-  std::map<std::string_view, std::set<std::string>> readers;
-  for (const TENSOR_PROTO& tensor : model.initializers) readers[tensor.name];
+PATHS Named_paths(const NODE_PROTO& node) {
+  const size_t slash = node.name.rfind('/');
+  return Spellings(Normal_path(node.name.substr(0, slash == std::string_view::npos ? 0 : slash)));
+}
+
+void Add_aliases(NODE_PROTO& node, const PATHS& paths) {
+  for (const std::string& path : paths) {
+    if (path != "/" && std::ranges::count(node.tags, path) + std::ranges::count(node.aliases, path) == 0)
+      node.aliases.push_back(path);
+  }
+}
+
+// The stored tensors that each module's own nodes read, for names as that exporter gives them, with a leading slash. It
+// stores equal tensors once, and names the copies by Identity. Vectors are often equal by chance, and matrices are not.
+std::map<std::string, std::set<std::string_view>> Own_weights(const MODEL_PROTO& model) {
+  std::map<std::string_view, std::string_view> originals;
+  std::set<std::string_view> matrices;
+  for (const TENSOR_PROTO& tensor : model.initializers) {
+    originals.emplace(tensor.name, tensor.name);
+    if (tensor.dims.size() > 1) matrices.insert(tensor.name);
+  }
+  std::map<std::string, std::set<std::string_view>> weights;
   for (const NODE_PROTO& node : model.nodes) {
+    std::set<std::string_view> read;
     for (const std::string_view input : node.inputs) {
-      if (const auto found = readers.find(input); found != readers.end()) found->second.insert(node.tags[0]);
+      const auto found = originals.find(input);
+      if (found == originals.end()) continue;
+      read.insert(found->second);
+      if (node.op_type == "Identity" && !node.outputs.empty())
+        originals.emplace(node.outputs[0], matrices.contains(input) ? input : node.outputs[0]);
     }
+    if (node.name.starts_with('/')) weights[node.tags[0]].merge(read);
   }
-  // Drops the call's number from each segment in turn, which also makes for fewer spellings to compare.
-  const auto without_numbers = [](const std::string& path) {
-    std::vector<std::pair<std::string, std::string>> prefixes;
-    std::string plain;
-    for (size_t at = 0; at < path.size() && prefixes.size() < tag::MODULE_TREE::MAX_DEPTH;) {
-      const std::string segment = path.substr(at, path.find('/', at + 1) - at);
-      const size_t mark = segment.rfind('_');
-      plain += mark != std::string::npos && Is_number(segment.substr(mark + 1)) ? segment.substr(0, mark) : segment;
-      at += segment.size();
-      prefixes.emplace_back(path.substr(0, at), plain);
-    }
-    return prefixes;
-  };
-  std::map<std::string, std::string> first_calls;
-  for (const auto& entry : readers) {
-    for (const std::string& path : entry.second) {
-      const auto prefixes = without_numbers(path);
-      if (prefixes.back().second == path || !entry.second.contains(prefixes.back().second)) continue;
-      for (const auto& [call, first] : prefixes) {
-        if (call != first) first_calls.emplace(call, first);
-      }
-    }
+  return weights;
+}
+
+// That exporter also calls the second use of "/block/fc" "/block/fc_1", and numbers only the last segment. A module may
+// really have such a name, and shows it by having submodules, or weights of which the first has none.
+void Alias_repeated_calls(MODEL_PROTO& model) {
+  const auto weights = Own_weights(model);
+  std::map<std::string, PATHS> first_calls;
+  for (const auto& [path, own] : weights) {
+    const size_t mark = path.rfind('_');
+    if (mark == std::string::npos || !Is_number(path.substr(mark + 1))) continue;
+    const auto first = weights.find(path.substr(0, mark));
+    const auto below = weights.lower_bound(path + "/");
+    if (first == weights.end() || (below != weights.end() && tag::Is_within(below->first, path))) continue;
+    if (own.empty() || std::ranges::any_of(own, [&](std::string_view name) { return first->second.contains(name); }))
+      first_calls.emplace(path, Spellings(first->first));
   }
-  if (first_calls.empty()) return;
   for (NODE_PROTO& node : model.nodes) {
-    std::string alias;
-    for (const auto& [call, first] : without_numbers(node.tags[0])) {
-      if (first_calls.contains(call)) alias = first + node.tags[0].substr(call.size());
-    }
-    if (!alias.empty() && std::ranges::count(node.aliases, alias) == 0) node.aliases.push_back(alias);
+    if (const auto first = first_calls.find(node.tags[0]); first != first_calls.end()) Add_aliases(node, first->second);
   }
 }
 
@@ -171,10 +181,7 @@ void Attach_tags(MODEL_PROTO& model, const TAG_OPTIONS& options) {
     // An extracted node that was borrowed from another module must not answer to that one's name.
     if (const auto stated = Find(node.metadata, ALIASES_KEY)) others = Listed_paths(*stated);
     for (std::string& path : std::exchange(node.aliases, {})) others.push_back(std::move(path));
-    for (const std::string& path : others) {
-      if (path != "/" && std::ranges::count(node.tags, path) + std::ranges::count(node.aliases, path) == 0)
-        node.aliases.push_back(path);
-    }
+    Add_aliases(node, others);
   }
   if (!has_stated_tags) Alias_repeated_calls(model);
 }
