@@ -39,6 +39,7 @@ class CUTTER {
     std::ranges::copy_if(_model.initializers, std::back_inserter(_part.initializers), is_needed, &TENSOR_PROTO::name);
     std::ranges::copy_if(_model.sparse_initializers, std::back_inserter(_part.sparse_initializers), is_needed,
                          [](const SPARSE_PROTO& tensor) { return tensor.values.name; });
+    Keep_declarations();
     _part.metadata = _model.metadata;
     return std::move(_part);
   }
@@ -58,7 +59,10 @@ class CUTTER {
 
   // Exporters leave shared constants and sizes in the first module that wants them. Those are not its results.
   tag::TENSOR_IDS Outputs(const std::vector<SOURCE_ID>& selected) const {
-    const tag::TENSOR_IDS leaving = _flow.Subgraph(selected).outputs;
+    ID_MAP<SOURCE_ID, bool> is_live;
+    for (const size_t index : Needed_nodes(_model)) is_live[SOURCE_ID(index)] = true;
+    tag::TENSOR_IDS leaving = _flow.Subgraph(selected).outputs;
+    std::erase_if(leaving, [&](TENSOR_ID id) { return !is_live[_flow[id].producer]; });
     tag::TENSOR_IDS outputs = leaving;
     std::erase_if(outputs, [&](TENSOR_ID id) { return !Is_data(id) && !_flow[id].is_output; });
     if (leaving.empty()) Fail("nothing uses the results of that module, so it has no outputs");
@@ -76,6 +80,18 @@ class CUTTER {
     std::vector<DIM_PROTO> shape;
     for (const SIZE& size : fact->shape) shape.push_back({size.text.empty() ? size.value : -1, _part.Keep(size.text)});
     return {_part.Keep(_flow[id].name), true, Data_type_of(fact->dtype), shape, {}};
+  }
+
+  // Without them, the result of an operator that airc does not know would have no type in the part.
+  void Keep_declarations() {
+    std::set<std::string_view> declared;
+    for (const VALUE_PROTO& output : _part.outputs) declared.insert(output.name);
+    for (const VALUE_PROTO& value : _model.value_infos) {
+      const TENSOR_ID id = _flow.Find(std::string(value.name));
+      if (!id || !_taken.contains(_flow[id].producer) || Fact(id) == nullptr || !declared.insert(value.name).second)
+        continue;
+      _part.value_infos.emplace_back(Declaration(id)).metadata = value.metadata;
+    }
   }
 
   void Need(NEED first) {
@@ -157,10 +173,15 @@ class CUTTER {
       _part.nodes.push_back(Owned(Parse_node_message(_part.Keep(Node_message(node))), need.owner));
       return node.output;
     };
-    std::vector<std::string> parts = {add({"Constant", {}, fresh(), {std::ssize(numbers)}, numbers})};
+    // Not a Constant node, which cannot hold integers before opset 9.
+    const auto store = [&](const std::vector<int64_t>& sizes, const std::vector<int64_t>& values) {
+      _part.initializers.push_back(Parse_tensor_message(_part.Keep(Tensor_message(fresh(), sizes, values))));
+      return std::string(_part.initializers.back().name);
+    };
+    std::vector<std::string> parts = {store({std::ssize(numbers)}, numbers)};
     for (const TENSOR_ID input : measured) parts.push_back(add({"Shape", {_flow[input].name}, fresh()}));
     const std::string all = add({"Concat", parts, fresh()});
-    add({"Gather", {all, add({"Constant", {}, fresh(), shape, picks})}, name});
+    add({"Gather", {all, store(shape, picks)}, name});
     return true;
   }
 

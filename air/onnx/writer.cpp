@@ -112,6 +112,7 @@ class MODEL_WRITER {
     for (const TENSOR_PROTO& tensor : _model.initializers) Add(graph, 5, Tensor(tensor.bytes));
     for (const VALUE_PROTO& input : _model.inputs) Add_value(graph, 11, input);
     for (const VALUE_PROTO& output : _model.outputs) Add_value(graph, 12, output);
+    for (const VALUE_PROTO& value : _model.value_infos) Add_value(graph, 13, value);
     for (const SPARSE_PROTO& tensor : _model.sparse_initializers) Add(graph, 15, Sparse(tensor.bytes));
   }
 
@@ -186,7 +187,6 @@ class MODEL_WRITER {
 
 std::string Node_message(const NEW_NODE& node) {
   constexpr int INT_ATTRIBUTE = 2;
-  constexpr int TENSOR_ATTRIBUTE = 4;
   std::string message;
   WRITER out(message);
   for (const std::string& input : node.inputs) Add(out, 1, input);
@@ -195,18 +195,21 @@ std::string Node_message(const NEW_NODE& node) {
   Add(out, 4, node.op_type);
   if (node.op_type != "Shape") {
     WRITER attribute(out, 5);
-    const bool is_constant = node.op_type == "Constant";
-    Add(attribute, 1, is_constant ? "value" : "axis");
-    attribute.add_int32(20, is_constant ? TENSOR_ATTRIBUTE : INT_ATTRIBUTE);
-    if (is_constant) {
-      WRITER tensor(attribute, 5);
-      for (const int64_t size : node.shape) tensor.add_int64(1, size);
-      tensor.add_int32(2, Data_type_of(DTYPE::I64));
-      tensor.add_packed_int64(7, node.values.begin(), node.values.end());
-    } else {
-      attribute.add_int64(3, 0);
-    }
+    Add(attribute, 1, "axis");
+    attribute.add_int32(20, INT_ATTRIBUTE);
+    attribute.add_int64(3, 0);
   }
+  return message;
+}
+
+std::string Tensor_message(std::string_view name, const std::vector<int64_t>& shape,
+                           const std::vector<int64_t>& values) {
+  std::string message;
+  WRITER out(message);
+  for (const int64_t size : shape) out.add_int64(1, size);
+  out.add_int32(2, Data_type_of(DTYPE::I64));
+  out.add_packed_int64(7, values.begin(), values.end());
+  Add(out, 8, name);
   return message;
 }
 

@@ -6,15 +6,15 @@
 
 namespace air::onnx {
 
-// A Constant of int64, or an operator that has no attribute but an axis of 0.
+// An operator that has no attribute but an axis of 0.
 struct NEW_NODE {
   std::string op_type;
   std::vector<std::string> inputs;
   std::string output;  // Also its name.
-  std::vector<int64_t> shape = {};
-  std::vector<int64_t> values = {};
 };
 std::string Node_message(const NEW_NODE& node);
+std::string Tensor_message(std::string_view name, const std::vector<int64_t>& shape,
+                           const std::vector<int64_t>& values);
 
 // Writes the model's graph, with all else as in the file that it was read from. Nodes and tensors are copied field for
 // field, except that tags become metadata_props, and external data is brought along as Extract says.
