@@ -79,9 +79,11 @@ std::string Lineage_lines(const DATA_FLOW& flow, const LINEAGE_REPORT& report) {
 }
 
 std::string Lineage_dot(const DATA_FLOW& flow, const LINEAGE_REPORT& report) {
-  std::set<SOURCE_ID> operations;
+  std::set<SOURCE_ID> operations(report.inside.operations.begin(), report.inside.operations.end());
   std::set<TENSOR_ID> tensors(report.start.begin(), report.start.end());
+  tensors.insert(report.inside.internals.begin(), report.inside.internals.end());
   std::vector<std::string> modules;
+  for (const SOURCE_ID op : operations) std::ranges::move(Own_modules(flow.Sources()[op]), std::back_inserter(modules));
   for (const auto& side : Sides(report)) {
     operations.insert(side.second->operations.begin(), side.second->operations.end());
     for (const LINEAGE::STEP step : side.second->tensors) tensors.insert(step.tensor);

@@ -19,6 +19,7 @@ struct LINEAGE_REPORT {
   std::optional<LINEAGE> upstream;
   std::optional<LINEAGE> downstream;
   bool is_by_module;
+  SUBGRAPH inside = {};  // If the subject is a module. A drawing joins the two sides through it.
 };
 std::string Lineage_text(const DATA_FLOW& flow, const LINEAGE_REPORT& report, FORM form);
 

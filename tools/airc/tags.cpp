@@ -48,7 +48,7 @@ int Lineage(const QUERY_OPTIONS& options) {
   tag::LINEAGE_REPORT report{options.tensor, {}, {}, {}, options.by == "module"};
   tag::SUBGRAPH part;
   if (options.tensor.empty()) {
-    part = flow.Subgraph(Selected(flow, options.model));
+    part = report.inside = flow.Subgraph(Selected(flow, options.model));
     report.subject = Join(options.model.modules);
     report.start = part.inputs;
     report.start.insert(report.start.end(), part.outputs.begin(), part.outputs.end());
