@@ -149,9 +149,11 @@ FUNC_SCOPE Mark_views_lazy(const FUNC_SCOPE& func) {
     const NODE_PTR node = match.Node();
     if (!node.Is(OPCODE::MAP)) return std::nullopt;
     TENSOR_ATTRS attrs = node.Type().Tensor_attrs();
-    attrs.is_lazy = !needs_buffer[node.Id()] && !attrs.pin_memory && (attrs.is_lazy || Strided_type(BODY(node.Func())));
-    return build.Make(OPCODE::MAP, node.Type().With(attrs), match.Images(node.Operands()),
-                      build.Fields().Func(node.Func()));
+    const NODES operands = match.Images(node.Operands());
+    // The body takes its operand for a buffer. A reshape of a lazy transpose may have no strides after all.
+    const bool is_strided = Strided_type(BODY(node.Func())) && !operands[0].Type().Tensor_attrs().is_lazy;
+    attrs.is_lazy = !needs_buffer[node.Id()] && !attrs.pin_memory && (attrs.is_lazy || is_strided);
+    return build.Make(OPCODE::MAP, node.Type().With(attrs), operands, build.Fields().Func(node.Func()));
   });
 }
 
