@@ -67,11 +67,16 @@ std::string_view Level_name(LEVEL level) {
   return level == LEVEL::TENSOR ? "tensor" : level == LEVEL::DAG ? "dag" : "loop";
 }
 
+// Marks a program that has had the passes that suit every target, so that one read back from a file skips them.
+constexpr std::string_view OPTIMISED = "airc_optimised";
+
 }  // namespace
 
+bool Is_optimised(GLOB_SCOPE& glob) {
+  return Level_of(glob.Entry()) != LEVEL::TENSOR || glob.Entry_sym().Has_attr(OPTIMISED);
+}
+
 void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
-  // Marks a program that has had the passes that suit every target, so that one read back from a file skips them.
-  constexpr std::string_view OPTIMISED = "airc_optimised";
   const auto run = [&](std::string_view pass) { Run_pass(glob, pass, options); };
   const auto level = [&] { return Level_of(glob.Entry()); };
   if (glob.Entry().Nodes(OPCODE::RESULT).empty()) Fail("the program has no results");
@@ -80,7 +85,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   if (options.is_naive && !glob.Entry().Nodes(OPCODE::WORKSPACE).empty())
     Fail("its schedules are already chosen, so --naive comes too late");
 
-  const bool is_optimised = level() != LEVEL::TENSOR || glob.Entry_sym().Has_attr(OPTIMISED);
+  const bool is_optimised = Is_optimised(glob);
   if (options.fusion != FUSION_SCOPE::MODEL) {
     if (is_optimised) Fail("it is already fused, so it is too late to limit that");
     Limit_fusion(glob, options.fusion);

@@ -31,6 +31,9 @@ struct LOWER_OPTIONS {
 // Takes a program down from whatever level it is at. It is verified after every pass.
 void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options = {});
 
+// Whether Lower has fused it, so that its nodes no longer stand for single source operations.
+bool Is_optimised(GLOB_SCOPE& glob);
+
 // Runs and verifies one pass by name.
 void Run_pass(GLOB_SCOPE& glob, std::string_view name, const LOWER_OPTIONS& options = {});
 // In the order in which Lower runs them.

@@ -60,8 +60,8 @@ class VERIFIER {
         _offered(Read_tensors(options.inputs)),
         _program(Load_model(options.model, _offered)),
         _flow(*_program) {
-    if (Level_of(_program->Entry()) != LEVEL::TENSOR)
-      Fail("{}: verify needs a program at the tensor level", options.model.path);
+    if (codegen::Is_optimised(*_program))
+      Fail("{}: it is already fused, so its modules' outputs are gone; give the model", options.model.path);
     Note_if_untagged(_flow.Sources(), options.model);
     NAMED_TENSORS given = _offered;
     _inputs = options.expected.empty() ? Complete_inputs(*_program, given) : Arrange_inputs(*_program, given);
