@@ -30,7 +30,7 @@ std::map<std::string, std::string> Instance_paths(const PARSED_JSON& modules) {
         entry["scope"].is_string()) {
       const std::string path = Path_of_scope(entry["scope"].get<std::string>());
       const auto known = paths.emplace(Normal_path(entry["traced_tag"].get<std::string>()), path).first;
-      if (known->second != path) known->second = "/";
+      if (known->second != path) known->second = Path_of_scope("");
     }
     for (const PARSED_JSON& child : entry) {
       if (entry.is_structured() && child.is_structured()) pending.push_back(&child);

@@ -1,5 +1,6 @@
 // The command line: its options, its help and its exit status.
 #include <CLI/CLI.hpp>
+#include <cmath>
 
 #include "air/base/text.h"
 #include "air/onnx/import.h"
@@ -16,6 +17,9 @@ constexpr int WRONG_USAGE = 2;
 CLI::Validator One_of(const std::vector<std::string_view>& names) {
   return CLI::IsMember(std::vector<std::string>(names.begin(), names.end()));
 }
+
+// CLI11's own spells out the largest double in its error.
+CLI::Validator Not_negative() { return CLI::Range(0.0, HUGE_VAL, "NONNEGATIVE"); }
 
 void Add_repeated(CLI::App& command, const std::string& flag, std::vector<std::string>& values, const std::string& form,
                   const std::string& help) {
@@ -82,7 +86,7 @@ void Add_timing_options(CLI::App& command, BENCH_OPTIONS& options) {
 }
 
 void Add_depth(CLI::App& command, size_t& depth, const std::string& help) {
-  command.add_option("--depth", depth, help)->check(CLI::NonNegativeNumber);
+  command.add_option("--depth", depth, help)->check(Not_negative());
 }
 
 void Add_query_options(CLI::App& command, QUERY_OPTIONS& options) {
@@ -241,7 +245,7 @@ class COMMAND_LINE {
     command
         .add_option("--tolerance", _verify.tolerance,
                     "As a share of the largest magnitude (default: 1e-4; f16 1e-2; bf16 5e-2)")
-        ->check(CLI::NonNegativeNumber);
+        ->check(Not_negative());
     Add_threads(command, _verify.threads);
     command.add_flag("--json", _verify.is_json, "Print JSON");
   }

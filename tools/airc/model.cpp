@@ -111,22 +111,20 @@ bool Is_onnx(const MODEL_OPTIONS& options) { return !options.path.ends_with(".ai
 onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
   constexpr std::string_view DIM_FORM = "NAME=N or NAME=LO:HI";
   constexpr std::string_view SHAPE_FORM = "INPUT=1x3x224x224";
-  onnx::IMPORT_OPTIONS import;
+  onnx::IMPORT_OPTIONS parsed;
   for (const auto& [name, text] : Assignments(options.dims, DIM_FORM, false)) {
     const std::vector<int64_t> ends = Sizes(text, ':', DIM_FORM);
     if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) {
       throw USAGE_ERROR(fmt::format("{} does not fit the form {}, with LO at most HI", Quote(text), DIM_FORM));
     }
-    import.dims[name] = {ends.front(), ends.back()};
+    parsed.dims[name] = {ends.front(), ends.back()};
   }
   for (const auto& [name, text] : Assignments(options.shapes, SHAPE_FORM, false))
-    import.shapes[name] = Sizes(text, 'x', SHAPE_FORM);
-  import.constants = Read_tensors(options.constants);
-  import.tags = {options.sidecar, [](const std::string& message) { Say_once("warning: " + message);
-}
-};  // namespace air::driver
-import.modules = options.modules;
-return import;
+    parsed.shapes[name] = Sizes(text, 'x', SHAPE_FORM);
+  parsed.constants = Read_tensors(options.constants);
+  parsed.tags = {options.sidecar, [](const std::string& message) { Say_once("warning: " + message); }};
+  parsed.modules = options.modules;
+  return parsed;
 }
 
 tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options) {
