@@ -40,6 +40,10 @@ def airc(*arguments, **options):
     return execute(AIRC, *arguments, **options)
 
 
+def json_of(*arguments, **options):
+    return json.loads(airc(*arguments, **options).stdout)
+
+
 def error_of(*arguments, **options):
     """Asserts that airc fails with exactly one error and no results, and returns the error."""
     result = airc(*arguments, status=1, **options)

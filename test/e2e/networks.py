@@ -1,10 +1,10 @@
 """Small networks in the forms that real exporters write. Sizes are no multiples of a vector or a tile."""
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from benchmark.models import TOKEN_INPUTS
-from graph import Graph
+from graph import Graph, value_info
 
 VOCABULARY, POSITIONS, HEADS, HEAD_SIZE, INTERMEDIATE, LAYERS = 50, 80, 3, 12, 70, 2
 HIDDEN = HEADS * HEAD_SIZE
@@ -26,6 +26,45 @@ def lookup(width=24):
 
 
 LOOKUP_INPUTS = {"ids": np.array([3, 0, 9], np.int64)}
+
+
+def control_flow():
+    """airc cannot compile it. The bodies of its If and its Loop read tensors and a weight from outside them."""
+
+    def body(nodes, inputs, outputs):
+        return helper.make_graph([helper.make_node(*node) for node in nodes], "body", inputs, outputs)
+
+    graph = Graph()
+    x, flag, bias = graph.input("x", ["n", 4]), graph.input("flag", [], bool), graph.weight(4)
+    with graph.module("scale"):
+        x = graph.Mul(x, graph.weight(4), outputs=["scaled"])
+    with graph.module("choose"):
+        yes = body([("Add", [x, bias], ["yes"])], [], [value_info("yes", ["n", 4])])
+        no = body([("Neg", [x], ["no"])], [], [value_info("no", ["n", 4])])
+        chosen = graph.If(flag, then_branch=yes, else_branch=no, outputs=["chosen"])
+    with graph.module("repeat"):
+        step = body(
+            [("Identity", ["go"], ["again"]), ("Add", ["old", x], ["new"])],
+            [value_info("i", [], np.int64), value_info("go", [], bool), value_info("old", ["n", 4])],
+            [value_info("again", [], bool), value_info("new", ["n", 4])],
+        )
+        x = graph.Loop(3, "", chosen, body=step, outputs=["repeated"])
+    with graph.module("head"):
+        graph.output(graph.Tanh(x), ["n", 4])
+    graph.proto.value_info.extend(value_info(name, ["n", 4]) for name in (chosen, x))
+    return graph
+
+
+def awkward_names():
+    """A chain of modules, a launch each, whose names would end a string, a comment or a script. Also their paths."""
+    names = ["say \"a\" and 'b' [0]", "end */ of", "</script><script>alert(1)", "two\nlines", "&lt; \\N %s ??/ \\"]
+    graph = Graph()
+    x = graph.input("x", [4, 4])
+    for index, name in enumerate(names):
+        with graph.module(name):
+            x = graph.Softmax(x, axis=index % 2)
+    graph.output(x)
+    return graph, [f"/{name}" for name in names]
 
 
 class Bert(Graph):

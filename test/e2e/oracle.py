@@ -1,6 +1,7 @@
 """Expected numbers, from ONNX Runtime."""
 
 import numpy as np
+import onnx
 import onnxruntime
 
 TOLERANCE = 1e-4  # Of the largest output.
@@ -17,6 +18,25 @@ def session(model):
 
 def outputs_of(model, inputs):
     return session(model).run(None, inputs)
+
+
+def values_in(model, inputs, names):
+    """The values that these tensors, which need not be outputs, take in a run of the whole model."""
+    proto = onnx.load(model)
+    wanted = [name for name in dict.fromkeys(names) if name not in inputs]
+    known = {output.name for output in proto.graph.output}
+    proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted if name not in known)
+    return inputs | dict(zip(wanted, session(proto.SerializeToString()).run(wanted, inputs), strict=True))
+
+
+def border_of(part, model, inputs):
+    """Checks an extracted part against the whole model, and returns its inputs and outputs there, by name."""
+    onnx.checker.check_model(part, full_check=True)
+    graph = onnx.load(part, load_external_data=False).graph
+    values = values_in(model, inputs, [value.name for value in [*graph.input, *graph.output]])
+    given, made = ({value.name: values[value.name] for value in side} for side in (graph.input, graph.output))
+    assert_equal(outputs_of(part, given), made.values())
+    return given, made
 
 
 def assert_close(actual, expected):

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from driver import compile_model, manifest, run_model
-from oracle import assert_close, outputs_of
+from driver import airc, compile_model, input_options, manifest, run_model, save_inputs
+from oracle import assert_close, border_of, outputs_of
 from random_graph import RandomGraph
 
 COUNT = int(os.environ.get("AIRC_RANDOM_GRAPHS") or 24)
@@ -71,3 +71,19 @@ def test_random_attributes_leave_the_results_alone(seed, tmp_path):
     options = ["--checked", "--cpu", cpu, "--threads", 1 + seed % 3, *attributes]
     for inputs in case.feeds:
         assert_close(run_model(model, inputs, *options, env={"CFLAGS": CFLAGS}), outputs_of(model, inputs))
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 6))
+def test_random_modules_verify_and_extract(seed, tmp_path):
+    case, draw, module = RandomGraph(seed), random.Random(seed), 0
+    for index, node in enumerate(case.graph.proto.node):
+        module += draw.random() < 0.4
+        node.name = f"/m{module % 3}/{index}"
+    model, inputs, env = case.graph.save(tmp_path / "model.onnx"), case.feeds[0], {"CFLAGS": CFLAGS}
+    airc("verify", model, *input_options(save_inputs(inputs, tmp_path)), "--no-fuse-modules", env=env)
+    for name in sorted({node.name.split("/")[1] for node in case.graph.proto.node}):
+        result = airc("extract", model, "--module", name, "-o", tmp_path / "part.onnx", status=None)
+        if "nothing uses the results" not in result.stderr:
+            assert result.returncode == 0, result.stderr
+            given, made = border_of(tmp_path / "part.onnx", model, inputs)
+            assert_close(run_model(model, given, "--module", name, env=env), made.values())
