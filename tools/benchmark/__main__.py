@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark import measure, models, report
+from benchmark import measure, models, report, tags
 from benchmark.rows import ROWS, Row
 
 
@@ -33,7 +33,9 @@ def parse_arguments() -> argparse.Namespace:
         epilog="Models are kept in $AIRC_MODELS (.cache/models). $AIRC names the compiler (build/airc). "
         "`tools/bench --ir` benchmarks the IR instead.",
     )
-    parser.add_argument("--rows", type=rows, default=",".join(ROWS), help="what to run (default: %(default)s)")
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument("--rows", type=rows, default=",".join(ROWS), help="what to run (default: %(default)s)")
+    subject.add_argument("--tags", action="store_true", help="time the profile's timers and `airc tags` instead")
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each side (default: %(default)s)")
     parser.add_argument("--threads", type=counts, default="1,2", help="thread counts (default: %(default)s)")
     parser.add_argument("--list-missing", action="store_true", help="only name the models that have yet to be made")
@@ -72,12 +74,16 @@ def benchmark(chosen: list[Row], thread_counts: list[int], rounds: int, scratch:
 def main() -> None:
     args = parse_arguments()
     if args.list_missing:
-        for name in sorted({row.model for row in args.rows if not models.location(row.model).exists()}):
+        needed = models.MAKERS if args.tags else {row.model for row in args.rows}
+        for name in sorted(name for name in needed if not models.location(name).exists()):
             print(name)
         return
     try:
         with tempfile.TemporaryDirectory(prefix="airc-bench-") as scratch:
-            benchmark(args.rows, args.threads, args.rounds, Path(scratch))
+            if args.tags:
+                tags.benchmark(args.threads, args.rounds, Path(scratch))
+            else:
+                benchmark(args.rows, args.threads, args.rounds, Path(scratch))
     except measure.BenchmarkError as error:
         sys.exit(f"error: {error}")
 

@@ -41,6 +41,9 @@ class Build:
     airc_seconds: float
     cc_seconds: float
 
+    def command(self, inputs: Command) -> Command:
+        return [self.folder / "net", "--weights", self.folder / "net.weights", "--json", *inputs]
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -85,13 +88,13 @@ def measure_limits(thread_counts: Sequence[int]) -> dict[int, Limits]:
     return {count: Limits(at["gflops_per_s"] * 1e9, at["gb_per_s"] * 1e9) for count, at in machines.items()}
 
 
-def build(model: Path, folder: Path) -> Build:
+def build(model: Path, folder: Path, *options: str) -> Build:
     """Compiles with every dimension left symbolic."""
     for path in model.parent.glob(f"{model.name}*"):  # Time the compiler, not the disk.
         with path.open("rb") as file:
             while file.read(1 << 24):
                 pass
-    airc_seconds = seconds([AIRC, "compile", model, "-o", folder, "--name", "net"])
+    airc_seconds = seconds([AIRC, "compile", model, "-o", folder, "--name", "net", *options])
     return Build(folder, airc_seconds, seconds(["env", "CCACHE_DISABLE=1", "make", "-C", folder, "net"]))
 
 
@@ -103,12 +106,23 @@ def time_side(command: Command, threads: int, iterations: int, outputs: Path) ->
     return report
 
 
+def iterations_for(run_ms: float) -> int:
+    return max(MIN_ITERATIONS, round(ROUND_MS / run_ms))
+
+
+def save_inputs(row: Row, folder: Path) -> list[Path]:
+    files = []
+    for name, value in row.inputs().items():
+        files.append(folder / f"{name}.npy")
+        np.save(files[-1], value)
+    return files
+
+
 def choose_peer(row: Row, inputs: Command, threads: int, outputs: Path) -> Peer:
     """Tries the settings that help ONNX Runtime on some models and not on others, and keeps the fastest."""
     base = [sys.executable, "-m", "benchmark.peer", models.location(row.model), *inputs]
     fixed = ["--fixed-dims", json.dumps(row.dims)]
-    first = time_side(base, threads, 2, outputs)["median_ms"]
-    iterations = max(MIN_ITERATIONS, round(ROUND_MS / first))
+    iterations = iterations_for(time_side(base, threads, 2, outputs)["median_ms"])
     commands: dict[str, Command] = {
         "IO binding": [*base, "--binding"],
         "fixed shapes": [*base, *fixed],
@@ -130,13 +144,10 @@ def compare_outputs(ours: Path, theirs: Path) -> float:
 
 
 def measure(row: Row, compiled: Build, thread_counts: Sequence[int], rounds: int, scratch: Path) -> list[Result]:
-    inputs = []
-    for name, value in row.inputs().items():
-        inputs.append(scratch / f"{name}.npy")
-        np.save(inputs[-1], value)
+    inputs = save_inputs(row, scratch)
     dims = [word for name, size in row.dims.items() for word in ("--dim", f"{name}={size}")]
     flops = json.loads(run([AIRC, "info", "--json", models.location(row.model), *dims]))["flops"]
-    program: Command = [compiled.folder / "net", "--weights", compiled.folder / "net.weights", "--json", *inputs]
+    program = compiled.command(inputs)
     our_outputs, their_outputs = scratch / "ours", scratch / "theirs"
     peer = choose_peer(row, inputs, thread_counts[0], their_outputs)
 
