@@ -78,6 +78,7 @@ class CUTTER {
           Quote(_flow[id].name));
     }
     std::vector<DIM_PROTO> shape;
+    shape.reserve(fact->shape.size());
     for (const SIZE& size : fact->shape) shape.push_back({size.text.empty() ? size.value : -1, _part.Keep(size.text)});
     return {_part.Keep(_flow[id].name), true, Data_type_of(fact->dtype), shape, {}};
   }
@@ -161,6 +162,7 @@ class CUTTER {
 
     const std::string& name = _flow[need.tensor].name;
     std::vector<int64_t> shape;
+    shape.reserve(fact.shape.size());
     for (const SIZE& size : fact.shape) shape.push_back(size.value);
     int count = 0;
     const auto fresh = [&] {
