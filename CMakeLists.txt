@@ -22,6 +22,9 @@ endif()
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-psabi $<$<BOOL:${AIRC_WERROR}>:-Werror>)
 # Otherwise clang rejects a precompiled header from ccache once the files that it was made from have new times.
 add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang,AppleClang>:SHELL:-Xclang -fno-pch-timestamp>")
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12[.]")
+  add_compile_options(-Wno-restrict)  # It misfires on assigning a literal to a std::string (GCC bug 105329).
+endif()
 if(AIRC_SANITIZE)
   add_compile_options(-g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
@@ -86,7 +89,7 @@ endif()
 
 # air::air is the one target that users link. How it is split into layers may change.
 add_library(air INTERFACE)
-target_link_libraries(air INTERFACE codegen air_onnx)
+target_link_libraries(air INTERFACE codegen air_onnx air_checkpoint)
 target_compile_features(air INTERFACE cxx_std_20)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/air)

@@ -7,6 +7,7 @@
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
 #include "air/dag/dag.h"
+#include "air/dag/graph.h"
 #include "air/ir/rewrite.h"
 #include "air/opt/passes.h"
 #include "codegen/cpu/families.h"
@@ -118,6 +119,8 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   }
   if (options.checks_versions && level() == LEVEL::DAG) run("check-versions");
   if (options.checks_versions && level() == LEVEL::LOOP) dag::Check_versions(glob.Entry());
+  // Two steps show every edge that there is between steps.
+  dag::Validate(dag::Unroll(glob.Entry(), 2));
   if (options.is_checked) Record_checked(glob);
   if (options.is_profiled) Record_profiled(glob);
   if (level() == LEVEL::DAG && options.level == LEVEL::LOOP) run("loops");

@@ -13,13 +13,14 @@ namespace {
 // The most specialised first.
 std::vector<FAMILY> Families(const TARGET& target) {
   if (target.is_cuda) return {Naive_family()};
-  return {cpu::Attention_family(), cpu::Gemm_family(), cpu::Pointwise_family(), cpu::Row_family(), Naive_family()};
+  return {cpu::Attention_family(), cpu::Panel_family(), cpu::Gemm_family(),
+          cpu::Pointwise_family(), cpu::Row_family(),   Naive_family()};
 }
 
 SCHEDULE Choose(const BODY& body, const TARGET& target, bool is_naive) {
   // Below this much arithmetic, the two barriers around a shared kernel cost more than sharing saves.
   constexpr int64_t MIN_SHARED_WORK = 1 << 15;
-  const EXPR elements = body.Result_type().Elements();
+  const EXPR elements = body.Points();
   for (const FAMILY& family : is_naive || elements == 0 ? std::vector{Naive_family()} : Families(target)) {
     std::optional<SCHEDULE> schedule = family.plan(body, target);
     if (!schedule) continue;
@@ -48,8 +49,8 @@ const FUNC_SCOPE& Lower_kernel(const LAUNCH& launch, const std::vector<bool>& is
                                                        : SHARING::BLOCKED;
 
   FUNC_SCOPE func(launch.kernel->Glob());
-  LOOP_BUILDER loop(func, launch, is_in_place, family.uses_vectors ? target.lanes : 1, sharing);
-  if (body.Result_type().Elements() != 0) family.build(loop, body, launch.schedule);
+  LOOP_BUILDER loop(func, launch, is_in_place, target, family.uses_vectors, sharing);
+  if (body.Points() != 0) family.build(loop, body, launch.schedule);
   return func.Glob().Intern_func(Compact(func));
 }
 

@@ -33,7 +33,14 @@ BLOB BLOB::Map_file(const std::string& path) {
   if (data == MAP_FAILED) Fail("cannot map the file: {}", System_error());
   blob._owner = std::shared_ptr<void>(data, [size](void* mapped) { munmap(mapped, size); });
   blob._bytes = {static_cast<const std::byte*>(data), size};
+  blob._is_mapped = true;
   return blob;
+}
+
+void BLOB::Evict() const {
+  if (!_is_mapped) return;
+  const size_t lead = reinterpret_cast<uintptr_t>(_bytes.data()) % static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  madvise(const_cast<std::byte*>(_bytes.data() - lead), Size() + lead, MADV_DONTNEED);
 }
 
 BLOB BLOB::Slice(size_t offset, size_t size) const {

@@ -2,6 +2,7 @@
 
 #include "air/base/text.h"
 #include "air/dag/dag.h"
+#include "air/ir/verify.h"
 #include "air/tensor/builder.h"
 #include "air/tensor/infer.h"
 
@@ -9,15 +10,20 @@ namespace air::dag {
 namespace {
 
 std::string Kind_of(NODE_PTR node) {
-  const char* attr = node.Attr(KIND_KEY);
-  const std::string kind = attr != nullptr ? attr : "";
+  const std::vector<std::string> roles = Roles(node);
+  const auto first_of = [&](std::initializer_list<std::string_view> kinds, std::string_view otherwise) {
+    const auto found = std::ranges::find_first_of(roles, kinds);
+    return found == roles.end() ? std::string(otherwise) : *found;
+  };
   switch (node.Opcode()) {
     case OPCODE::TRANSFER: return std::string(LAUNCH::TRANSFER);
     case OPCODE::ATTENTION: return "Attention";
-    case OPCODE::CONTRACT: return kind == "Conv" ? kind : "Linear";
-    case OPCODE::REDUCE: return kind == "Softmax" || kind == "Norm" ? kind : "Reduce";
+    case OPCODE::SCATTER: return "KVWrite";
+    case OPCODE::CONTRACT: return first_of({"Conv", "LMHead", "ExpertFFN"}, "Linear");
+    case OPCODE::REDUCE: return first_of({"Softmax", "Norm"}, "Reduce");
     case OPCODE::MAP:
-      return node.Func().Nodes(OPCODE::CHECK).empty() || !Is_float(node.Dtype()) ? "Elementwise" : "Embedding";
+      if (!node.Func().Nodes(OPCODE::CHECK).empty() && Is_float(node.Dtype())) return "Embedding";
+      return first_of({"Activation"}, "Elementwise");
     default: return "Elementwise";
   }
 }
@@ -38,7 +44,8 @@ class DAG_BUILDER {
 
   std::optional<NODE_PTR> Replace(const MATCH& match, BUILDER& build) {
     const NODE_PTR node = match.Node();
-    if (node.Is(OPCODE::PARAM) || node.Is(OPCODE::KEEP) || _is_constant[node.Id()]) return std::nullopt;
+    const bool is_marker = node.Meta().category == OPR_CAT::STMT && !node.Is(OPCODE::RESULT);
+    if (node.Meta().category == OPR_CAT::DECL || is_marker || _is_constant[node.Id()]) return std::nullopt;
     if (Is_lazy(node)) return View(match, build);
     if (node.Meta().Has(PROP_BODY) || node.Is(OPCODE::TRANSFER)) return Launch(match, build, _result[node.Id()]);
     if (!node.Is(OPCODE::RESULT)) Fail("a `{}` node cannot be launched; decompose first", node.Meta().name);
@@ -50,7 +57,7 @@ class DAG_BUILDER {
  private:
   bool Can_write_output(NODE_PTR node) const {
     return (node.Meta().Has(PROP_BODY) || node.Is(OPCODE::TRANSFER)) && !_is_constant[node.Id()] && !Is_lazy(node) &&
-           !_result[node.Id()];
+           !_result[node.Id()] && !node.Is(OPCODE::SCATTER);
   }
 
   // The tensor that a result is a view of, if that tensor's row-major bytes are just what the output should hold.
@@ -102,8 +109,11 @@ class DAG_BUILDER {
   NODE_PTR Launch(const MATCH& match, BUILDER& build, NODE_PTR result) {
     const NODE_PTR node = match.Node();
     const auto closure = Kernel(match, build);
-    NODE_PTR destination = result ? build.Make(OPCODE::OUTPUT, result.Type(), {}, build.Fields().Sym(result.Sym()))
-                                  : build.Make(OPCODE::ALLOC, node.Type());
+    NODE_PTR destination = Scatter_base(*closure.body, closure.operands);
+    if (!destination) {
+      destination = result ? build.Make(OPCODE::OUTPUT, result.Type(), {}, build.Fields().Sym(result.Sym()))
+                           : build.Make(OPCODE::ALLOC, node.Type());
+    }
     if (result && result != node && result.Operand(0) != node)
       destination = build.Make(OPCODE::VIEW, node.Type(), {destination});
     GLOB_SCOPE& glob = build.Glob();
@@ -155,6 +165,14 @@ void Record_unlaunched(const FUNC_SCOPE& dag) {
 
 }  // namespace
 
+std::vector<std::string> Roles(NODE_PTR node) {
+  std::vector<std::string> roles;
+  for (const ATTR_PTR attr : node.Attrs().Oldest_first()) {
+    if (attr.Key().View() == KIND_KEY) roles.emplace_back(attr.Val().View());
+  }
+  return roles;
+}
+
 FUNC_SCOPE Build_dag(const FUNC_SCOPE& func) {
   if (func.Nodes(OPCODE::RESULT).empty()) Fail("the function has no results");
   DAG_BUILDER builder(func);
@@ -162,6 +180,13 @@ FUNC_SCOPE Build_dag(const FUNC_SCOPE& func) {
       Rewrite_with(func, [&](const MATCH& match, BUILDER& build) { return builder.Replace(match, build); });
   Record_unlaunched(dag);
   return dag;
+}
+
+int64_t State_bytes(const FUNC_SCOPE& func) {
+  int64_t end = 0;
+  for (const NODE_PTR state : func.Nodes(OPCODE::STATE))
+    end = std::max(end, Round_up(state.Type().Bytes() + state.As<STATE>().offset, ALIGNMENT).Evaluate({}));
+  return end;
 }
 
 int64_t Weight_bytes(const FUNC_SCOPE& dag) {

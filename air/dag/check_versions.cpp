@@ -81,7 +81,7 @@ class REPLAY {
   void Read(NODE_PTR value, NODE_PTR reader) const {
     const VALUE& seen = _values[value.Id()];
     const NODE_PTR storage = _storages[value.Id()];
-    const bool is_given = storage.Is(OPCODE::PARAM) || storage.Is(OPCODE::WEIGHT);
+    const bool is_given = storage.Is(OPCODE::PARAM) || storage.Is(OPCODE::WEIGHT) || storage.Is(OPCODE::STATE);
     if (seen.version == 0 && !is_given)
       Fail("{} reads {}, which nothing has written", Describe(reader), Quote(value.Tensor_name()));
     const uint32_t version = _tracker.Get_version(seen.tensor.Id());

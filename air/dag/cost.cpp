@@ -1,6 +1,7 @@
 #include "air/dag/cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "air/ir/rewrite.h"
 #include "air/tensor/composite.h"
@@ -28,9 +29,13 @@ int64_t Launch_bytes(NODE_PTR launch, std::span<const int64_t> dims) {
   const BODY body(launch.Func());
   ID_MAP<NODE_ID, int64_t> loaded;
   for (const NODE_PTR load : body.Loads()) loaded[load.Operand(0).Id()] += body.Volume(body.Free(load)).Evaluate(dims);
-  int64_t bytes = launch.Type().Bytes().Evaluate(dims);
-  for (const NODE_PTR capture : body.Captures())
-    bytes += std::min(loaded[capture.Id()] * Size_of(capture.Dtype()), capture.Type().Bytes().Evaluate(dims));
+  if (body.Value().Is(OPCODE::PLACE)) loaded[body.Value().As<PLACE>().target.Operand(0).Id()] = 0;
+  int64_t bytes = body.Points().Evaluate(dims) * Size_of(launch.Dtype());
+  for (const NODE_PTR capture : body.Captures()) {
+    const auto elements = static_cast<double>(capture.Type().Elements().Evaluate(dims));
+    const double part = std::min(1.0, static_cast<double>(loaded[capture.Id()]) / std::max(elements, 1.0));
+    bytes += std::llround(part * static_cast<double>(capture.Type().Bytes().Evaluate(dims)));
+  }
   return bytes;
 }
 

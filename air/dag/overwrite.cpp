@@ -25,6 +25,7 @@ bool Can_overwrite(const BODY& body, size_t operand, TYPE_PTR destination) {
   return std::ranges::all_of(body.Loads(), [&](NODE_PTR node) {
     const LOAD load = node.As<LOAD>();
     if (load.tensor != capture) return true;
+    if (body.Value().Is(OPCODE::PLACE)) return node == body.Value().As<PLACE>().target && !is_folded[node.Id()];
     if (!is_folded[node.Id()]) return load.Offset() == destination.Offset(own);
     if (capture.Type() != destination.Storage_type()) return false;
     for (size_t i = 0; i < axes.size(); ++i) {

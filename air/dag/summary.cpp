@@ -1,10 +1,12 @@
 #include "air/dag/summary.h"
 
+#include <algorithm>
 #include <set>
 
 #include "air/dag/dag.h"
 #include "air/dag/offsets.h"
 #include "air/tag/modules.h"
+#include "air/tensor/decoder_info.h"
 
 namespace air::dag {
 
@@ -23,17 +25,17 @@ SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops) {
   for (const NODE_PTR constant : dag.Nodes(OPCODE::CONSTANT)) {
     if (Is_float(constant.Dtype())) parameters += constant.Type().Elements().Evaluate({});
   }
-  const std::vector<int64_t> dims = Dims_near(dag.Glob(), TYPICAL_SIZE);
+  // A decoder's workspace is for its largest prefill or its largest decode step.
+  std::vector<int64_t> dims = Dims_near(dag.Glob(), TYPICAL_SIZE);
+  if (const auto decoder = DECODER_INFO::Of(dag.Glob())) {
+    dims = std::max<std::vector<int64_t>>(
+        {decoder->chunk, decoder->chunk, 0}, {0, 0, decoder->max_batch},
+        [&](const auto& a, const auto& b) { return Workspace_bytes(dag, a, 0) < Workspace_bytes(dag, b, 0); });
+  }
   const int64_t planned = Workspace_bytes(dag, dims, 0);
-  return {modules,
-          parameters,
-          launches.size(),
-          kernels.size(),
-          Weight_bytes(dag),
-          dims,
-          planned,
-          Live_bytes(dag, dims),
-          Workspace_bytes(dag, dims, 1) - planned};
+  return {
+      modules,          parameters, launches.size(), kernels.size(),        Weight_bytes(dag),
+      State_bytes(dag), dims,       planned,         Live_bytes(dag, dims), Workspace_bytes(dag, dims, 1) - planned};
 }
 
 }  // namespace air::dag

@@ -18,6 +18,7 @@ struct SUMMARY {
   size_t launches;
   size_t kernels;
   int64_t weight_bytes;
+  int64_t cache_bytes;
   // The buffers' bytes as planned, and the least that any plan could take. Symbolic dimensions have these sizes.
   std::vector<int64_t> dims;
   int64_t planned_bytes;

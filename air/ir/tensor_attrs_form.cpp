@@ -118,9 +118,10 @@ std::string Common_device(const std::string& a, const std::string& b) {
 }
 
 bool Is_tensor_key(std::string_view key) {
-  constexpr std::array<std::string_view, 14> KEYS = {
-      "dtype",         "shape",  "scale",      "zero_point",    "strides",    "storage_offset", "memory_format",
-      "is_contiguous", "device", "named_dims", "requires_grad", "pin_memory", "is_lazy",        "is_distributed"};
+  constexpr std::array<std::string_view, 15> KEYS = {"encoding",      "dtype",   "shape",          "scale",
+                                                     "zero_point",    "strides", "storage_offset", "memory_format",
+                                                     "is_contiguous", "device",  "named_dims",     "requires_grad",
+                                                     "pin_memory",    "is_lazy", "is_distributed"};
   return std::ranges::find(KEYS, key) != KEYS.end();
 }
 
@@ -141,6 +142,10 @@ bool Is_dense(const EXPRS& shape, const EXPRS& strides) {
 TENSOR_ATTRS Normalised(TENSOR_ATTRS attrs, TYPE_PTR bare) {
   Normalise_layout(attrs, bare);
   Normalise_device(attrs.device);
+  if (attrs.encoding != ENCODING::NONE &&
+      (bare.Dtype() != DTYPE::F32 || bare.Rank() < 2 || bare.Rank() > 3 || !bare.Elements().Constant() ||
+       !attrs.strides.empty() || attrs.storage_offset))
+    Fail("only an f32 matrix or stack of matrices, of fixed shape and without strides, has an encoding");
   if (attrs.quantisation) Check_quantisation(*attrs.quantisation, bare.Dtype());
   if (!attrs.named_dims.empty() && attrs.named_dims.size() != bare.Rank())
     Fail("it has {} named_dims for rank {}", attrs.named_dims.size(), bare.Rank());
@@ -163,6 +168,7 @@ std::string Tensor_attrs_text(const TENSOR_ATTRS& attrs) {
     parts.push_back("strides=" + Shape_text(attrs.strides));
   }
   if (attrs.storage_offset) parts.push_back("storage_offset=" + attrs.storage_offset.Text());
+  if (attrs.encoding != ENCODING::NONE) parts.push_back(fmt::format("encoding={}", Name_of(attrs.encoding)));
   if (!attrs.device.empty()) parts.push_back("device=" + attrs.device);
   if (!attrs.named_dims.empty()) parts.push_back("named_dims=" + Names_text(attrs.named_dims));
   for (const auto& [key, is_set] : Flags(attrs)) {
@@ -193,6 +199,7 @@ ATTR_ID Tensor_attr_list(ATTR_TAB& tab, const TENSOR_ATTRS& attrs) {
     list.Set_attr("storage_offset", attrs.storage_offset.Text());
   }
   if (attrs.memory_format != MEMORY_FORMAT::ANY) list.Set_attr("memory_format", Format_name(attrs.memory_format));
+  if (attrs.encoding != ENCODING::NONE) list.Set_attr("encoding", Name_of(attrs.encoding));
   if (!attrs.device.empty()) list.Set_attr("device", attrs.device);
   if (!attrs.named_dims.empty()) list.Set_attr("named_dims", Names_text(attrs.named_dims));
   for (const auto& [key, is_set] : Flags(attrs)) {

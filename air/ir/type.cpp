@@ -13,6 +13,8 @@ EXPRS TYPE_PTR::Shape() const { return _glob->Expr_list(Data()._shape); }
 EXPR TYPE_PTR::Bound() const { return Rank() == 0 ? EXPR() : Shape()[0]; }
 EXPR TYPE_PTR::Elements() const { return _glob->Product(Shape()); }
 
+EXPR TYPE_PTR::Bytes() const { return (Is_encoded() ? Storage_elements() : Elements()) * Size_of(Storage_dtype()); }
+
 void TYPE_PTR::Check_key(std::string_view key) const {
   if (Is_tensor_key(key)) Fail("`{}` is part of a type's identity, and changes only by making a new type", key);
 }
@@ -34,7 +36,8 @@ TYPE_PTR TYPE_PTR::With(const TENSOR_ATTRS& attrs) const {
 }
 
 TYPE_PTR TYPE_PTR::Storage_type() const {
-  return With({.strides = Tensor_attrs().strides, .storage_offset = Tensor_attrs().storage_offset});
+  return With(
+      {.strides = Tensor_attrs().strides, .storage_offset = Tensor_attrs().storage_offset, .encoding = Encoding()});
 }
 
 EXPRS TYPE_PTR::Strides() const {
@@ -50,6 +53,7 @@ EXPRS TYPE_PTR::Strides() const {
 
 EXPR TYPE_PTR::Offset(std::span<const EXPR> index) const {
   const EXPRS shape = Shape();
+  if (Is_encoded()) return Encoded_offset(Encoding(), shape, index);
   const TENSOR_ATTRS& attrs = Tensor_attrs();
   EXPR offset = _glob->Int(0);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -59,6 +63,12 @@ EXPR TYPE_PTR::Offset(std::span<const EXPR> index) const {
 }
 
 EXPR TYPE_PTR::Storage_elements() const {
+  if (Is_encoded()) {
+    EXPRS panels = Shape();
+    panels[Rank() - 2] = Ceil_div(panels[Rank() - 2], encoding::PANEL);
+    panels.back() = Panel_units(Encoding(), panels.back());
+    return _glob->Product(panels);
+  }
   if (Is_plain() || Elements() == 0) return Elements();
   EXPRS highest = Shape();
   const EXPRS strides = Strides();

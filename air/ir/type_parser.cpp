@@ -115,6 +115,10 @@ void TYPE_PARSER::Parse_tensor_attr(TYPE_PATTERN& pattern) {
     if (format != "contiguous" && format != "channels_last")
       Fail("the memory_format {} is not contiguous or channels_last", Quote(format));
     attrs.memory_format = format == "contiguous" ? MEMORY_FORMAT::CONTIGUOUS : MEMORY_FORMAT::CHANNELS_LAST;
+  } else if (key == "encoding") {
+    const std::string name = in.Word_or_string();
+    attrs.encoding = Find_encoding(name).value_or(ENCODING::NONE);
+    if (attrs.encoding == ENCODING::NONE) Fail("the encoding {} is not f32, f16, bf16, q8 or q4", Quote(name));
   } else if (key == "device") {
     attrs.device = in.Word_or_string();
     if (in.Accept(":")) attrs.device.append(":").append(in.Word());

@@ -1,7 +1,10 @@
 #include "air/ir/verify.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
+#include "air/base/text.h"
 #include "air/ir/rewrite.h"
 #include "air/ir/verify_node.h"
 
@@ -35,6 +38,8 @@ void Verify_body(const FUNC_SCOPE& body) {
     Expect((domain == OPR_DOMAIN::BODY || domain == OPR_DOMAIN::SCALAR) && node.Type().Lanes() == 1,
            "it cannot stand in a body");
     Expect(node.Is(OPCODE::YIELD) == (node == body.Last()), "a body has one yield, at its end");
+    for (const NODE_PTR operand : node.Operands())
+      Expect(!operand.Is(OPCODE::PLACE) || node.Is(OPCODE::YIELD), "only a yield can take a `place`");
     uint64_t free = 0;
     if (node.Is(OPCODE::AXIS)) {
       if (axes == MAX_BODY_AXES) Fail("a body has more than {} axes", MAX_BODY_AXES);
@@ -88,22 +93,24 @@ void Verify_call(const FUNC_SCOPE& callee, NODE_PTR result, NODES operands) {
   Expect(captures.size() == operands.size(), "it does not have an operand for each capture");
   for (size_t i = 0; i < captures.size(); ++i) {
     const TYPE_PTR passed =
-        Is_body(callee) ? operands[i].Type().Storage_type() : glob.Pointer_type(operands[i].Dtype());
+        Is_body(callee) ? operands[i].Type().Storage_type() : glob.Pointer_type(operands[i].Type().Storage_dtype());
     if (captures[i].Type() != passed)
       Fail("it passes {} for a capture of {}", passed.Text(), captures[i].Type().Text());
   }
 }
 
 bool Is_writable(NODE_PTR storage) {
-  return storage.Is(OPCODE::ALLOC) || storage.Is(OPCODE::BUFFER) || storage.Is(OPCODE::OUTPUT);
+  return storage.Is(OPCODE::ALLOC) || storage.Is(OPCODE::BUFFER) || storage.Is(OPCODE::OUTPUT) ||
+         storage.Is(OPCODE::STATE);
 }
 
 void Verify_launch(NODE_PTR node, LEVEL level, const ID_MAP<NODE_ID, NODE_PTR>& storages) {
   const LAUNCH launch = node.As<LAUNCH>();
-  Expect(Is_writable(storages[node.Id()]), "its first operand must lie in an alloc, a buffer or an output");
+  Expect(Is_writable(storages[node.Id()]), "its first operand must lie in an alloc, a buffer, a state or an output");
   for (const NODE_PTR input : launch.inputs) {
-    Expect(input.Is(OPCODE::LAUNCH) || input.Is(OPCODE::VIEW) || input.Is(OPCODE::PARAM) || input.Is(OPCODE::WEIGHT),
-           "it can read only launches, views, params and weights");
+    Expect(input.Is(OPCODE::LAUNCH) || input.Is(OPCODE::VIEW) || input.Is(OPCODE::PARAM) || input.Is(OPCODE::WEIGHT) ||
+               input.Is(OPCODE::STATE),
+           "it can read only launches, views, params, states and weights");
   }
   if (launch.kind == LAUNCH::TRANSFER) {
     Expect(launch.inputs.size() == 1 && launch.inputs[0].Type().Bare() == node.Type().Bare(),
@@ -111,6 +118,8 @@ void Verify_launch(NODE_PTR node, LEVEL level, const ID_MAP<NODE_ID, NODE_PTR>& 
   }
   Expect(Is_body(*launch.kernel) == (level == LEVEL::DAG), "some kernels are bodies and some are loops");
   Verify_call(*launch.kernel, node, launch.inputs);
+  const NODE_PTR base = Scatter_base(*launch.kernel, launch.inputs);
+  Expect(!base || base == launch.destination, "a scatter's destination must be what it scatters into");
 }
 
 void Verify_view(NODE_PTR view, NODE_PTR storage) {
@@ -144,10 +153,53 @@ void Verify_graph(const FUNC_SCOPE& entry) {
     if (node.Is(OPCODE::LAUNCH)) return Verify_launch(node, level, storages);
     if (!node.Is(Opcode_for(callee))) Fail("its body makes it a `{}`", Meta_info(Opcode_for(callee)).name);
     Verify_call(callee, node, node.Operands());
+    const NODE_PTR base = Scatter_base(callee, node.Operands());
+    Expect(!base || base.Is(OPCODE::STATE) || base.Is(OPCODE::SCATTER), "it can scatter only into a state");
   });
   const auto is_constant = Constant_nodes(entry);
   for (const NODE_PTR weight : entry.Nodes(OPCODE::WEIGHT))
     Expect(is_constant[weight.Id()], "a weight is not constant");
+  for (const NODE_PTR encoded : entry.Nodes(OPCODE::ENCODE))
+    Expect(is_constant[encoded.Id()], "only constants are encoded");
+}
+
+void Verify_phases(const FUNC_SCOPE& entry) {
+  if (entry.Nodes(OPCODE::BEGIN_PHASE).empty() && entry.Nodes(OPCODE::END_PHASE).empty()) return;
+  const auto is_constant = Constant_nodes(entry);
+  NODE_ID open;
+  ID_MAP<NODE_ID, NODE_ID> phase_of;
+  Check_each(entry, [&](NODE_PTR node) {
+    if (node.Is(OPCODE::BEGIN_PHASE) || node.Is(OPCODE::END_PHASE)) {
+      Expect(node.Is(OPCODE::END_PHASE) == static_cast<bool>(open), "each phase must end before the next begins");
+      open = open ? NODE_ID() : node.Id();
+    }
+    phase_of[node.Id()] = open;
+    if (is_constant[node.Id()] || node.Meta().category != OPR_CAT::EXPR || node.Is(OPCODE::INDEX)) return;
+    Expect(static_cast<bool>(open), "it stands outside every phase");
+    for (const NODE_PTR operand : node.Operands())
+      Expect(is_constant[operand.Id()] || operand.Is(OPCODE::PARAM) || phase_of[operand.Id()] == open,
+             "it uses a value of another phase");
+  });
+  Expect(!open, "a phase does not end");
+}
+
+// Each phase names a state once, and a name means the same bytes in all of them.
+void Verify_states(const FUNC_SCOPE& entry) {
+  std::map<int64_t, NODE_PTR> by_offset;
+  std::set<std::string_view> named;
+  for (const NODE_PTR node : entry.Nodes()) {
+    if (node.Is(OPCODE::BEGIN_PHASE)) named.clear();
+    if (!node.Is(OPCODE::STATE)) continue;
+    const STATE state = node.As<STATE>();
+    const NODE_PTR first = by_offset.emplace(state.offset, node).first->second;
+    if (!named.insert(state.name).second || first.As<STATE>().name != state.name || first.Type() != node.Type())
+      Fail("the state {} is declared twice, or at the offset of another", Quote(state.name));
+  }
+  int64_t end = 0;
+  for (const auto& [offset, node] : by_offset) {
+    if (offset < end) Fail("the state {} overlaps the one before it", Quote(node.As<STATE>().name));
+    end = offset + node.Type().Bytes().Evaluate({});
+  }
 }
 
 void Verify_origins(const FUNC_SCOPE& entry) {
@@ -172,12 +224,22 @@ LEVEL Level_of(const FUNC_SCOPE& entry) {
 }
 
 TYPE_PTR Yielded_type(const FUNC_SCOPE& body) {
+  const NODE_PTR value = body.Last().Operand(0);
+  if (value.Is(OPCODE::PLACE)) return value.As<PLACE>().target.Operand(0).Type().Bare();
   EXPRS shape;
   for (const NODE_PTR axis : body.Last().Operands(1)) shape.push_back(axis.Type().Bound());
   return body.Glob().Tensor_type(body.Last().Operand(0).Dtype(), shape);
 }
 
+NODE_PTR Scatter_base(const FUNC_SCOPE& body, const NODES& operands) {
+  if (!Is_body(body) || !body.Last().Operand(0).Is(OPCODE::PLACE)) return {};
+  const NODES captures = body.Nodes(OPCODE::CAPTURE);
+  const NODE_PTR capture = body.Last().Operand(0).As<PLACE>().target.Operand(0);
+  return operands[static_cast<size_t>(std::ranges::find(captures, capture) - captures.begin())];
+}
+
 OPCODE Opcode_for(const FUNC_SCOPE& body) {
+  if (body.Last().Operand(0).Is(OPCODE::PLACE)) return OPCODE::SCATTER;
   OPCODE opcode = OPCODE::MAP;
   for (const NODE_PTR node : body.Nodes()) {
     if (node.Is(OPCODE::ATTEND)) return OPCODE::ATTENTION;
@@ -193,6 +255,8 @@ bool Fits_storage(TYPE_PTR view, TYPE_PTR storage) {
 
 void Verify(const FUNC_SCOPE& entry) {
   Verify_graph(entry);
+  Verify_phases(entry);
+  Verify_states(entry);
   Verify_origins(entry);
 }
 

@@ -33,6 +33,7 @@ void Verify_fold(NODE_PTR node) {
   for (const NODE_PTR axis : fold.axes) Expect(axis.Is(OPCODE::AXIS), "it can range only over axes");
   Expect(!Is_half(node.Dtype()) && (Is_float(node.Dtype()) || !node.Is(OPCODE::ATTEND)),
          "it is not defined on this type");
+  Expect(!node.Is(OPCODE::ATTEND) || node.Exprs(1).empty() || node.Exprs(1).size() == 2, "a range is [from, to]");
 }
 
 void Verify_composite(NODE_PTR node) {
@@ -46,6 +47,18 @@ void Verify_composite(NODE_PTR node) {
   }
 }
 
+bool Encoded_shape_fits(NODE_PTR node) {
+  EXPRS matrix(node.Shape());
+  if (!node.Type().Is_encoded() ||
+      (node.Rank() == 3 ? matrix[0] != std::ssize(node.Operands()) : node.Operand_count() != 1))
+    return false;
+  matrix.erase(matrix.begin(), matrix.end() - 2);
+  if (node.Int() != 0) std::swap(matrix[0], matrix[1]);
+  return std::ranges::all_of(node.Operands(), [&](NODE_PTR operand) {
+    return operand.Shape() == matrix && Is_float(operand.Dtype()) && !operand.Type().Is_encoded();
+  });
+}
+
 bool Tensor_types_fit(NODE_PTR node) {
   const TYPE_PTR type = node.Type();
   if (node.Is(OPCODE::PARAM) || node.Is(OPCODE::OUTPUT) || node.Is(OPCODE::RESULT)) {
@@ -55,11 +68,17 @@ bool Tensor_types_fit(NODE_PTR node) {
     Expect(!operand.Type().Is(TYPE_KIND::UNRANKED), "an operand has no rank; give the input's shape with --shape");
     if (!Is_tensor(operand)) return false;
   }
-  if (node.Is(OPCODE::WORKSPACE) || node.Is(OPCODE::KEEP)) return type.Is(TYPE_KIND::NONE);
+  if (node.Is(OPCODE::WORKSPACE) || node.Meta().category == OPR_CAT::STMT) return type.Is(TYPE_KIND::NONE);
   if (!Is_tensor(node)) return false;
   switch (node.Opcode()) {
     case OPCODE::CONSTANT:
       return node.Glob().Constant(CONST_ID(static_cast<size_t>(node.Int())))._type == type.Bare().Id();
+    case OPCODE::ENCODE: return Encoded_shape_fits(node);
+    case OPCODE::STATE: {
+      const int64_t offset = node.As<STATE>().offset;
+      return type.Elements().Constant() && offset >= 0 && offset <= TYPE_PTR::MAX_BYTES &&
+             offset % Size_of(type.Dtype()) == 0;
+    }
     case OPCODE::WEIGHT:
     case OPCODE::TRANSFER: return node.Operand(0).Type().Bare() == type.Bare();
     case OPCODE::LAUNCH: return node.Operand(0).Type() == type;
@@ -94,6 +113,13 @@ void Verify_tensor_attrs(NODE_PTR node) {
   Expect(node.Type().Is_plain() || is_boundary || is_in_storage,
          "only inputs, outputs and dag views have strides or a storage_offset");
   Expect(!attrs.is_lazy || node.Is(OPCODE::MAP) || is_in_storage, "it needs a buffer, so it cannot have is_lazy");
+  const bool has_encoded_operand = node.Operand_count() > 0 && node.Operand(0).Type().Is_encoded();
+  if (node.Is(OPCODE::WEIGHT)) {
+    Expect(attrs.encoding == node.Operand(0).Type().Encoding(), "its encoding is not its operand's");
+  } else {
+    Expect(node.Is(OPCODE::ENCODE) == node.Type().Is_encoded(), "only `encode` gives a tensor an encoding");
+    Expect(!has_encoded_operand || node.Meta().Has(PROP_BODY), "only a body can read an encoded tensor");
+  }
   if (node.Is(OPCODE::RESULT) || node.Is(OPCODE::LAUNCH))
     Expect(Has_distinct_elements(node.Type()), "it is written, but its strides may make two elements one");
   if (node.Is(OPCODE::TRANSFER)) Expect(!attrs.device.empty(), "its type names no device to transfer to");
@@ -111,6 +137,8 @@ bool Scalar_types_fit(NODE_PTR node) {
     case OPCODE::YIELD:
       return Is_value(in[0]) &&
              std::ranges::all_of(node.Operands(1), [](NODE_PTR axis) { return axis.Is(OPCODE::AXIS); });
+    case OPCODE::PLACE:
+      return in[0].Is(OPCODE::LOAD) && in[0].As<LOAD>().guard.empty() && in[0].Type() == type && in[1].Type() == type;
     case OPCODE::CAPTURE: return Is_tensor(node) || Is_pointer(node);
     case OPCODE::INTEGER:
       return type.Is(TYPE_KIND::SCALAR) && !Is_float(type.Dtype()) &&
@@ -140,8 +168,13 @@ bool Loop_types_fit(NODE_PTR node) {
     case OPCODE::VAR: return Is_value(in[0]) && in[0].Type() == type;
     case OPCODE::GET: return in[0].Is(OPCODE::VAR) && in[0].Type() == type;
     case OPCODE::SET: return in[0].Is(OPCODE::VAR) && in[0].Type() == in[1].Type();
-    case OPCODE::ADVANCE: return Is_pointer(node) && in[0].Type() == type;
-    case OPCODE::READ: return Is_pointer(in[0]) && Is_value(node) && in[0].Dtype() == type.Dtype();
+    case OPCODE::ADVANCE: return Is_pointer(node) && Is_pointer(in[0]);
+    case OPCODE::READ:  // A vector of 16-bit floats is widened as it is read.
+      return Is_pointer(in[0]) && Is_value(node) &&
+             type.Dtype() == (type.Lanes() > 1 && Is_half(in[0].Dtype()) ? DTYPE::F32 : in[0].Dtype());
+    case OPCODE::ROUND_BLOCK: return std::ranges::all_of(in, Is_pointer);
+    case OPCODE::MULTIPLY_BLOCK:
+      return std::ranges::all_of(in, Is_pointer) && Has_blocks(Find_encoding(node.Str()).value_or(ENCODING::NONE));
     case OPCODE::WRITE: return Is_pointer(in[0]) && Is_value(in[1]) && in[0].Dtype() == in[1].Dtype();
     case OPCODE::PREFETCH: return Is_pointer(in[0]);
     case OPCODE::SPLAT: return type.Is(TYPE_KIND::VECTOR) && is_element(in[0]);

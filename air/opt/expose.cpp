@@ -12,6 +12,7 @@ namespace {
 ID_MAP<SOURCE_ID, NODES> Final_nodes(const FUNC_SCOPE& func) {
   ID_MAP<SOURCE_ID, NODES> finals;
   for (const NODE_PTR node : func.Nodes()) {
+    if (node.Is(OPCODE::END_PHASE)) break;  // Later phases repeat the operations.
     if (node.Meta().category == OPR_CAT::STMT) continue;
     const NODES operands = node.Operands();
     for (const SOURCE_ID id : func.Glob().Sources().Flatten(node.Origin())) {

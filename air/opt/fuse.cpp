@@ -33,7 +33,7 @@ class FUSION {
     std::sort(operands.begin(), operands.end(), [](NODE_PTR a, NODE_PTR b) { return a.Id() > b.Id(); });
     for (const NODE_PTR operand : operands) {
       const NODE_PTR producer = match.Image(operand);
-      if (!producer.Meta().Has(PROP_BODY)) continue;
+      if (!producer.Meta().Has(PROP_BODY) || producer.Is(OPCODE::SCATTER)) continue;
       const BODY inner(producer.Func());
       const NODES loads = Loads_of(_node, _body, operand);
       const size_t growth = loads.size() * (producer.Func().Size() - producer.Rank());
@@ -81,7 +81,10 @@ class FUSION {
     AXIS_SET axes = _body.Free(access);
     if (_node.Is(OPCODE::ATTENTION)) {
       // Queries, keys and values are staged once. What else goes into a score is computed for every head and row.
-      if ((axes & ~_body.Free(_node.Func().Nodes(OPCODE::ATTEND)[0].Operand(0))) == 0) return false;
+      // With a range, keys and values are read where they lie, for each tile of rows.
+      const NODE_PTR attend = _node.Func().Nodes(OPCODE::ATTEND)[0];
+      if (!attend.Exprs(1).empty() && _body.Depends(access, attend.Operand(2))) return false;
+      if ((axes & ~_body.Free(attend.Operand(0))) == 0) return false;
     } else {
       axes |= _body.Free(_body.Axes());
     }

@@ -9,7 +9,7 @@ NODES Loads_of(NODE_PTR node, const BODY& body, NODE_PTR operand) {
 }
 
 NODE_PTR Rebuild(TENSOR_BUILDER& build, NODE_PTR node, const ELEMENT_LOADER& loader, std::span<const int64_t> order) {
-  const EXPRS own = node.Shape();
+  const EXPRS own = Extents(BODY(node.Func()).Axes());
   EXPRS shape = own;
   const std::vector<std::string>& names = node.Type().Tensor_attrs().named_dims;
   TENSOR_ATTRS attrs = node.Type().Tensor_attrs();

@@ -33,6 +33,8 @@ NODES BODY::Folds() const {
 
 TYPE_PTR BODY::Result_type() const { return Yielded_type(*_func); }
 
+EXPR BODY::Points() const { return _func->Glob().Product(Extents(_axes)); }
+
 AXIS_SET BODY::Free(const NODES& nodes) const {
   AXIS_SET free = 0;
   for (const NODE_PTR node : nodes) free |= Free(node);

@@ -61,9 +61,14 @@ SCALAR BODY_BUILDER::Fold(OPCODE opcode, std::span<const EXPR> extents,
   return Fold(opcode, {value(axes.index)}, axes.nodes);
 }
 
-SCALAR BODY_BUILDER::Attend(SCALAR score, SCALAR value, NODE_PTR axis, bool zero_nan) {
+SCALAR BODY_BUILDER::Attend(SCALAR score, SCALAR value, NODE_PTR axis, bool zero_nan, const EXPRS& range) {
   const NODES operands = {Widen(score).Node(), Widen(value).Node(), axis};
-  return {*this, Make(OPCODE::ATTEND, operands[1].Type(), operands, Fields().Int(zero_nan ? 1 : 0))};
+  return {*this, Make(OPCODE::ATTEND, operands[1].Type(), operands, Fields().Int(zero_nan ? 1 : 0).Exprs(range))};
+}
+
+SCALAR BODY_BUILDER::Place(NODE_PTR state, const EXPRS& index, SCALAR value) {
+  const NODE_PTR target = Load(state, index).Node();
+  return {*this, Make(OPCODE::PLACE, target.Type(), {target, Cast(value, state.Dtype()).Node()})};
 }
 
 BODY_BUILDER::CLOSURE BODY_BUILDER::Finish(SCALAR value, const AXES& axes) {

@@ -23,7 +23,9 @@ bool Is_worth_folding(const BODY& body, const NODES& operands) {
 bool Is_unit(EXPR size) { return size != 0 && (-size + 1).Is_nonnegative(); }
 
 bool Is_identity(const BODY& body, const NODES& operands) {
-  if (!body.Is_view() || operands.size() != 1 || operands[0].Type().Bare() != body.Result_type()) return false;
+  if (!body.Is_view() || operands.size() != 1 || operands[0].Type().Bare() != body.Result_type() ||
+      operands[0].Type().Is_encoded())
+    return false;
   const EXPRS index = body.Value().As<LOAD>().index;
   return std::ranges::equal(index, body.Axes(), [](EXPR at, NODE_PTR axis) { return at == axis.Var(); });
 }
@@ -56,6 +58,18 @@ NODE_PTR TENSOR_BUILDER::Constant(const HOST_TENSOR& tensor) {
 NODE_PTR TENSOR_BUILDER::Constant(DTYPE dtype, double value) {
   const NUMBER number = Convert(DTYPE::F64, dtype, {.real = value});
   return Constant(HOST_TENSOR::Of(dtype, {}, {&number, 1}));
+}
+
+NODE_PTR TENSOR_BUILDER::Encode(const NODES& matrices, ENCODING encoding, bool is_transposed, bool is_stack) {
+  EXPRS shape = matrices.at(0).Shape();
+  if (is_transposed) std::reverse(shape.begin(), shape.end());
+  if (is_stack) shape.insert(shape.begin(), Glob().Int(std::ssize(matrices)));
+  return Make(OPCODE::ENCODE, Glob().Tensor_type(DTYPE::F32, shape).With({.encoding = encoding}), matrices,
+              Fields().Int(is_transposed ? 1 : 0));
+}
+
+NODE_PTR TENSOR_BUILDER::State(std::string_view name, TYPE_PTR type, int64_t offset) {
+  return Make(OPCODE::STATE, type, {}, Fields().Str(name).Int(offset));
 }
 
 NODE_PTR TENSOR_BUILDER::Sizes(DTYPE dtype, const EXPRS& shape, const EXPRS& values) {

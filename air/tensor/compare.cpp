@@ -29,4 +29,14 @@ double Usual_tolerance(DTYPE dtype) {
   return !Is_float(dtype) ? 0 : dtype == DTYPE::BF16 ? 5e-2 : dtype == DTYPE::F16 ? 1e-2 : 1e-4;
 }
 
+double Rounding_tolerance(const FUNC_SCOPE& func) {
+  double tolerance = 0;
+  for (const NODE_PTR node : func.Nodes()) {
+    // Eight bits for a block are about what bf16 keeps of each element.
+    if (Has_blocks(node.Type().Encoding())) tolerance = std::max(tolerance, 2 * Usual_tolerance(DTYPE::BF16));
+    if (node.Is(OPCODE::STATE)) tolerance = std::max(tolerance, Usual_tolerance(node.Dtype()));
+  }
+  return tolerance;
+}
+
 }  // namespace air

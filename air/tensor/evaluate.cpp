@@ -6,6 +6,7 @@
 #include "air/base/text.h"
 #include "air/ir/verify.h"
 #include "air/tensor/composite.h"
+#include "air/tensor/encode.h"
 #include "air/tensor/strided.h"
 
 namespace air {
@@ -26,8 +27,22 @@ std::pair<const FUNC_SCOPE*, std::vector<BLOB>> Closure_of(NODE_PTR node, const 
 }
 
 template <typename VALUE>
+void Stream_encoded(NODE_PTR node, const VALUE& value, const BYTE_SINK& sink) {
+  for (const NODE_PTR matrix : node.Operands()) {
+    Encode_matrix({matrix.Dtype(), Concrete_shape(matrix.Type(), {}), value(matrix)}, node.Int() != 0,
+                  node.Type().Encoding(), sink);
+  }
+}
+
+template <typename VALUE>
 BLOB Evaluate_node(NODE_PTR node, std::span<const int64_t> dims, const VALUE& value) {
   if (node.Is(OPCODE::CONSTANT)) return node.Constant();
+  if (node.Is(OPCODE::ENCODE)) {
+    std::vector<std::byte> bytes;
+    Stream_encoded(node, value,
+                   [&](std::span<const std::byte> piece) { bytes.insert(bytes.end(), piece.begin(), piece.end()); });
+    return BLOB(std::move(bytes));
+  }
   if (node.Is(OPCODE::WEIGHT) || node.Is(OPCODE::VIEW)) return value(node.Operand(0));
   if (node.Is(OPCODE::TRANSFER)) return From_storage(value(node.Operand(0)), node.Operand(0).Type(), dims).bytes;
   if (!node.Meta().Has(PROP_BODY) && !Is_composite(node) && !node.Is(OPCODE::LAUNCH)) return {};
@@ -65,6 +80,7 @@ void Evaluate_constant(NODE_PTR node, const BYTE_SINK& sink) {
   }
   const auto value = [&](NODE_PTR operand) { return needed.at(operand.Id()); };
   for (auto& [id, bytes] : needed) bytes = Evaluate_node(node.Sibling(id), {}, value);
+  if (node.Is(OPCODE::ENCODE)) return Stream_encoded(node, value, sink);
   const auto [body, operands] = Closure_of(node, value);
   Evaluate_body(*body, operands, {}, sink);
 }
@@ -77,11 +93,25 @@ std::vector<HOST_TENSOR> Evaluate(const FUNC_SCOPE& func, std::span<const HOST_T
   const auto value = [&](NODE_PTR operand) { return values[operand.Id()]; };
   std::vector<HOST_TENSOR> results;
   size_t next_input = 0;
+  std::map<int64_t, BLOB> states;  // By offset, as last written.
+  ID_MAP<NODE_ID, NODE_PTR> state_of;
   for (const NODE_PTR node : func.Nodes()) {
+    if (node.Is(OPCODE::STATE)) {
+      const BLOB zeros(std::vector<std::byte>(Storage_bytes(node.Type(), dims)));
+      values[node.Id()] = states.emplace(node.As<STATE>().offset, zeros).first->second;
+      state_of[node.Id()] = node;
+      continue;
+    }
     // A value is held as the whole of its storage, as that was when the value was made.
     const BLOB bytes = node.Is(OPCODE::PARAM) ? To_storage(inputs[next_input++].bytes, node.Type(), dims)
                                               : Evaluate_node(node, dims, value);
     values[node.Id()] = bytes;
+    if (node.Is(OPCODE::SCATTER) || node.Is(OPCODE::LAUNCH)) {
+      const NODE_PTR state =
+          state_of[(node.Is(OPCODE::LAUNCH) ? node.Operand(0) : Scatter_base(node.Func(), node.Operands())).Id()];
+      state_of[node.Id()] = state;
+      if (state) states[state.As<STATE>().offset] = bytes;
+    }
     if (!node.Is(OPCODE::RESULT)) continue;
     results.push_back(
         From_storage(value(node.Operand(0)), (level == LEVEL::TENSOR ? node.Operand(0) : node).Type(), dims));

@@ -7,6 +7,7 @@
 #include "air/ir/expr_tab.h"
 #include "air/tensor/arithmetic.h"
 #include "air/tensor/body.h"
+#include "air/tensor/encode.h"
 #include "air/tensor/evaluate.h"
 #include "air/tensor/scalar.h"
 
@@ -33,9 +34,14 @@ class INTERPRETER {
   void Run(const BYTE_SINK& sink) {
     const DTYPE dtype = _body.Value().Dtype();
     const auto size = static_cast<size_t>(Size_of(dtype));
-    const std::vector<int64_t> extents = Concrete_shape(_body.Result_type(), _dims);
+    const bool is_scatter = _body.Value().Is(OPCODE::PLACE);
+    const PLACE place = is_scatter ? _body.Value().As<PLACE>() : PLACE{{}, _body.Value()};
+    std::vector<int64_t> extents;
+    for (const EXPR extent : Extents(_body.Axes())) extents.push_back(extent.Evaluate(_dims));
     std::vector<int64_t> index(extents.size());
     std::vector<std::byte> bytes;
+    if (is_scatter)
+      std::ranges::copy(_operands[_body.Position(place.target.Operand(0))].Bytes(), std::back_inserter(bytes));
     for (size_t left = Byte_size(dtype, extents) / size; left > 0; left -= _lanes) {
       _lanes = std::min(left, BLOCK_SIZE);
       std::fill(_is_current.begin(), _is_current.end(), false);
@@ -44,11 +50,19 @@ class INTERPRETER {
       for (size_t lane = 0; lane < _lanes; ++lane, Advance(index, extents)) {
         for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis][lane].integer = index[axis];
       }
-      const BLOCK& values = Value(_body.Value());
+      const BLOCK& values = Value(place.value);
+      if (is_scatter) {
+        Value(place.target);  // Fails if it lies outside the tensor.
+        const BLOCK offsets = Index(place.target.As<LOAD>().Offset());
+        for (size_t lane = 0; lane < _lanes; ++lane)
+          Write_element(dtype, values[lane], &bytes[static_cast<size_t>(offsets[lane].integer) * size]);
+        continue;
+      }
       bytes.resize(_lanes * size);
       for (size_t lane = 0; lane < _lanes; ++lane) Write_element(dtype, values[lane], &bytes[lane * size]);
       sink(bytes);
     }
+    if (is_scatter) sink(bytes);
   }
 
  private:
@@ -142,16 +156,20 @@ class INTERPRETER {
 
   BLOCK Load(const LOAD& load) {
     const std::span<const std::byte> bytes = _operands[_body.Position(load.tensor)].Bytes();
-    const DTYPE dtype = load.tensor.Dtype();
+    const ENCODING encoding = load.tensor.Type().Encoding();
+    const DTYPE dtype = load.tensor.Type().Storage_dtype();
     const auto size = static_cast<size_t>(Size_of(dtype));
     const size_t elements = bytes.size() / size;
     const BLOCK holds = Guard(load.guard);
     const BLOCK offsets = Index(load.Offset());
+    const BLOCK columns = encoding == ENCODING::NONE ? BLOCK() : Index(load.index[load.index.size() - 2]);
+    const BLOCK steps = encoding == ENCODING::NONE ? BLOCK() : Index(load.index.back());
     return Each_lane([&](size_t i) {
       if (holds[i].integer == 0) return NUMBER{};
       const auto offset = static_cast<size_t>(offsets[i].integer);
       if (offset >= elements) Fail("a load reads outside its {}", load.tensor.Type().Text());
-      return Read_element(dtype, &bytes[offset * size]);
+      if (encoding == ENCODING::NONE) return Read_element(dtype, &bytes[offset * size]);
+      return NUMBER{.real = Decode_element(encoding, bytes, offsets[i].integer, columns[i].integer, steps[i].integer)};
     });
   }
 
@@ -193,10 +211,16 @@ class INTERPRETER {
     BLOCK peak = Filled(Lowest(DTYPE::F64));
     BLOCK mass(_lanes);
     BLOCK total(_lanes);
+    const EXPRS range = node.Exprs(1);
+    const EXPR key = fold.axes[0].Var();
+    const EXPRS inside = range.empty() ? EXPRS() : EXPRS{key - range[0], range[1] - key - 1};
     const auto each_score = [&](const auto& visit) {
       For_each_point(fold.axes, [&] {
         const BLOCK& scores = Value(fold.values[0]);
-        for (size_t i = 0; i < _lanes; ++i) visit(i, scores[i].real);
+        const BLOCK counts = Guard(inside);
+        for (size_t i = 0; i < _lanes; ++i) {
+          if (counts[i].integer != 0) visit(i, scores[i].real);
+        }
       });
     };
     each_score([&](size_t i, double score) { peak[i].real = std::max(peak[i].real, score); });

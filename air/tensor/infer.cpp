@@ -49,7 +49,8 @@ TENSOR_ATTRS Inherited_attrs(const NODES& operands, DTYPE result) {
 TENSOR_ATTRS Inferred_attrs(const BODY& body, const NODES& operands) {
   TENSOR_ATTRS attrs = Inherited_attrs(operands, body.Value().Dtype());
   const auto is_named = [](NODE_PTR operand) { return !operand.Type().Tensor_attrs().named_dims.empty(); };
-  if (std::ranges::any_of(operands, is_named)) attrs.named_dims = Inferred_names(body, operands);
+  if (!body.Value().Is(OPCODE::PLACE) && std::ranges::any_of(operands, is_named))
+    attrs.named_dims = Inferred_names(body, operands);
   if (body.Value().Is(OPCODE::LOAD) && (body.Is_view() || operands.size() > 1)) {
     attrs.quantisation = operands[body.Position(body.Value().Operand(0))].Type().Tensor_attrs().quantisation;
   }
@@ -84,7 +85,7 @@ void Check_names_line_up(const NODES& operands) {
 }
 
 std::optional<TYPE_PTR> Strided_type(const BODY& view) {
-  if (!view.Is_view()) return std::nullopt;
+  if (!view.Is_view() || view.Captures()[0].Type().Is_encoded()) return std::nullopt;
   const LOAD load = view.Value().As<LOAD>();
   TENSOR_ATTRS attrs{.storage_offset = load.Offset()};
   for (const NODE_PTR axis : view.Axes()) {

@@ -1,5 +1,10 @@
 // A task is one head for one block of queries. It packs the head's keys and values into scratch memory, and then takes
 // a tile of queries at a time through scores, softmax and the weighted sum, all within the first cache.
+//
+// Attention with a range is over a cache. It has few queries for many keys, so those are read where they lie, and only
+// as far as some row of the tile needs them.
+#include <numeric>
+
 #include "codegen/cpu/families.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/loop/access.h"
@@ -12,6 +17,8 @@ namespace {
 struct ATTENTION {
   static std::optional<ATTENTION> Of(const BODY& body);
 
+  bool Has_range() const { return !attend.Exprs(1).empty(); }
+
   NODE_PTR attend, dot;
   NODE_PTR score, query, key, value;
   NODES heads, rows, depth, keys, column;
@@ -19,7 +26,8 @@ struct ATTENTION {
 
 std::optional<ATTENTION> ATTENTION::Of(const BODY& body) {
   const NODES folds = body.Folds();
-  if (folds.size() != 2 || !folds[0].Is(OPCODE::DOT) || !folds[1].Is(OPCODE::ATTEND) || !Is_all_f32(body))
+  if (folds.size() != 2 || !folds[0].Is(OPCODE::DOT) || !folds[1].Is(OPCODE::ATTEND) || !Is_all_f32(body) ||
+      body.Value().Is(OPCODE::PLACE))
     return std::nullopt;
   ATTENTION found;
   found.dot = folds[0];
@@ -38,6 +46,9 @@ std::optional<ATTENTION> ATTENTION::Of(const BODY& body) {
   const AXIS_SET staged = body.Free(found.key) | body.Free(found.value);
   found.heads = Axes_in(body, body.Axes(), staged & ~body.Free(found.column));
   found.rows = Axes_in(body, body.Axes(), ~staged);
+  for (const EXPR end : found.attend.Exprs(1)) {
+    if ((body.Free(end) & body.Free(found.column)) != 0) return std::nullopt;
+  }
   return found;
 }
 
@@ -57,9 +68,10 @@ struct ATTENTION_PLAN {
 
   // Floats of scratch for the keys, the values, a tile's scores, its sums, its queries and its rows' scales.
   EXPRS Regions() const {
-    return {padded_keys * depth,         Round_up(columns, value_tile.columns) * keys,
-            padded_keys * key_tile.rows, keys.Lift(value_tile.rows * value_tile.columns),
-            depth * key_tile.rows,       keys.Lift(key_tile.rows)};
+    const int64_t copies = parts.Has_range() ? 0 : 1;
+    return {padded_keys * depth * copies, Round_up(columns, value_tile.columns) * keys * copies,
+            padded_keys * key_tile.rows,  keys.Lift(value_tile.rows * value_tile.columns),
+            depth * key_tile.rows,        keys.Lift(key_tile.rows)};
   }
 
   ATTENTION parts;
@@ -75,10 +87,18 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   const auto parts = ATTENTION::Of(body);
   if (!parts) return std::nullopt;
   const EXPR rows = Volume(body, parts->rows);
-  const TILE key_tile = Choose_tile(target, rows, Volume(body, parts->keys));
-  const TILE value_tile = Choose_tile(target, rows, Volume(body, parts->column));
+  const auto choose = [&](const NODES& axes) {
+    // Where nothing is packed, a tile must not straddle the end, or a block of a cache that is stored in blocks.
+    constexpr int64_t MAX_UNPACKED_COLUMNS = 32;
+    const EXPR columns = Volume(body, axes);
+    return parts->Has_range()
+               ? Widest_tile(target, rows, std::gcd(columns.Constant().value_or(1), MAX_UNPACKED_COLUMNS))
+               : Choose_tile(target, rows, columns);
+  };
+  const TILE key_tile = choose(parts->keys);
+  const TILE value_tile = choose(parts->column);
   const std::vector<int64_t> sizes = {std::min(key_tile.rows, value_tile.rows), key_tile.columns, value_tile.columns,
-                                      TILES_PER_BLOCK};
+                                      parts->Has_range() ? 1 : TILES_PER_BLOCK};
   const ATTENTION_PLAN plan(body, *parts, sizes);
   EXPR floats = rows.Lift(0);
   for (const EXPR region : plan.Regions()) floats = floats + region;
@@ -102,21 +122,43 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   }
 
   void Build() {
-    _loop.Parallel(grid[0] * grid[1], [&](EXPR task) {
-      const EXPRS at = Delinearize(task, grid);
-      const LOWERING head = LOWERING(_loop, _body).At(parts.heads, _loop.Let(at[0], grid[0]));
-      Pack(head, parts.key, _keys, parts.keys, parts.depth, key_tile.columns);
-      Pack(head, parts.value, _values, parts.column, parts.keys, value_tile.columns);
+    const auto task = [&](EXPR index) {
+      const EXPRS at = Delinearize(index, grid);
+      LOWERING head = LOWERING(_loop, _body).At(parts.heads, _loop.Let(at[0], grid[0]));
+      if (parts.Has_range()) {
+        head.Hoist(parts.key).Hoist(parts.value);
+      } else {
+        Pack(head, parts.key, _keys, parts.keys, parts.depth, key_tile.columns);
+        Pack(head, parts.value, _values, parts.column, parts.keys, value_tile.columns);
+      }
       blocks.For_each_tile(_loop, _loop.Let(at[1], grid[1]), [&](EXPR first, EXPR count) {
-        Score(head, first);
+        const SPAN span = Tile_span(head, first);
+        Score(head, first, span);
         _loop.Serial(count,
-                     [&](EXPR offset) { Softmax(head.At(parts.rows, _loop.Let(first + offset, rows)), offset); });
-        Weigh(head, first, count);
+                     [&](EXPR offset) { Softmax(head.At(parts.rows, _loop.Let(first + offset, rows)), offset, span); });
+        Weigh(head, first, count, span);
       });
-    });
+    };
+    parts.Has_range() ? _loop.Interleaved(grid[0] * grid[1], task) : _loop.Parallel(grid[0] * grid[1], task);
   }
 
  private:
+  using SPAN = std::pair<EXPR, EXPR>;
+
+  // The keys that any row of a tile needs.
+  SPAN Tile_span(const LOWERING& head, EXPR first) const {
+    if (!parts.Has_range()) return {keys.Lift(0), keys};
+    SPAN span;
+    for (int64_t offset = 0; offset < key_tile.rows; ++offset) {
+      const SPAN own =
+          head.At(parts.rows, blocks.Clamped_row(_loop, first, first.Lift(offset))).Key_range(parts.attend);
+      span = offset == 0 ? own
+                         : SPAN{_loop.Let(Min(span.first, own.first), keys + 1),
+                                _loop.Let(Max(span.second, own.second), keys + 1)};
+    }
+    return span;
+  }
+
   // Writes `value` as [panel of `across`, `along`, position in panel], with zeros to fill the last panel.
   void Pack(const LOWERING& head, NODE_PTR value, NODE_PTR panels, const NODES& across, const NODES& along,
             int64_t width) {
@@ -143,27 +185,41 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     });
   }
 
-  void Score(const LOWERING& head, EXPR first) {
+  void Score(const LOWERING& head, EXPR first, SPAN span) {
     _loop.Serial(first.Lift(key_tile.rows), [&](EXPR offset) {
       const LOWERING row = head.At(parts.rows, blocks.Clamped_row(_loop, first, offset));
       _loop.Vectorised(
           depth, [&](EXPR k) { _loop.Write(_queries, offset * depth + k, row.At(parts.depth, k).Value(parts.query)); });
     });
-    _loop.Serial(Ceil_div(keys, key_tile.columns), [&](EXPR panel) {
+    const int64_t width = key_tile.columns;
+    _loop.Range(span.first / width, Ceil_div(span.second, width), Ceil_div(keys, width), [&](EXPR panel) {
       const REGISTER_TILE sums(_loop, key_tile);
       _loop.Serial(depth, [&](EXPR k) {
-        sums.Multiply_add([&](int64_t row) { return _loop.Read(_queries, depth * row + k); }, _keys,
-                          (panel * depth + k) * key_tile.columns);
+        sums.Multiply_add(
+            [&](int64_t row) { return _loop.Read(_queries, depth * row + k); },
+            [&](EXPR i) {
+              if (!parts.Has_range()) return _loop.Read(_keys, (panel * depth + k) * width + i);
+              return head.At(parts.keys, Min(panel * width + i, keys - 1)).At(parts.depth, k).Value(parts.key);
+            });
       });
       sums.Store(_scores, panel * key_tile.columns, _score_stride);
     });
   }
 
   // Turns a row of dots into weights that lack only their division by the sum, which is cheaper done on the result.
-  void Softmax(const LOWERING& row, EXPR offset) {
+  void Softmax(LOWERING row, EXPR offset, SPAN span) {
     const NODE_PTR scores = _loop.Advance(_scores, offset * _score_stride);
+    const SPAN own = row.Key_range(parts.attend);
+    const auto for_each_key = [&](const LOOP_BUILDER::BLOCK& block) {
+      _loop.Vectorised(own.second - own.first, [&](EXPR i) { block(own.first + i); });
+    };
+    const auto clear = [&](EXPR from, EXPR to) {
+      _loop.Range(from, to, keys, [&](EXPR key) { _loop.Write(scores, key, Literal(_loop, DTYPE::F32, 0)); });
+    };
+    clear(span.first, own.first);
+    clear(own.second, span.second);
     const ACCUMULATOR peaks(_loop, OPCODE::GREATEST);
-    _loop.Vectorised(keys, [&](EXPR key) {
+    for_each_key([&](EXPR key) {
       const SCALAR dot = _loop.Read(scores, key);
       const SCALAR score = row.At(parts.keys, key).With(parts.dot, dot).Value(parts.score);
       _loop.Write(scores, key, score);
@@ -171,7 +227,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     });
     const SCALAR peak = peaks.Total();
     const ACCUMULATOR masses(_loop, OPCODE::SUM);
-    _loop.Vectorised(keys, [&](EXPR key) {
+    for_each_key([&](EXPR key) {
       const SCALAR weight = Exp(_loop.Read(scores, key) - peak);
       _loop.Write(scores, key, weight);
       masses.Add(weight);
@@ -182,17 +238,20 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     // The mass is at least 1, unless it is NaN or there are no keys.
     const SCALAR is_positive = 0 < mass;
     _loop.Write(_scales, offset, Select(is_positive, 1 / mass, zeroes_nan ? zero : mass));
-    if (zeroes_nan)
-      _loop.If(Is_nan(mass), [&] { _loop.Serial(keys, [&](EXPR key) { _loop.Write(scores, key, zero); }); });
+    if (zeroes_nan) _loop.If(Is_nan(mass), [&] { clear(own.first, own.second); });
   }
 
-  void Weigh(const LOWERING& head, EXPR first, EXPR count) {
+  void Weigh(const LOWERING& head, EXPR first, EXPR count, SPAN span) {
     const int64_t width = value_tile.columns;
     _loop.Serial(Ceil_div(columns, width), [&](EXPR panel) {
       const REGISTER_TILE sums(_loop, value_tile);
-      _loop.Serial(keys, [&](EXPR key) {
-        sums.Multiply_add([&](int64_t row) { return _loop.Read(_scores, _score_stride * row + key); }, _values,
-                          (panel * keys + key) * width);
+      _loop.Range(span.first, span.second, keys, [&](EXPR key) {
+        sums.Multiply_add(
+            [&](int64_t row) { return _loop.Read(_scores, _score_stride * row + key); },
+            [&](EXPR i) {
+              if (!parts.Has_range()) return _loop.Read(_values, (panel * keys + key) * width + i);
+              return head.At(parts.column, Min(panel * width + i, columns - 1)).At(parts.keys, key).Value(parts.value);
+            });
       });
       sums.Store(_sums, first.Lift(0), first.Lift(width));
       _loop.Serial(count, [&](EXPR offset) {

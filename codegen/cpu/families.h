@@ -7,6 +7,8 @@ namespace air::codegen::cpu {
 // Products of a matrix and packed panels, with any epilogue. Convolutions are these too: their rows are output
 // positions, and their depth runs over the window and the channels.
 FAMILY Gemm_family();
+// Products of any rows and an encoded matrix, or of each row and the matrix of a stack that its data picks.
+FAMILY Panel_family();
 // Softmax-weighted sums that hold only a few rows of scores at a time.
 FAMILY Attention_family();
 // Vectors along the result's innermost axes: maps, pooling, depthwise convolution, column reductions.

@@ -26,6 +26,10 @@ struct NEST {
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
   const NEST nest(body);
   const NODES folds = body.Folds();
+  // A vector cannot be stored at places that data gives to each lane.
+  const auto varies = [&](NODE_PTR input) { return (body.Free(input) & body.Free(nest.run)) != 0; };
+  if (body.Value().Is(OPCODE::PLACE) && std::ranges::any_of(body.Func().Nodes(OPCODE::CHECK), varies))
+    return std::nullopt;
   if (!folds.empty()) {
     const auto is_contiguous = [&](NODE_PTR fold) { return Is_contiguous(body, fold, nest.run); };
     const bool is_innermost = !nest.run.empty() && NODES{nest.run.back()} == body.Innermost_axis();

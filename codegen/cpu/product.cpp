@@ -18,6 +18,8 @@ std::optional<PRODUCT> PRODUCT::Of(const BODY& body) {
   const NODES folds = body.Folds();
   if (folds.size() != 1 || !folds[0].Is(OPCODE::DOT) || folds[0].Dtype() != DTYPE::F32) return std::nullopt;
   const NODE_PTR dot = folds[0];
+  if (std::ranges::any_of(body.Captures(), [](NODE_PTR capture) { return capture.Type().Is_encoded(); }))
+    return std::nullopt;
   const AXIS_SET right = body.Free(dot.Operand(1));
   const NODES columns = Axes_in(body, body.Axes(), right & ~body.Free(dot.Operand(0)));
   if (columns.empty()) return std::nullopt;

@@ -6,7 +6,7 @@ namespace air::codegen::cpu {
 
 // A body with one fold, an f32 dot, seen as a batch of matrix products. Axes of extent 1 are left out.
 struct PRODUCT {
-  // Nothing unless some axis moves the right operand alone.
+  // Nothing unless some axis moves the right operand alone, or if an operand is encoded.
   static std::optional<PRODUCT> Of(const BODY& body);
 
   // Whether the left operand is a load at a row's start plus a steady step for each depth axis.

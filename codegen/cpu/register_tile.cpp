@@ -25,6 +25,15 @@ TILE Tile_of_width(const TARGET& target, EXPR rows, int64_t columns) {
   return {std::max<int64_t>(std::min(fitting, rows.Range().max), 1), columns};
 }
 
+TILE Widest_tile(const TARGET& target, EXPR rows, int64_t max_columns) {
+  int64_t vectors = MAX_VECTORS;
+  // With a few rows, their splats stay live and the panel's vectors pass through one register.
+  const auto fits = [&] { return rows.Range().max <= (target.registers - 1) / (vectors + 1); };
+  while (vectors > 1 && (vectors * target.lanes > max_columns || (vectors > 2 && !fits()))) vectors /= 2;
+  const int64_t columns = vectors * target.lanes;
+  return fits() ? TILE{std::max<int64_t>(rows.Range().max, 1), columns} : Tile_of_width(target, rows, columns);
+}
+
 TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns) {
   constexpr int64_t LARGE = 3840;
   const int64_t m = std::clamp<int64_t>(rows.Range().max, 1, LARGE);
@@ -53,16 +62,24 @@ REGISTER_TILE::REGISTER_TILE(LOOP_BUILDER& loop, TILE tile) : _loop(&loop), _sum
 }
 
 void REGISTER_TILE::Multiply_add(const std::function<SCALAR(int64_t row)>& left, NODE_PTR right, EXPR at) const {
-  SCALARS panel;
-  for (int64_t i = 0; i < std::ssize(_sums[0]); ++i)
-    panel.push_back(_loop->Read(right, at + i * _loop->Lanes() + _loop->Lane()));
-  for (size_t row = 0; row < _sums.size(); ++row) {
-    const SCALAR factor = Splat(left(static_cast<int64_t>(row)), _loop->Lanes());
-    for (size_t i = 0; i < panel.size(); ++i) {
-      const SCALAR sum = _sums[row][i].Get();
-      _sums[row][i].Set(sum + factor * panel[i]);
-    }
-  }
+  Multiply_add(left, [&](EXPR column) { return Widen(_loop->Read(right, at + column)); });
+}
+
+void REGISTER_TILE::Multiply_add(const std::function<SCALAR(int64_t row)>& left,
+                                 const std::function<SCALAR(EXPR column)>& right) const {
+  const size_t rows = _sums.size();
+  const size_t vectors = _sums[0].size();
+  SCALARS factors(rows);
+  SCALARS panel(vectors);
+  const auto add = [&](size_t row, size_t i) {
+    if (!panel[i]) panel[i] = right(_loop->Lane() + static_cast<int64_t>(i) * _loop->Lanes());
+    if (!factors[row]) factors[row] = Splat(left(static_cast<int64_t>(row)), _loop->Lanes());
+    const SCALAR sum = _sums[row][i].Get();
+    _sums[row][i].Set(sum + factors[row] * panel[i]);
+  };
+  // The shorter side stays in registers while the longer passes through.
+  for (size_t step = 0; step < rows * vectors; ++step)
+    rows >= vectors ? add(step / vectors, step % vectors) : add(step % rows, step / rows);
 }
 
 void REGISTER_TILE::Store(NODE_PTR pointer, EXPR at, EXPR row_stride) const {

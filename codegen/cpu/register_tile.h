@@ -12,6 +12,9 @@ struct TILE {
 
 // The most rows of this width that fit in the registers, and that `rows` can fill.
 TILE Tile_of_width(const TARGET& target, EXPR rows, int64_t columns);
+// The widest tile, of at most `max_columns` and a power of two vectors, that has room for all the rows, or else for
+// many.
+TILE Widest_tile(const TARGET& target, EXPR rows, int64_t max_columns);
 // The tile that covers a product of this size in the fewest cycles. A symbolic size counts as large.
 TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns);
 
@@ -22,6 +25,9 @@ class REGISTER_TILE {
 
   // Adds the outer product of a column of the left operand and the row of the right one that starts at `at`.
   void Multiply_add(const std::function<SCALAR(int64_t row)>& left, NODE_PTR right, EXPR at) const;
+  // The same where `right` gives the vector that starts at a column. Each column that it gets holds the lane.
+  void Multiply_add(const std::function<SCALAR(int64_t row)>& left,
+                    const std::function<SCALAR(EXPR column)>& right) const;
   void Store(NODE_PTR pointer, EXPR at, EXPR row_stride) const;
 
  private:

@@ -51,7 +51,8 @@ void Emit(GLOB_SCOPE& glob, const std::string& name, const std::string& folder) 
   staging.Write(name + ".h", Header_text(unit));
   staging.Write(source, Source_text(unit, checksum));
   staging.Write(name + ".json", Manifest_text(unit, checksum));
-  staging.Write("main.c", Named_prelude("main.c", name));
+  staging.Write("main.c", Replace_all(Named_prelude(unit.decoder ? "decoder_main.c" : "main.c", name),
+                                      "#include \"program.h\"\n", Named_prelude("program.h", name)));
   staging.Write("Makefile", Replace_all(Replace_all(makefile, "@program", name), "@flags", Kernel_flags(unit.target)));
   staging.Commit();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/base/text.h"
+#include "air/dag/dag.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/prelude.h"
 
@@ -38,6 +39,13 @@ std::string Header_text(const UNIT& unit) {
   if (unit.is_profiled) define("LAUNCH_COUNT", unit.launches.size());
   define("WEIGHTS_SIZE", fmt::format("((size_t){}u)", unit.weights_size));
 
+  define("CACHE_SIZE", fmt::format("((size_t){}u)", dag::State_bytes(unit.entry)));
+  if (unit.decoder) {
+    define("VOCABULARY", unit.decoder->vocabulary);
+    define("MAX_CONTEXT", unit.decoder->max_context);
+    define("MAX_BATCH", unit.decoder->max_batch);
+  }
+
   const WORKSPACE workspace = unit.entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>();
   if (workspace.bytes.Constant() && workspace.scratch.Constant()) {
     define("WORKSPACE_SIZE(threads)",
@@ -53,7 +61,9 @@ std::string Header_text(const UNIT& unit) {
       "\n/* Runs the model. A tensor is passed as the start of its storage, and is row-major unless its type says "
       "otherwise.\n * An output must not overlap any other tensor. */\n" +
       Run_prototype(unit) + ";";
-  return Replace_all(Named_prelude("model.h", unit.name), "/* @declarations */", text);
+  const std::string decoder = unit.decoder ? "\n" + Named_prelude("decoder.h", unit.name) : "";
+  return Replace_all(Replace_all(Named_prelude("model.h", unit.name), "/* @decoder */\n", decoder),
+                     "/* @declarations */", text);
 }
 
 }  // namespace air::codegen

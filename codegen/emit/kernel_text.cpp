@@ -119,14 +119,19 @@ class KERNEL_PRINTER {
       case OPCODE::ADVANCE:
         text = name;
         _is_read_only[node.Id()] = bool{_is_read_only[node.Operand(0).Id()]};
-        return Line("{}{}* const {} = {};", _is_read_only[node.Id()] ? "const " : "", C_type(node.Dtype()), name,
-                    Address(node.Operand(0), node.Expr()));
+        return Print_advance(node);
       default: break;
     }
     if (node.Meta().category == OPR_CAT::STMT) return Print_statement(node);
     std::string value = Value(node);
     if (!Is_inlined(node, value)) Line("const {} {} = {};", Type_text(node.Type()), name, std::exchange(value, name));
     text = value;
+  }
+
+  void Print_advance(NODE_PTR node) {
+    const std::string type = fmt::format("{}{}*", _is_read_only[node.Id()] ? "const " : "", C_type(node.Dtype()));
+    const std::string cast = node.Dtype() == node.Operand(0).Dtype() ? "" : "(" + type + ")";
+    Line("{} const {} = {}{};", type, Text(node), cast, Address(node.Operand(0), node.Expr()));
   }
 
   // A value is written where it is used if that is once, and no statement between could change what it reads.
@@ -154,6 +159,10 @@ class KERNEL_PRINTER {
       case OPCODE::END: --_depth; return Line("}}");
       case OPCODE::SET: return Line("{} = {};", Text(in[0]), Text(in[1]));
       case OPCODE::PREFETCH: return Line("airc_prefetch({}, {});", Text(in[0]), Index(node.Expr()));
+      case OPCODE::ROUND_BLOCK: return Line("airc_round_block({}, {});", Text(in[0]), Text(in[1]));
+      case OPCODE::MULTIPLY_BLOCK:
+        return Line("airc_multiply_{}({}, {}, {}, {});", node.Str(), Text(in[0]), Text(in[1]), Text(in[2]),
+                    Index(node.Expr(1)));
       default:
         if (in[1].Type().Lanes() > 1) return Line("airc_vec_store({}, {});", Address(in[0], node.Expr()), Text(in[1]));
         return Line("{}[{}] = {};", Text(in[0]), Index(node.Expr()), Text(in[1]));
@@ -162,7 +171,9 @@ class KERNEL_PRINTER {
 
   std::string Read(NODE_PTR node) const {
     const bool is_vector = node.Type().Lanes() > 1;
-    std::string value = is_vector ? fmt::format("airc_vec_load({})", Address(node.Operand(0), node.Expr()))
+    const DTYPE stored = node.Operand(0).Dtype();
+    const std::string suffix = Is_half(stored) ? fmt::format("_{}", Name_of(stored)) : "";
+    std::string value = is_vector ? fmt::format("airc_vec_load{}({})", suffix, Address(node.Operand(0), node.Expr()))
                                   : fmt::format("{}[{}]", Text(node.Operand(0)), Index(node.Expr()));
     if (node.Dtype() == DTYPE::BOOL) value += " != 0";
     if (node.Exprs(1).empty()) return value;

@@ -1,4 +1,7 @@
+#include <algorithm>
 #include <set>
+
+#include "air/dag/dag.h"
 
 #include "air/tensor/builder.h"
 #include "codegen/emit/attr_json.h"
@@ -23,10 +26,12 @@ JSON Operation_json(const SOURCE_TAB& sources, SOURCE_ID id) {
   return {{"id", id.Value()}, {"type", sources[id].type}, {"name", sources[id].name}};
 }
 
-JSON Launch_json(const UNIT& unit, NODE_PTR node) {
+JSON Launch_json(const UNIT& unit, const std::vector<PHASE>& phases, NODE_PTR node) {
   const LAUNCH launch = node.As<LAUNCH>();
   JSON entry = {{"kernel", unit.Kernel_name(node)}, {"kind", launch.kind}, {"schedule", launch.schedule.family}};
   Add_type(entry, node.Type());
+  const auto phase = std::ranges::find_if(phases, [&](const PHASE& candidate) { return candidate.Holds(node); });
+  if (phase != phases.end()) entry["phase"] = phase->name;
   entry["in_place"] = Writes_in_place(node);
   entry["modules"] = node.Tags();
   JSON& operations = entry["operations"] = JSON::array();
@@ -85,6 +90,17 @@ JSON Saved_json(const UNIT& unit) {
   return list;
 }
 
+JSON Cache_json(const UNIT& unit) {
+  JSON tensors = JSON::array();
+  std::set<int64_t> listed;
+  for (const NODE_PTR node : unit.entry.Nodes(OPCODE::STATE)) {
+    const STATE state = node.As<STATE>();
+    if (listed.insert(state.offset).second)
+      Add_type(tensors.emplace_back(JSON{{"name", state.name}, {"offset", state.offset}}), node.Type());
+  }
+  return {{"bytes", dag::State_bytes(unit.entry)}, {"tensors", tensors}};
+}
+
 JSON Removed_json(const SOURCE_TAB& sources) {
   JSON removed = JSON::array();
   for (size_t i = 0; i < sources.Size(); ++i) {
@@ -101,7 +117,8 @@ std::string Manifest_text(const UNIT& unit, uint64_t checksum) {
   JSON dims = JSON::array();
   for (const DIM_DATA& dim : unit.glob.Dims()) dims.push_back({{"name", dim.name}, {"min", dim.min}, {"max", dim.max}});
   JSON launches = JSON::array();
-  for (const NODE_PTR launch : unit.launches) launches.push_back(Launch_json(unit, launch));
+  const std::vector<PHASE> phases = Phases(unit.entry);
+  for (const NODE_PTR launch : unit.launches) launches.push_back(Launch_json(unit, phases, launch));
   JSON manifest = {{"format", "airc-manifest"},
                    {"version", MANIFEST_VERSION},
                    {"name", unit.name},
@@ -113,6 +130,13 @@ std::string Manifest_text(const UNIT& unit, uint64_t checksum) {
                    {"launches", launches},
                    {"saved", Saved_json(unit)},
                    {"removed", Removed_json(unit.glob.Sources())}};
+  if (dag::State_bytes(unit.entry) > 0) manifest["cache"] = Cache_json(unit);
+  if (unit.decoder) {
+    manifest["decoder"] = {{"vocabulary", unit.decoder->vocabulary},
+                           {"max_context", unit.decoder->max_context},
+                           {"max_batch", unit.decoder->max_batch},
+                           {"end_tokens", unit.decoder->end_tokens}};
+  }
   Add_attributes(manifest, {unit.glob.Entry_sym().Attrs()}, unit.glob.None_type());
   return Json_text(manifest);
 }

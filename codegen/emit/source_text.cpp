@@ -3,6 +3,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
+#include "air/dag/dag.h"
 #include "air/ir/expr_tab.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/header_text.h"
@@ -35,6 +36,7 @@ class SOURCE_PRINTER {
       _text += Kernel_text(launch.Func(), _unit.Kernel_name(launch), _unit.target, _unit.dim_names);
     }
     Print_tables();
+    if (_unit.decoder) Print_decoder_tables(*_unit.decoder);
     Print_dims_fit();
     Print_sizes();
     Print_launches();
@@ -69,11 +71,15 @@ class SOURCE_PRINTER {
       Line("#define AIRC_IS_THREADED {:d}",
            std::ranges::any_of(_unit.launches, [&](NODE_PTR launch) { return Is_threaded(launch); }));
     }
+    Line("#define AIRC_HAS_CACHE {:d}", dag::State_bytes(_unit.entry) > 0);
     if (target.lanes > 1) Line("#define AIRC_LANES {}", target.lanes);
     for (const char* file : {"scalar.h", "weights.h", target.is_cuda ? "launch.cuh" : "threads.h"})
       _text.append("\n").append(Prelude(file));
     if (target.lanes > 1) _text.append("\n").append(Prelude("vector.h"));
     if (_unit.is_checked) _text.append("\n").append(Prelude("versions.h"));
+    if (_unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK))
+      _text.append("\n").append(Prelude("blocks.h"));
+    if (_unit.decoder) _text.append("\n").append(Prelude("sample.h"));
   }
 
   std::pair<size_t, size_t> First_place(DIM_ID dim) const {
@@ -103,6 +109,15 @@ class SOURCE_PRINTER {
     for (const NODE_PTR launch : _unit.launches)
       Line("  {},", String_literal(Printable(launch.As<LAUNCH>().kind + " " + Modules_text(launch))));
     Line("}};");
+  }
+
+  void Print_decoder_tables(const DECODER_INFO& decoder) {
+    constexpr int64_t PER_LINE = 16;
+    Line("\n#define AIRC_CHUNK {}\nstatic const int32_t chunk_rows[] = {{", decoder.chunk);
+    for (int64_t row = 0; row < decoder.chunk; ++row)
+      _text += fmt::format("{}{},{}", row % PER_LINE == 0 ? "  " : " ", row, (row + 1) % PER_LINE == 0 ? "\n" : "");
+    Line("}};\nstatic const int32_t end_tokens[] = {{{}-1}};",
+         Join(decoder.end_tokens, "", [](int64_t token) { return fmt::format("{}, ", token); }));
   }
 
   void Print_dims_fit() {
@@ -165,12 +180,14 @@ class SOURCE_PRINTER {
     std::string address;
     if (place.Is(OPCODE::WEIGHT)) {
       address = fmt::format("(weights + {})", place.Int());
+    } else if (place.Is(OPCODE::STATE)) {
+      address = fmt::format("((char*)context->cache + {})", place.As<STATE>().offset);
     } else if (place.Is(OPCODE::BUFFER)) {
       address = place.Expr() == 0 ? "workspace" : fmt::format("(workspace + ({}))", Text(place.Expr()));
     } else {
       address = _slots[place.Sym().Id()];
     }
-    return fmt::format("({}{}*){}", is_read ? "const " : "", C_type(value.Dtype()), address);
+    return fmt::format("({}{}*){}", is_read ? "const " : "", C_type(value.Type().Storage_dtype()), address);
   }
 
   std::string Call(NODE_PTR node) const {
@@ -224,6 +241,34 @@ class SOURCE_PRINTER {
                        _unit.target.is_cuda ? "" : "thread == 0 && ", launch);
   }
 
+  std::string Launches_text(const VERSION_TEXT& versions) const {
+    const std::string barrier = "  AIRC_BARRIER(threads)\n";
+    std::string text;
+    size_t phase_start = 0;
+    size_t index = 0;
+    NODE_PTR previous;
+    for (const NODE_PTR node : _unit.entry.Nodes()) {
+      if (node.Is(OPCODE::BEGIN_PHASE)) {
+        text += "\n" + Comment({"Phase: " + std::string(node.Str(0))}, "  ") +
+                fmt::format("  if ({} > 0) {{", Text(node.Expr(1)));
+        phase_start = text.size();
+        text += index > 0 && !_unit.target.is_cuda ? "\n" + barrier : "";
+        previous = {};
+      } else if (node.Is(OPCODE::END_PHASE)) {
+        const std::string inside = Replace_all(Replace_all(text.substr(phase_start), "\n", "\n  "), "\n  \n", "\n\n");
+        text = text.substr(0, phase_start) + inside + "}\n";
+      } else if (node.Is(OPCODE::LAUNCH)) {
+        const bool is_step = !Is_empty(node) || _unit.is_profiled;
+        if (is_step && previous && (Is_threaded(previous) || Is_threaded(node))) text += barrier;
+        text += "\n" + Origin_comment(node, index) + versions.Before(node) + Hook(index);
+        if (!Is_empty(node)) text += "  " + Call(node) + "\n";
+        if (is_step) previous = node;
+        ++index;
+      }
+    }
+    return text;
+  }
+
   void Print_launches() {
     const bool is_cuda = _unit.target.is_cuda;
     const VERSION_TEXT versions(_unit);
@@ -242,16 +287,8 @@ class SOURCE_PRINTER {
            Text(_workspace.scratch));
     }
     _text += versions.Declarations([&](EXPR expr) { return Text(expr); });
-    NODE_PTR previous;
-    for (size_t i = 0; i < _unit.launches.size(); ++i) {
-      const NODE_PTR launch = _unit.launches[i];
-      const bool is_step = !Is_empty(launch) || _unit.is_profiled;
-      if (is_step && previous && (Is_threaded(previous) || Is_threaded(launch))) Line("  AIRC_BARRIER(threads)");
-      _text += "\n" + Origin_comment(launch, i) + versions.Before(launch) + Hook(i);
-      if (!Is_empty(launch)) Line("  {}", Call(launch));
-      if (is_step) previous = launch;
-    }
-    if (_unit.is_profiled && Is_threaded(previous)) Line("  AIRC_BARRIER(threads)");
+    _text += Launches_text(versions);
+    if (_unit.is_profiled && !is_cuda) Line("  AIRC_BARRIER(threads)");
     _text += Hook(_unit.launches.size());
     Line("{}  return {}OK;\n}}", versions.At_end(), _unit.macro_prefix);
   }
@@ -275,7 +312,8 @@ class SOURCE_PRINTER {
 }  // namespace
 
 std::string Source_text(const UNIT& unit, uint64_t checksum) {
-  return Replace_all(Named_prelude("model.c", unit.name), "/* @definitions */", SOURCE_PRINTER(unit).Print(checksum));
+  return Replace_all(Named_prelude("model.c", unit.name), "/* @definitions */", SOURCE_PRINTER(unit).Print(checksum)) +
+         (unit.decoder ? "\n" + Named_prelude("decoder.c", unit.name) : "");
 }
 
 }  // namespace air::codegen

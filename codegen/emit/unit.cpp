@@ -32,7 +32,7 @@ void Check_name(const std::string& name) {
   const std::string upper = Upper_case(name);
   // These are the output folder's other files and targets, and the prefixes of the prelude.
   if (upper == "MAIN" || upper == "MAKEFILE" || upper == "GNUMAKEFILE" || upper == "ALL" || upper == "CLEAN" ||
-      upper == "WRITE" || upper.starts_with("AIRC")) {
+      upper == "WRITE" || upper == "RUN" || upper.starts_with("AIRC")) {
     Fail("the name {} is reserved; choose another with --name", Quote(name));
   }
 }
@@ -49,11 +49,13 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
       outputs(entry.Nodes(OPCODE::RESULT)),
       launches(entry.Nodes(OPCODE::LAUNCH)),
       storages(Storages(entry)),
+      decoder(DECODER_INFO::Of(glob)),
       is_checked(glob.Entry_sym().Has_attr(CHECKED_KEY)),
       is_profiled(glob.Entry_sym().Has_attr(PROFILED_KEY)),
       weights_header_size(AIRC_WEIGHTS_HEADER_SIZE),
       weights_size(weights_header_size + dag::Weight_bytes(entry)) {
   Check_name(name);
+  if (decoder && target.is_cuda) Fail("decoders compile only to C; --target cuda takes ONNX models");
   WORDS input_words;
   WORDS output_words;
   for (const NODE_PTR input : inputs) argument_names.push_back("in_" + input_words.Take(input.Sym().Name()));
@@ -73,12 +75,12 @@ NODES UNIT::Tensors() const {
   return tensors;
 }
 
-bool UNIT::Checks_indices() const {
+bool UNIT::Has_opcode(OPCODE opcode) const {
   return std::ranges::any_of(kernel_names,
-                             [&](const auto& kernel) { return !glob.Func(kernel.first).Nodes(OPCODE::CHECK).empty(); });
+                             [&](const auto& kernel) { return !glob.Func(kernel.first).Nodes(opcode).empty(); });
 }
 
-int64_t UNIT::Flag_bytes() const { return target.is_cuda && Checks_indices() ? dag::ALIGNMENT : 0; }
+int64_t UNIT::Flag_bytes() const { return target.is_cuda && Has_opcode(OPCODE::CHECK) ? dag::ALIGNMENT : 0; }
 
 const TARGET* Recorded_target(GLOB_SCOPE& glob) {
   const char* name = glob.Entry_sym().Attr(TARGET_KEY);

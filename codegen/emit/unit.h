@@ -4,6 +4,7 @@
 #include <string>
 
 #include "air/ir/views.h"
+#include "air/tensor/decoder_info.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/target.h"
 
@@ -17,7 +18,8 @@ struct UNIT {
   const std::string& Kernel_name(NODE_PTR launch) const { return kernel_names.at(launch.Func().Id()); }
   // The inputs and then the outputs.
   NODES Tensors() const;
-  bool Checks_indices() const;
+  // Whether any kernel has such a node.
+  bool Has_opcode(OPCODE opcode) const;
   // What the workspace holds beside buffers and scratch.
   int64_t Flag_bytes() const;
 
@@ -30,6 +32,7 @@ struct UNIT {
   NODES outputs;
   NODES launches;
   ID_MAP<NODE_ID, NODE_PTR> storages;
+  std::optional<DECODER_INFO> decoder;
   bool is_checked;
   bool is_profiled;
   std::vector<std::string> argument_names;  // Of Tensors().

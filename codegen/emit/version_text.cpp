@@ -4,7 +4,7 @@ namespace air::codegen {
 
 VERSION_TEXT::VERSION_TEXT(const UNIT& unit) : _unit(unit) {
   for (const NODE_PTR node : unit.entry.Nodes()) {
-    if (!node.Is(OPCODE::BUFFER) && !node.Is(OPCODE::OUTPUT)) continue;
+    if (!node.Is(OPCODE::BUFFER) && !node.Is(OPCODE::OUTPUT) && !node.Is(OPCODE::STATE)) continue;
     _number[node.Id()] = _tracked.size();
     _tracked.push_back(node);
   }
@@ -19,7 +19,7 @@ std::string VERSION_TEXT::Declarations(const std::function<std::string(EXPR)>& s
                 ? fmt::format("    {{{}, {}, 0}},\n", spell(storage.Expr()), spell(storage.Type().Bytes()))
                 : "    {0, 0, 0},\n";
   }
-  return text + fmt::format("  }};\n  uint32_t written[{}]; /* The version that each launch left. */\n",
+  return text + fmt::format("  }};\n  uint32_t written[{}] = {{0}}; /* The version that each launch left. */\n",
                             _unit.launches.size());
 }
 
@@ -27,6 +27,7 @@ std::string VERSION_TEXT::Check(NODE_PTR value) const {
   while (value.Is(OPCODE::VIEW)) value = value.Operand(0);
   if (value.Is(OPCODE::PARAM) || value.Is(OPCODE::WEIGHT)) return "";
   const std::string stop = fmt::format("return {}ERROR_STALE;\n", _unit.macro_prefix);
+  if (value.Is(OPCODE::STATE)) return fmt::format("  if (storages[{}].version != 0) {}", _number[value.Id()], stop);
   if (!value.Is(OPCODE::LAUNCH)) return "  " + stop;  // Nothing has written it.
   return fmt::format("  if (storages[{}].version != written[{}]) {}", _number[_unit.storages[value.Id()].Id()],
                      _number[value.Id()], stop);

@@ -32,6 +32,7 @@ bool Is_contiguous(const BODY& body, NODE_PTR root, const NODES& axes) {
   return std::ranges::all_of(Subtree(root), [&](NODE_PTR node) {
     if (!node.Is(OPCODE::LOAD)) return std::ranges::none_of(node.All_exprs(), moves);
     const LOAD load = node.As<LOAD>();
+    if (Has_blocks(load.tensor.Type().Encoding())) return std::ranges::none_of(node.All_exprs(), moves);
     return Is_zero_or_one(Flat_stride(body, load.Offset(), axes)) && std::ranges::none_of(load.guard, moves);
   });
 }

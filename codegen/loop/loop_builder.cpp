@@ -13,16 +13,17 @@ void VARIABLE::Set(SCALAR value) const {
   _build->Make(OPCODE::SET, _build->Glob().None_type(), {_node, Splat(value, _node.Type().Lanes()).Node()});
 }
 
-LOOP_BUILDER::LOOP_BUILDER(FUNC_SCOPE& func, const LAUNCH& launch, const std::vector<bool>& is_in_place, int lanes,
-                           SHARING sharing)
+LOOP_BUILDER::LOOP_BUILDER(FUNC_SCOPE& func, const LAUNCH& launch, const std::vector<bool>& is_in_place,
+                           const TARGET& target, bool uses_vectors, SHARING sharing)
     : BUILDER(func),
-      _lanes(lanes),
+      _target(&target),
+      _lanes(uses_vectors ? target.lanes : 1),
       _sharing(sharing),
-      _lane(lanes == 1 ? Glob().Int(0) : Glob().Exprs().Var(LANE, Glob().Int(lanes))),
+      _lane(_lanes == 1 ? Glob().Int(0) : Glob().Exprs().Var(LANE, Glob().Int(_lanes))),
       _destination_type(launch.destination.Type()) {
   _pointers = {Make(OPCODE::CAPTURE, Glob().Pointer_type(_destination_type.Dtype()))};
   for (size_t i = 0; i < launch.inputs.size(); ++i) {
-    const NODE_PTR pointer = Make(OPCODE::CAPTURE, Glob().Pointer_type(launch.inputs[i].Dtype()));
+    const NODE_PTR pointer = Make(OPCODE::CAPTURE, Glob().Pointer_type(launch.inputs[i].Type().Storage_dtype()));
     _pointers.push_back(is_in_place[i] ? Destination() : pointer);
   }
   _scratch = Make(OPCODE::SCRATCH, Glob().Pointer_type(DTYPE::F32));
@@ -53,6 +54,10 @@ void LOOP_BUILDER::Parallel(EXPR count, const BLOCK& block) {
   }
 }
 
+void LOOP_BUILDER::Interleaved(EXPR count, const BLOCK& block) {
+  _sharing == SHARING::NONE ? Serial(count, block) : For(_thread, count, _threads, count, block);
+}
+
 void LOOP_BUILDER::Vectorised(EXPR from, EXPR to, EXPR bound, const BLOCK& block) {
   Range(from / _lanes, to / _lanes, bound / _lanes, [&](EXPR vector) { block(vector * _lanes + _lane); });
   if (bound % _lanes != 0) Range(to / _lanes * _lanes, to, bound, block);
@@ -77,8 +82,16 @@ NODE_PTR LOOP_BUILDER::Advance(NODE_PTR pointer, EXPR by) {
   return by == 0 ? pointer : Make(OPCODE::ADVANCE, pointer.Type(), {pointer}, Fields().Expr(by));
 }
 
+NODE_PTR LOOP_BUILDER::Advance_as(DTYPE dtype, NODE_PTR pointer, EXPR by) {
+  return Make(OPCODE::ADVANCE, Glob().Pointer_type(dtype), {pointer}, Fields().Expr(by));
+}
+
+EXPR LOOP_BUILDER::Checked(SCALAR value, EXPR bound) {
+  return Make(OPCODE::CHECK, Glob().Index_type(bound), {Cast(value, DTYPE::I64).Node()}).Var();
+}
+
 SCALAR LOOP_BUILDER::Read(NODE_PTR pointer, EXPR at, const EXPRS& guard) {
-  const TYPE_PTR type = Glob().Vector_type(pointer.Dtype(), at.Uses(LANE) ? _lanes : 1);
+  const TYPE_PTR type = at.Uses(LANE) ? Glob().Vector_type(DTYPE::F32, _lanes) : Glob().Scalar_type(pointer.Dtype());
   return {*this, Make(OPCODE::READ, type, {pointer}, Fields().Expr(At_lane(at, 0)).Exprs(Simplify_guard(guard)))};
 }
 
@@ -93,6 +106,14 @@ void LOOP_BUILDER::Write(NODE_PTR pointer, EXPR at, SCALAR value) {
 
 void LOOP_BUILDER::Prefetch(NODE_PTR pointer, EXPR at) {
   Make(OPCODE::PREFETCH, Glob().None_type(), {pointer}, Fields().Expr(at));
+}
+
+void LOOP_BUILDER::Round_block(NODE_PTR rounded, NODE_PTR floats) {
+  Make(OPCODE::ROUND_BLOCK, Glob().None_type(), {rounded, floats});
+}
+
+void LOOP_BUILDER::Multiply_block(ENCODING encoding, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows) {
+  Make(OPCODE::MULTIPLY_BLOCK, Glob().None_type(), {sums, block, rounded}, Fields().Str(Name_of(encoding)).Expr(rows));
 }
 
 SCALAR LOOP_BUILDER::Extract(SCALAR vector, int lane) {

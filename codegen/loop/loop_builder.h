@@ -1,6 +1,7 @@
 #pragma once
 
 #include "air/tensor/scalar.h"
+#include "codegen/target.h"
 
 namespace air::codegen {
 
@@ -32,9 +33,10 @@ class LOOP_BUILDER : public BUILDER {
   static constexpr NODE_ID LANE{UINT32_MAX - 1};
 
   // An input that `is_in_place` is read through the destination's pointer, so that no two pointers in use alias.
-  LOOP_BUILDER(FUNC_SCOPE& func, const LAUNCH& launch, const std::vector<bool>& is_in_place, int lanes,
-               SHARING sharing);
+  LOOP_BUILDER(FUNC_SCOPE& func, const LAUNCH& launch, const std::vector<bool>& is_in_place, const TARGET& target,
+               bool uses_vectors, SHARING sharing);
 
+  const TARGET& Target() const { return *_target; }
   int Lanes() const { return _lanes; }
   // Zero if there are no vectors.
   EXPR Lane() const { return _lane; }
@@ -48,6 +50,8 @@ class LOOP_BUILDER : public BUILDER {
   // [from, to), which lies within [0, bound).
   void Range(EXPR from, EXPR to, EXPR bound, const BLOCK& block);
   void Parallel(EXPR count, const BLOCK& block);
+  // The same for tasks whose cost grows along the loop: neighbours go to different threads.
+  void Interleaved(EXPR count, const BLOCK& block);
   // Whole vectors, and then what is left one at a time. `from` is a multiple of Lanes(), and `to` is too unless it
   // is `bound`.
   void Vectorised(EXPR from, EXPR to, EXPR bound, const BLOCK& block);
@@ -56,18 +60,27 @@ class LOOP_BUILDER : public BUILDER {
 
   // Computes an index in [0, bound) once. The bound may be unset.
   EXPR Let(EXPR value, EXPR bound = {});
+  // An integer that the kernel has computed or read, as an index in [0, bound).
+  EXPR Checked(SCALAR value, EXPR bound);
   NODE_PTR Advance(NODE_PTR pointer, EXPR by);
+  // The same, as a pointer to another type.
+  NODE_PTR Advance_as(DTYPE dtype, NODE_PTR pointer, EXPR by);
   // A vector if `at` holds the lane, which must then be its unit step. The guard must not hold the lane.
+  // A vector of 16-bit floats is widened.
   SCALAR Read(NODE_PTR pointer, EXPR at, const EXPRS& guard = {});
   void Write(NODE_PTR pointer, EXPR at, SCALAR value);
   void Prefetch(NODE_PTR pointer, EXPR at);
   SCALAR Extract(SCALAR vector, int lane);
+  // The integer steps of a product with q8 or q4 weights, as codegen/prelude/blocks.h describes them.
+  void Round_block(NODE_PTR rounded, NODE_PTR floats);
+  void Multiply_block(ENCODING encoding, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows);
 
   static EXPR At_lane(EXPR expr, int lane);
 
  private:
   void For(EXPR from, EXPR to, EXPR step, EXPR bound, const BLOCK& block);
 
+  const TARGET* _target;
   int _lanes;
   SHARING _sharing;
   EXPR _lane;

@@ -42,7 +42,8 @@ LOWERING& LOWERING::Hoist(NODE_PTR root) {
     if (std::exchange(is_seen[node.Id()], true) || node.Is(OPCODE::AXIS) || node.Is(OPCODE::CAPTURE) ||
         _values[node.Id()])
       continue;
-    if ((_body->Free(node) & ~_bound) == 0 && (!Varies(node) || node.Dtype() == DTYPE::F32)) {
+    if ((_body->Free(node) & ~_bound) == 0 && !node.Is(OPCODE::PLACE) &&
+        (!Varies(node) || node.Dtype() == DTYPE::F32)) {
       Value(node);
     } else {
       for (const NODE_PTR input : node.Inputs()) pending.push_back(input);
@@ -56,8 +57,10 @@ NODE_PTR LOWERING::Pointer(NODE_PTR load) const { return _loop->Input(_body->Pos
 void LOWERING::Store() {
   EXPRS index;
   for (const NODE_PTR axis : _body->Axes()) index.push_back(axis.Var());
-  const EXPR offset = Index(_loop->Destination_type().Offset(index), ALL_LANES);
-  const NODE_PTR value = _body->Value();
+  const bool is_scatter = _body->Value().Is(OPCODE::PLACE);
+  const PLACE place = is_scatter ? _body->Value().As<PLACE>() : PLACE{{}, _body->Value()};
+  const EXPR offset = is_scatter ? Offset(place.target) : Index(_loop->Destination_type().Offset(index));
+  const NODE_PTR value = place.value;
   if (value.Dtype() == DTYPE::F32 || !offset.Uses(LOOP_BUILDER::LANE))
     return _loop->Write(_loop->Destination(), offset, Value(value));
   for (int lane = 0; lane < _loop->Lanes(); ++lane) {
@@ -70,7 +73,12 @@ bool LOWERING::Has_vector_form(NODE_PTR node) {
   if (node.Meta().Has(PROP_TEST)) return node.Operand(0).Dtype() == DTYPE::F32;
   if (node.Dtype() != DTYPE::F32) return false;
   if (node.Is(OPCODE::SELECT)) return !Varies(node.Operand(0)) || Has_vector_form(node.Operand(0));
-  if (!node.Is(OPCODE::LOAD)) return node.Meta().Has(PROP_FOLD) || Has_vector_opcode(node.Opcode());
+  if (node.Is(OPCODE::CAST)) return Is_half(node.Operand(0).Dtype()) && Is_vector_load(node.Operand(0));
+  return node.Meta().Has(PROP_FOLD) || Has_vector_opcode(node.Opcode()) || Is_vector_load(node);
+}
+
+bool LOWERING::Is_vector_load(NODE_PTR node) {
+  if (!node.Is(OPCODE::LOAD) || Has_blocks(node.Operand(0).Type().Encoding())) return false;
   const LOAD load = node.As<LOAD>();
   const auto is_data_index = [&](NODE_PTR input) { return input.Is(OPCODE::CHECK) && Varies(input); };
   if (std::ranges::any_of(node.Inputs(), is_data_index)) return false;
@@ -101,12 +109,31 @@ SCALAR LOWERING::Lane_value(NODE_PTR node, int lane) {
   return _lane_values[node.Id()][slot];
 }
 
+// Half floats come widened if they are a vector or encoded.
+SCALAR LOWERING::Load(NODE_PTR node, int lane) {
+  using encoding::BLOCK, encoding::PANEL, encoding::QUAD;
+  const LOAD load = node.As<LOAD>();
+  const ENCODING format = load.tensor.Type().Encoding();
+  const EXPR offset = Index(load.Offset(), lane);
+  const EXPRS guard = Indices(load.guard, lane);
+  if (format == ENCODING::NONE) return _loop->Read(Pointer(node), offset, guard);
+  if (!Has_blocks(format)) return Widen(_loop->Read(Pointer(node), offset, guard));
+
+  const EXPR column = Index(load.index[load.index.size() - 2], lane) % PANEL;
+  const EXPR step = Index(load.index.back(), lane) % BLOCK;
+  const int64_t span = format == ENCODING::Q4 ? BLOCK / 2 : BLOCK;
+  const EXPR at = offset + encoding::SCALE_BYTES + (step % span / QUAD * PANEL + column) * QUAD + step % QUAD;
+  const NODE_PTR scales = _loop->Advance_as(DTYPE::F16, Pointer(node), offset.Lift(0));
+  const SCALAR byte = _loop->Read(Pointer(node), at, guard);
+  const SCALAR level = format == ENCODING::Q8
+                           ? Cast(Cast(byte, DTYPE::I8), DTYPE::F32)
+                           : Cast(Select(Within_guard(*_loop, {step - span}), byte, byte * 16) / 16, DTYPE::F32) - 8;
+  return level * Widen(_loop->Read(scales, offset / 2 + column, guard));
+}
+
 SCALAR LOWERING::Compute(NODE_PTR node, int lane) {
-  if (node.Is(OPCODE::LOAD)) {
-    const LOAD load = node.As<LOAD>();
-    const EXPR offset = Index(load.Offset(), lane);
-    return _loop->Read(Pointer(node), offset, Indices(load.guard, lane));
-  }
+  if (node.Is(OPCODE::LOAD)) return Load(node, lane);
+  if (node.Is(OPCODE::CAST) && lane == ALL_LANES && Varies(node)) return Widen(Load(node.Operand(0), lane));
   if (node.Is(OPCODE::INDEX)) return Value_of(*_loop, Index(node.Expr(), lane));
   if (node.Is(OPCODE::WITHIN)) return Within_guard(*_loop, Indices(node.Exprs(), lane));
   if (node.Is(OPCODE::ATTEND)) return Attend(node);
@@ -184,14 +211,24 @@ SCALAR LOWERING::Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODE
   return total.Total();
 }
 
+std::pair<EXPR, EXPR> LOWERING::Key_range(NODE_PTR attend) {
+  const EXPR extent = attend.Operand(2).Type().Bound();
+  if (attend.Exprs(1).empty()) return {extent.Lift(0), extent};
+  const EXPR to = Max(Min(Index(attend.Exprs(1)[1]), extent), 0);
+  const EXPR from = Min(Max(Index(attend.Exprs(1)[0]), 0), to);
+  return {_loop->Let(from, extent + 1), _loop->Let(to, extent + 1)};
+}
+
 // The definition, in three passes over the keys. It needs no memory, at the price of computing each score thrice.
 SCALAR LOWERING::Attend(NODE_PTR node) {
   const FOLD fold = node.As<FOLD>();
   for (const NODE_PTR value : fold.values) Hoist(value);
+  const std::pair<EXPR, EXPR> range = Key_range(node);
   const auto pass = [&](OPCODE kind, const std::function<SCALAR(LOWERING&, SCALAR)>& term) {
     const SCALAR identity = Literal(*_loop, node.Dtype(), Fold_identity(kind, node.Dtype()));
     const VARIABLE total(Varies(node) ? Splat(identity, _loop->Lanes()) : identity);
-    Nest(fold.axes, [&](LOWERING& key) {
+    _loop->Range(range.first, range.second, fold.axes[0].Type().Bound(), [&](EXPR index) {
+      LOWERING key = At(fold.axes, index);
       const SCALAR value = term(key, key.Value(fold.values[0]));
       total.Set(Apply(Fold_combiner(kind), {total.Get(), value}));
     });

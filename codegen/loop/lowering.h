@@ -24,7 +24,10 @@ class LOWERING {
   SCALAR Value(NODE_PTR node);
   // Where a load reads: its operand's pointer, and the element.
   NODE_PTR Pointer(NODE_PTR load) const;
-  EXPR Offset(NODE_PTR load) { return Index(load.As<LOAD>().Offset(), ALL_LANES); }
+  EXPR Offset(NODE_PTR load) { return Index(load.As<LOAD>().Offset()); }
+  EXPR Index(EXPR expr) { return Index(expr, ALL_LANES); }
+  // The keys that an `attend` runs over: [from, to), within its axis.
+  std::pair<EXPR, EXPR> Key_range(NODE_PTR attend);
   // Writes the element of the result.
   void Store();
 
@@ -33,7 +36,9 @@ class LOWERING {
 
   bool Varies(NODE_PTR node) const { return (_body->Free(node) & _varying) != 0; }
   bool Has_vector_form(NODE_PTR node);
+  bool Is_vector_load(NODE_PTR node);
   SCALAR Lane_value(NODE_PTR node, int lane);
+  SCALAR Load(NODE_PTR node, int lane);
   SCALAR Compute(NODE_PTR node, int lane);
   EXPR Index(EXPR expr, int lane);
   EXPRS Indices(EXPRS exprs, int lane);

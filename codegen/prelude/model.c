@@ -73,6 +73,10 @@ model_status model_run_tensors(const model_context* context, const void* const* 
   if (context->threads < 1 || context->threads > MODEL_MAX_THREADS) return MODEL_ERROR_ARGUMENT;
   if (!is_aligned(context->weights, 8) || !is_aligned(context->workspace, 8)) return MODEL_ERROR_ARGUMENT;
   if (context->weights_size != MODEL_WEIGHTS_SIZE) return MODEL_ERROR_WEIGHTS;
+  if (!is_aligned(context->cache, 8)) return MODEL_ERROR_ARGUMENT;
+#if AIRC_HAS_CACHE
+  if (context->cache == NULL || context->cache_size < MODEL_CACHE_SIZE) return MODEL_ERROR_CACHE;
+#endif
   const model_status status = check_dims(context->dims);
   if (status != MODEL_OK) return status;
   for (int i = 0; i < MODEL_INPUT_COUNT; ++i) {
@@ -136,13 +140,16 @@ const char* model_launch_label(int launch) {
 const char* model_status_message(model_status status) {
   switch (status) {
     case MODEL_OK: return "no error";
-    case MODEL_ERROR_ARGUMENT: return "a pointer is null or misaligned, or the thread count is out of range";
+    case MODEL_ERROR_ARGUMENT:
+      return "a pointer is null or misaligned, or a count or a sequence number is out of range";
     case MODEL_ERROR_WEIGHTS: return "these are not this model's weights, or they are cut short";
     case MODEL_ERROR_CHECKSUM: return "the weights are damaged: their checksum is wrong";
     case MODEL_ERROR_DIMENSION: return "a dimension is out of range, or the dimensions do not fit together";
     case MODEL_ERROR_WORKSPACE: return "the workspace is too small";
-    case MODEL_ERROR_INDEX: return "an index in the input data is out of range";
+    case MODEL_ERROR_INDEX: return "an index in the input data, such as a token, is out of range";
     case MODEL_ERROR_STALE: return "a launch would have read a tensor that had been overwritten";
+    case MODEL_ERROR_CACHE: return "the cache is missing or too small";
+    case MODEL_ERROR_CONTEXT: return "the context is full; compile with a larger --max-context";
     case MODEL_ERROR_DEVICE: return "a CUDA call failed";
   }
   return "unknown status";

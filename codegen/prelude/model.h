@@ -18,7 +18,9 @@ typedef enum model_status {
   MODEL_ERROR_WORKSPACE = 5, /* the workspace is too small */
   MODEL_ERROR_INDEX = 6,     /* an index in the data was out of range; the outputs mean nothing */
   MODEL_ERROR_DEVICE = 7,    /* a CUDA call failed */
-  MODEL_ERROR_STALE = 8      /* a --checked build met a tensor that had been overwritten */
+  MODEL_ERROR_STALE = 8,     /* a --checked build met a tensor that had been overwritten */
+  MODEL_ERROR_CACHE = 9,     /* the cache is missing or too small */
+  MODEL_ERROR_CONTEXT = 10   /* a sequence would grow past MODEL_MAX_CONTEXT */
 } model_status;
 
 /* What a run needs beside its tensors. Zero it first: later releases may add members. */
@@ -34,6 +36,8 @@ typedef struct model_context {
    * MODEL_LAUNCH_COUNT after the last. On a CPU the launches before have finished by then. */
   void (*on_launch)(void* user, int launch);
   void* user;
+  void* cache; /* MODEL_CACHE_SIZE bytes that last from run to run, aligned like the weights; a decoder's KV cache */
+  size_t cache_size;
 } model_context;
 
 typedef struct model_tensor_info {
@@ -81,6 +85,7 @@ const char* model_launch_label(int launch);
 #endif
 
 const char* model_status_message(model_status status);
+/* @decoder */
 
 #ifdef __cplusplus
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "air/checkpoint/import.h"
 #include "air/ir/rewrite.h"
 
 // Each command takes its options and returns the exit status. Bad input is an air::DIAGNOSTIC.
@@ -21,6 +22,8 @@ struct MODEL_OPTIONS {
   std::string sidecar;
   std::vector<std::string> modules;
   FUSION_SCOPE fusion = FUSION_SCOPE::MODEL;
+  checkpoint::IMPORT_OPTIONS decoder;
+  std::string decoder_flag;  // One of the options for checkpoints that was given, if any.
   bool is_profiled = false;
   bool is_naive = false;
   bool is_checked = false;
@@ -55,6 +58,8 @@ struct BENCH_OPTIONS {
   std::vector<std::string> inputs;
   int threads = 1;
   int iterations = 0;  // As many as fit in about a second.
+  int prompt = 0;      // For a decoder. 0 is the usual number, or what the context has room for.
+  int generated = 0;
   bool is_json = false;
 };
 int Bench(const BENCH_OPTIONS& options);
@@ -87,6 +92,7 @@ int Deps(const QUERY_OPTIONS& options);
 
 struct PROFILE_OPTIONS : BENCH_OPTIONS {
   size_t depth = SIZE_MAX;
+  std::string phase;
   std::string page;
   std::string trace;
 };
@@ -96,11 +102,36 @@ struct VERIFY_OPTIONS {
   MODEL_OPTIONS model;
   std::vector<std::string> inputs;
   std::vector<std::string> expected;
+  std::string tokens;
   double tolerance = -1;  // By each tensor's dtype.
   int threads = 1;
   bool is_json = false;
 };
 int Verify_model(const VERIFY_OPTIONS& options);
+
+struct GENERATE_OPTIONS {
+  MODEL_OPTIONS model;
+  std::vector<std::string> prompts;
+  int max_new_tokens = 0;
+  bool ignores_end = false;
+  float temperature = -1;  // 1 if the others ask for sampling, and else greedy.
+  int top_k = 0;
+  float top_p = 1;
+  uint64_t seed = 0;
+  std::string logits;
+  int threads = 1;
+  bool is_json = false;
+};
+int Generate(const GENERATE_OPTIONS& options);
+int Bench_decoder(const BENCH_OPTIONS& options);
+
+struct DAG_OPTIONS {
+  MODEL_OPTIONS model;
+  std::string checked;
+  std::string format = "json";
+  int steps = 2;
+};
+int Dag(const DAG_OPTIONS& options);
 
 struct OPT_OPTIONS {
   std::string path;

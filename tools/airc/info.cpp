@@ -24,7 +24,9 @@ void Print_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
     modules.push_back(
         {{"path", module.path}, {"operations", module.operations}, {"flops", codegen::Size_json(glob, module.flops)}});
   }
-  const JSON info = {{"inputs", Tensors_json(glob.Entry().Nodes(OPCODE::PARAM))},
+  const JSON info = {{"format", "airc-info"},
+                     {"version", 1},
+                     {"inputs", Tensors_json(glob.Entry().Nodes(OPCODE::PARAM))},
                      {"outputs", Tensors_json(glob.Entry().Nodes(OPCODE::RESULT))},
                      {"dims", dims},
                      {"modules", modules},
@@ -33,6 +35,7 @@ void Print_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
                      {"launches", summary.launches},
                      {"kernels", summary.kernels},
                      {"weights_bytes", summary.weight_bytes},
+                     {"cache_bytes", summary.cache_bytes},
                      {"workspace",
                       {{"dims", summary.dims},
                        {"bytes", summary.planned_bytes},
@@ -56,6 +59,7 @@ void Print_text(GLOB_SCOPE& glob, const dag::SUMMARY& summary, size_t depth) {
   fmt::print("FLOPs       {}\n", Count_text(summary.modules[0].flops));
   fmt::print("launches    {}, of {} kernels\n", summary.launches, summary.kernels);
   fmt::print("weights     {} bytes\n", summary.weight_bytes);
+  if (summary.cache_bytes > 0) fmt::print("cache       {} bytes\n", summary.cache_bytes);
   std::string sizes;
   for (size_t i = 0; i < summary.dims.size(); ++i)
     sizes += fmt::format("{} {} = {}", i == 0 ? ", at" : " and", Printable(glob.Dims()[i].name), summary.dims[i]);

@@ -1,5 +1,6 @@
 // A program's inputs, as given or made up.
 #include <algorithm>
+#include <charconv>
 #include <random>
 
 #include "air/base/text.h"
@@ -66,6 +67,46 @@ std::vector<HOST_TENSOR> Complete_inputs(GLOB_SCOPE& glob, NAMED_TENSORS& inputs
     if (!inputs.contains(name)) inputs.emplace(name, Made_up(param.Type(), dims));
   }
   return Arrange_inputs(glob, inputs);
+}
+
+std::vector<int32_t> Parse_tokens(std::string_view text) {
+  std::vector<int32_t> tokens;
+  // Python prints a list with brackets and blanks.
+  constexpr std::string_view BETWEEN = ", []\t\r\n";
+  for (size_t at = text.find_first_not_of(BETWEEN); at < text.size(); at = text.find_first_not_of(BETWEEN, at)) {
+    const std::string_view word = text.substr(at, text.find_first_of(BETWEEN, at) - at);
+    const auto [end, error] = std::from_chars(word.begin(), word.end(), tokens.emplace_back());
+    if (error == std::errc::result_out_of_range) Fail("token {} is outside the vocabulary", word);
+    if (error != std::errc() || end != word.end())
+      throw USAGE_ERROR("--tokens takes numbers apart by commas, not " + Quote(word));
+    at += word.size();
+  }
+  if (tokens.empty()) throw USAGE_ERROR("--tokens needs at least one token");
+  return tokens;
+}
+
+std::vector<int32_t> Made_up_tokens(int64_t count, int64_t vocabulary) {
+  std::vector<int32_t> tokens(static_cast<size_t>(count));
+  std::mt19937 random(1);
+  for (int32_t& token : tokens) token = static_cast<int32_t>(random() % static_cast<uint64_t>(vocabulary));
+  return tokens;
+}
+
+int64_t Vocabulary(GLOB_SCOPE& glob) { return glob.Entry().Nodes(OPCODE::RESULT).at(0).Shape().back().Evaluate({}); }
+
+NAMED_TENSORS Decoder_inputs(GLOB_SCOPE& glob, const std::vector<int32_t>& prompt) {
+  const auto length = static_cast<int32_t>(prompt.size());
+  const std::map<std::string, std::vector<int32_t>> lists = {
+      {"prefill_tokens", prompt},          {"prefill_place", {0, 0, length}}, {"prefill_rows", {length - 1}},
+      {"decode_tokens", {prompt.front()}}, {"decode_sequences", {0}},         {"decode_positions", {length}}};
+  NAMED_TENSORS inputs;
+  for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
+    const auto list = lists.find(std::string(param.Sym().Name()));
+    if (list == lists.end()) continue;
+    const auto bytes = std::as_bytes(std::span(list->second));
+    inputs[list->first] = {DTYPE::I32, {std::ssize(list->second)}, BLOB({bytes.begin(), bytes.end()})};
+  }
+  return inputs;
 }
 
 }  // namespace air::driver

@@ -4,6 +4,7 @@
 
 #include "air/base/text.h"
 #include "air/onnx/import.h"
+#include "air/tensor/decoder_info.h"
 #include "codegen/prelude/model.h"
 #include "codegen/target.h"
 #include "tools/airc/model.h"
@@ -39,6 +40,26 @@ void Add_size_options(CLI::App& command, MODEL_OPTIONS& options) {
   Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224", "Fix an input's shape");
 }
 
+void Add_decoder_options(CLI::App& command, MODEL_OPTIONS& options) {
+  checkpoint::IMPORT_OPTIONS& decoder = options.decoder;
+  const auto noted = [&options](CLI::Option* option) {
+    return option->each([&options, name = option->get_name()](const std::string&) { options.decoder_flag = name; });
+  };
+  noted(command.add_option_function<std::string>(
+            "--weights", [&decoder](const std::string& name) { decoder.weights = Find_encoding(name).value(); },
+            "How to store a checkpoint's matrices (default: as they are stored)"))
+      ->check(One_of({"f32", "f16", "bf16", "q8", "q4"}));
+  noted(command.add_option_function<std::string>(
+            "--kv", [&decoder](const std::string& name) { decoder.cache = Find_dtype(name).value(); },
+            "The type of a checkpoint's KV cache (default: f32)"))
+      ->check(One_of({"f32", "f16"}));
+  noted(command.add_option("--max-context", decoder.max_context,
+                           "Tokens that a sequence can hold (default: the model's limit, up to 4096)"))
+      ->check(CLI::Range(int64_t{1}, DECODER_INFO::MAX_CONTEXT));
+  noted(command.add_option("--max-batch", decoder.max_batch, "Sequences that the cache holds (default: 1)"))
+      ->check(CLI::Range(int64_t{1}, DECODER_INFO::MAX_BATCH));
+}
+
 void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
   command
       .add_option("--target", options.target,
@@ -52,6 +73,7 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
                "Compile an input in as a constant, from .npy or .pb");
   Add_repeated(command, "--attr", options.attrs, "TENSOR:KEY=VALUE",
                "Set an attribute of an input or output, such as x:memory_format=channels_last");
+  Add_decoder_options(command, options);
   command.add_flag("--checked", options.is_checked,
                    "Count writes in the generated code, and fail a run that would read overwritten data");
   command.add_flag("--no-version-check", options.skips_version_check,
@@ -64,7 +86,7 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
 }
 
 void Add_path(CLI::App& command, MODEL_OPTIONS& options) {
-  command.add_option("MODEL", options.path, "An .onnx or .air file")->required();
+  command.add_option("MODEL", options.path, "An .onnx file, a checkpoint folder or an .air file")->required();
 }
 
 void Add_model(CLI::App& command, MODEL_OPTIONS& options) {
@@ -74,6 +96,10 @@ void Add_model(CLI::App& command, MODEL_OPTIONS& options) {
 
 void Add_threads(CLI::App& command, int& threads) {
   command.add_option("--threads", threads, "Threads to run on (default: 1)")->check(CLI::Range(1, MODEL_MAX_THREADS));
+}
+
+CLI::Option* Add_count(CLI::App& command, const std::string& flag, int& count, const std::string& help) {
+  return command.add_option(flag, count, help)->check(CLI::Range(1, static_cast<int>(DECODER_INFO::MAX_CONTEXT)));
 }
 
 void Add_timing_options(CLI::App& command, BENCH_OPTIONS& options) {
@@ -117,6 +143,8 @@ class COMMAND_LINE {
     Add_deps();
     Add_profile();
     Add_verify();
+    Add_generate();
+    Add_dag();
     Add_opt();
     _app.add_subcommand("operators", "List the supported ONNX operators")->callback([] {
       fmt::print("{}\n", Join(onnx::Supported_operators(), "\n"));
@@ -175,6 +203,8 @@ class COMMAND_LINE {
     CLI::App& command =
         Command("bench", "Compile a model and time it", "model.onnx --dim batch=1 --threads 2", _bench, Bench);
     Add_timing_options(command, _bench);
+    Add_count(command, "--prompt", _bench.prompt, "Tokens for a decoder to prefill (default: 128)");
+    Add_count(command, "--gen", _bench.generated, "Decode steps after that (default: 64)");
   }
 
   void Add_info() {
@@ -226,6 +256,10 @@ class COMMAND_LINE {
     CLI::App& command = Command("profile", "Run a model and show the time that each module takes",
                                 "model.onnx --dim batch=1 --html profile.html", _profile, Profile);
     Add_timing_options(command, _profile);
+    command.add_option("--phase", _profile.phase, "Of a checkpoint (default: decode)")
+        ->check(One_of({"prefill", "decode"}));
+    Add_count(command, "--prompt", _profile.prompt,
+              "Tokens to prefill, or that come before the decode step (default: 32)");
     Add_depth(command, _profile.depth, "Levels of the module tree to show (default: all)");
     command
         .add_option("--html", _profile.page,
@@ -246,8 +280,42 @@ class COMMAND_LINE {
         .add_option("--tolerance", _verify.tolerance,
                     "As a share of the largest magnitude (default: 1e-4; f16 1e-2; bf16 5e-2)")
         ->check(Not_negative());
+    command.add_option("--tokens", _verify.tokens, "A decoder's prompt (default: made up)")->type_name("1,2,3");
     Add_threads(command, _verify.threads);
     command.add_flag("--json", _verify.is_json, "Print JSON");
+  }
+
+  void Add_generate() {
+    CLI::App& command = Command("generate", "Continue lists of tokens with a decoder",
+                                "SmolLM2-135M --tokens 1,2,3 --max-new-tokens 16 --weights q8", _generate, Generate);
+    Add_model(command, _generate.model);
+    Add_repeated(command, "--tokens", _generate.prompts, "1,2,3", "A prompt; several are decoded as a batch");
+    command.get_option("--tokens")->required();
+    Add_count(command, "--max-new-tokens", _generate.max_new_tokens, "The most to add to each")->required();
+    command.add_flag("--ignore-eos", _generate.ignores_end, "Go on past an end token");
+    command
+        .add_option("--temperature", _generate.temperature,
+                    "Sample at this temperature (default: greedy, or 1 with --top-k or --top-p)")
+        ->check(CLI::Range(0.0, 1e6));
+    Add_count(command, "--top-k", _generate.top_k, "Sample from the K likeliest tokens");
+    command.add_option("--top-p", _generate.top_p, "Sample from the likeliest tokens that make up this probability")
+        ->check(CLI::Range(1e-9, 1.0));
+    command.add_option("--seed", _generate.seed, "For sampling (default: 0)");
+    command.add_option("--logits", _generate.logits, "Save the first sequence's logits, a row for each new token")
+        ->type_name("FILE.npy");
+    Add_threads(command, _generate.threads);
+    command.add_flag("--json", _generate.is_json, "Print JSON");
+  }
+
+  void Add_dag() {
+    CLI::App& command = Command("dag", "Print a model's execution DAG, or check one",
+                                "SmolLM2-135M --format dot | dot -Tsvg > dag.svg", _dag, Dag);
+    Add_model(command, _dag.model);
+    command.get_option("MODEL")->required(false);
+    command.add_option("--check", _dag.checked, "Validate a DAG in JSON or .air instead")->type_name("FILE");
+    command.add_option("--format", _dag.format, "The form to print (default: json)")
+        ->check(One_of({"json", "dot", "air"}));
+    command.add_option("--steps", _dag.steps, "Decode steps to show (default: 2)")->check(CLI::Range(0, 1024));
   }
 
   void Add_opt() {
@@ -276,6 +344,8 @@ class COMMAND_LINE {
   QUERY_OPTIONS _query;
   PROFILE_OPTIONS _profile;
   VERIFY_OPTIONS _verify;
+  GENERATE_OPTIONS _generate;
+  DAG_OPTIONS _dag;
   OPT_OPTIONS _opt;
   int _status = 0;
 };

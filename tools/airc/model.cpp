@@ -21,6 +21,8 @@ void Say_once(const std::string& line) {
   if (said.insert(line).second) fmt::print(stderr, "{}\n", line);
 }
 
+void Warn(const std::string& message) { Say_once("warning: " + message); }
+
 // A name may hold `=` only where the value, a number, cannot.
 std::map<std::string, std::string> Assignments(const std::vector<std::string>& words, std::string_view form,
                                                bool value_is_path) {
@@ -65,6 +67,20 @@ std::vector<opt::ATTR_DECLARATION> Declarations(const std::vector<std::string>& 
   return declarations;
 }
 
+PROGRAM Load_checkpoint(const MODEL_OPTIONS& options) {
+  for (const auto& [flag, values] : {std::pair{"--dim", &options.dims},
+                                     {"--shape", &options.shapes},
+                                     {"--const", &options.constants},
+                                     {"--attr", &options.attrs},
+                                     {"--module", &options.modules}}) {
+    if (!values->empty()) throw USAGE_ERROR(fmt::format("{} does not apply to a checkpoint here", flag));
+  }
+  if (!options.sidecar.empty()) throw USAGE_ERROR("--tags does not apply to a checkpoint, which has its own");
+  checkpoint::IMPORT_OPTIONS decoder = options.decoder;
+  decoder.warn = Warn;
+  return checkpoint::Import(options.path, decoder);
+}
+
 PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
   if (!options.constants.empty()) throw USAGE_ERROR("--const applies to ONNX models; in a .air file, write a constant");
   if (!options.modules.empty() || !options.tags.sidecar.empty())
@@ -106,7 +122,12 @@ void Write_report(const MODEL_OPTIONS& model, const std::string& path, std::stri
   Write_file(path, text);
 }
 
-bool Is_onnx(const MODEL_OPTIONS& options) { return !options.path.ends_with(".air"); }
+bool Is_checkpoint(const MODEL_OPTIONS& options) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(options.path, ignored);
+}
+
+bool Is_onnx(const MODEL_OPTIONS& options) { return !Is_checkpoint(options) && !options.path.ends_with(".air"); }
 
 onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
   constexpr std::string_view DIM_FORM = "NAME=N or NAME=LO:HI";
@@ -122,7 +143,7 @@ onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
   for (const auto& [name, text] : Assignments(options.shapes, SHAPE_FORM, false))
     parsed.shapes[name] = Sizes(text, 'x', SHAPE_FORM);
   parsed.constants = Read_tensors(options.constants);
-  parsed.tags = {options.sidecar, [](const std::string& message) { Say_once("warning: " + message); }};
+  parsed.tags = {options.sidecar, Warn};
   parsed.modules = options.modules;
   return parsed;
 }
@@ -130,6 +151,7 @@ onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
 tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options) {
   MODEL_OPTIONS whole = options;
   whole.modules.clear();
+  whole.decoder.has_decode = false;  // Both phases do the same operations.
   tag::DATA_FLOW flow = Is_onnx(options) ? onnx::Read_flow(options.path, Import_options(options).tags)
                                          : tag::DATA_FLOW(*Load_model(whole));
   Note_if_untagged(flow.Sources(), options);
@@ -146,6 +168,8 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
   const std::vector<opt::ATTR_DECLARATION> attrs = Declarations(options.attrs);
   onnx::IMPORT_OPTIONS import = Import_options(options);
   import.offered = inputs;
+  if (Is_checkpoint(options)) return Load_checkpoint(options);
+  if (!options.decoder_flag.empty()) throw USAGE_ERROR(options.decoder_flag + " applies only to a checkpoint folder");
   PROGRAM program = Is_onnx(options) ? onnx::Import(options.path, import) : Load_air(options.path, import);
   if (attrs.empty()) return program;
   Within([&] { return options.path; },

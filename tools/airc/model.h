@@ -25,6 +25,7 @@ NAMED_TENSORS Read_tensors(const std::vector<std::string>& assignments);
 void Note(const std::string& message);
 // Writes a file whole, and refuses to write it over the model.
 void Write_report(const MODEL_OPTIONS& model, const std::string& path, std::string_view text);
+bool Is_checkpoint(const MODEL_OPTIONS& options);
 bool Is_onnx(const MODEL_OPTIONS& options);
 onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options);
 
@@ -33,7 +34,7 @@ tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options);
 // Says so if the model is one root module.
 void Note_if_untagged(const SOURCE_TAB& sources, const MODEL_OPTIONS& options);
 
-// An ONNX model or a .air file. Any of `inputs` that decides a shape is compiled in as a constant.
+// An ONNX model, a checkpoint or a .air file. Any of `inputs` that decides a shape is compiled in as a constant.
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs = {});
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level = LEVEL::LOOP);
 // Takes a program to its planned dag, and returns what dag::Operation_flops said before.
@@ -44,5 +45,12 @@ std::vector<HOST_TENSOR> Arrange_inputs(GLOB_SCOPE& glob, const NAMED_TENSORS& i
 
 // The same, but what is missing is made up and added to `inputs`.
 std::vector<HOST_TENSOR> Complete_inputs(GLOB_SCOPE& glob, NAMED_TENSORS& inputs);
+
+// "1,2,3"
+std::vector<int32_t> Parse_tokens(std::string_view text);
+std::vector<int32_t> Made_up_tokens(int64_t count, int64_t vocabulary);
+// For whichever phases of a decoder the program has: prefill the prompt into sequence 0, and decode one more token.
+NAMED_TENSORS Decoder_inputs(GLOB_SCOPE& glob, const std::vector<int32_t>& prompt);
+int64_t Vocabulary(GLOB_SCOPE& glob);
 
 }  // namespace air::driver

@@ -7,10 +7,33 @@
 
 namespace air::driver {
 
+namespace {
+
+// A checkpoint is compiled for one phase, with a context that the run fills, so that attention's FLOPs are the run's.
+PROGRAM Load_phase(const PROFILE_OPTIONS& options, NAMED_TENSORS& inputs) {
+  constexpr int64_t USUAL_PROMPT = 32;
+  if (!options.inputs.empty()) throw USAGE_ERROR("--input does not apply to a checkpoint; use --phase and --prompt");
+  const int64_t length = options.prompt != 0 ? options.prompt : USUAL_PROMPT;
+  MODEL_OPTIONS model = options.model;
+  model.decoder.has_prefill = options.phase == "prefill";
+  model.decoder.has_decode = !model.decoder.has_prefill;
+  if (model.decoder.max_context == 0) model.decoder.max_context = length + (model.decoder.has_decode ? 1 : 0);
+  PROGRAM program = Load_model(model);
+  inputs = Decoder_inputs(*program, Made_up_tokens(length, Vocabulary(*program)));
+  Note(fmt::format("profiling {} {} tokens; choose with --phase and --prompt",
+                   model.decoder.has_decode ? "a decode step after" : "the prefill of", length));
+  return program;
+}
+
+}  // namespace
+
 int Profile(const PROFILE_OPTIONS& options) {
+  if (!Is_checkpoint(options.model) && (options.prompt != 0 || !options.phase.empty()))
+    throw USAGE_ERROR("--phase and --prompt apply only to a checkpoint folder");
   const auto path = [&] { return options.model.path; };
   NAMED_TENSORS given = Read_tensors(options.inputs);
-  const PROGRAM program = Load_model(options.model, given);
+  const PROGRAM program = Is_checkpoint(options.model) ? Load_phase(options, given) : Load_model(options.model, given);
+  if (Phases(program->Entry()).size() > 1) Fail("{}: a profile is of one phase; give the checkpoint folder", path());
   const std::vector<HOST_TENSOR> inputs = Complete_inputs(*program, given);
   const std::vector<int64_t> dims = Within(path, [&] { return Bind_dims(program->Entry(), inputs); });
   const auto flops = Lower_with_flops(*program, options.model);

@@ -5,6 +5,7 @@
 #include "air/base/text.h"
 #include "air/opt/expose.h"
 #include "air/tensor/compare.h"
+#include "air/tensor/decoder_info.h"
 #include "codegen/run/loaded_model.h"
 #include "tools/airc/model.h"
 
@@ -64,6 +65,14 @@ class VERIFIER {
       Fail("{}: it is already fused, so its modules' outputs are gone; give the model", options.model.path);
     Note_if_untagged(_flow.Sources(), options.model);
     NAMED_TENSORS given = _offered;
+    if (const auto decoder = DECODER_INFO::Of(*_program)) {
+      constexpr int64_t USUAL_PROMPT = 8;
+      const int64_t length = std::clamp<int64_t>(decoder->max_context - 1, 1, USUAL_PROMPT);
+      given.merge(Decoder_inputs(*_program, options.tokens.empty() ? Made_up_tokens(length, decoder->vocabulary)
+                                                                   : Parse_tokens(options.tokens)));
+    } else if (!options.tokens.empty()) {
+      throw USAGE_ERROR("--tokens applies only to a decoder");
+    }
     _inputs = options.expected.empty() ? Complete_inputs(*_program, given) : Arrange_inputs(*_program, given);
   }
 
@@ -97,6 +106,7 @@ class VERIFIER {
   // In the order in which they are computed.
   OUTPUTS Outputs(const MODEL_OPTIONS& options, const tag::TENSOR_IDS& watched) const {
     const PROGRAM program = Load_model(options, _offered);
+    DECODER_INFO::Forget(*program);  // With more outputs, it is an ordinary program.
     program->Set_entry(opt::Expose_tensors(program->Entry(), _flow, watched));
     std::multimap<NODE_ID, size_t> order;
     for (const NODE_PTR result : program->Entry().Nodes(OPCODE::RESULT))
@@ -120,7 +130,9 @@ class VERIFIER {
       checks.push_back(
           {producer ? tag::Own_modules(_flow.Sources()[producer])[0] : "/", name,
            Within([&] { return Quote(name); }, [&] { return Compare_tensors(output.second, reference.at(name)); }),
-           _options.tolerance >= 0 ? _options.tolerance : Usual_tolerance(output.second.dtype)});
+           _options.tolerance >= 0
+               ? _options.tolerance
+               : std::max(Usual_tolerance(output.second.dtype), Rounding_tolerance(_program->Entry()))});
     }
     return checks;
   }

@@ -20,10 +20,13 @@ class BLOB {
   std::string_view Text() const { return {reinterpret_cast<const char*>(_bytes.data()), _bytes.size()}; }
   size_t Size() const { return _bytes.size(); }
   BLOB Slice(size_t offset, size_t size) const;
+  // Takes mapped bytes out of this process's resident memory. They are read again if they are used again.
+  void Evict() const;
 
  private:
   std::shared_ptr<const void> _owner;
   std::span<const std::byte> _bytes;
+  bool _is_mapped = false;
 };
 
 }  // namespace air

@@ -22,6 +22,10 @@ FUNC_SCOPE Plan_memory(const FUNC_SCOPE& func);
 // buffer that shares its bytes. With symbolic dimensions the bytes are compared for several sizes, not for all.
 void Check_versions(const FUNC_SCOPE& dag);
 
+// The parts that have been fused into a node, as its KIND_KEY attributes name them.
+std::vector<std::string> Roles(NODE_PTR node);
+
+int64_t State_bytes(const FUNC_SCOPE& func);
 // Without the weights file's header.
 int64_t Weight_bytes(const FUNC_SCOPE& dag);
 // Of a planned dag, for these sizes of the named dimensions.

@@ -54,15 +54,19 @@ class TYPE_PTR : public ATTR_OWNER<TYPE_PTR> {
   size_t Rank() const;
   EXPRS Shape() const;
   EXPR Elements() const;
-  EXPR Bytes() const { return Elements() * Size_of(Dtype()); }
+  EXPR Bytes() const;
 
   const TENSOR_ATTRS& Tensor_attrs() const;
   // Fails if the attributes contradict each other, the dtype or the shape.
   TYPE_PTR With(const TENSOR_ATTRS& attrs) const;
   // The dtype and the shape alone.
   TYPE_PTR Bare() const { return With({}); }
-  // Those, and the strides and the storage offset: all that a kernel needs to know.
+  // Those, and the strides, the storage offset and the encoding: all that a kernel needs to know.
   TYPE_PTR Storage_type() const;
+  ENCODING Encoding() const { return Tensor_attrs().encoding; }
+  bool Is_encoded() const { return Encoding() != ENCODING::NONE; }
+  // What the storage is an array of.
+  DTYPE Storage_dtype() const { return Is_encoded() ? Unit_of(Encoding()) : Dtype(); }
 
   EXPRS Strides() const;
   bool Is_contiguous() const { return Tensor_attrs().strides.empty(); }

@@ -28,6 +28,33 @@ struct FOLD {
   NODES axes;
 };
 
+// The value of a scatter's body: `value` takes the place of the element that `target`, a load, would read.
+struct PLACE {
+  static PLACE Of(NODE_PTR node) { return {node.Operand(0), node.Operand(1)}; }
+
+  NODE_PTR target;
+  NODE_PTR value;
+};
+
+// A tensor in the caller's memory that lasts from run to run.
+struct STATE {
+  static STATE Of(NODE_PTR node) { return {node.Str(0), node.Int(1)}; }
+
+  std::string_view name;
+  int64_t offset;
+};
+
+// The nodes between a begin_phase and its end_phase. They run only if `size` is positive.
+struct PHASE {
+  bool Holds(NODE_PTR node) const { return begin < node.Id() && node.Id() < end; }
+
+  std::string_view name;
+  EXPR size;
+  NODE_ID begin;
+  NODE_ID end;
+};
+std::vector<PHASE> Phases(const FUNC_SCOPE& func);
+
 struct NORMALISATION {
   static NORMALISATION Of(NODE_PTR node) {
     return {node.Operand(0), {node.Ints(0).begin(), node.Ints(0).end()}, node.Real(1)};
@@ -67,10 +94,10 @@ struct LAUNCH {
   SCHEDULE schedule;
 };
 
-// For each value of a dag, the param, weight, alloc, buffer or output that it lies in. A view lies in its operand's
-// storage, and a launch in its destination's.
+// For each value of a dag, the param, weight, state, alloc, buffer or output that it lies in. A view lies in its
+// operand's storage, and a launch in its destination's.
 ID_MAP<NODE_ID, NODE_PTR> Storages(const FUNC_SCOPE& dag);
-// Whether a node is a launch whose destination is another launch's value, or a view of one.
+// Whether a node is a launch whose destination is a state or another launch's value, or a view of one.
 bool Writes_in_place(NODE_PTR node);
 
 // The buffers take the first `bytes`; then each thread has `scratch` bytes.

@@ -24,6 +24,8 @@ class BODY {
   NODES Loads() const { return _func->Nodes(OPCODE::LOAD); }
   NODES Folds() const;
   TYPE_PTR Result_type() const;
+  // How many elements it computes. A scatter computes fewer than its result has.
+  EXPR Points() const;
 
   // The axes on which a value depends. An axis of extent 1 is in no set.
   AXIS_SET Free(NODE_PTR node) const { return _free[node.Id()]; }

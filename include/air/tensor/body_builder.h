@@ -31,7 +31,10 @@ class BODY_BUILDER : public BUILDER {
   // sum, greatest or least of `value` over new axes. The result is wide, as from Widen.
   SCALAR Fold(OPCODE opcode, std::span<const EXPR> extents, const std::function<SCALAR(const EXPRS&)>& value);
   // The sum over `axis` of softmax(score) * value. With `zero_nan`, weights that are NaN count as 0.
-  SCALAR Attend(SCALAR score, SCALAR value, NODE_PTR axis, bool zero_nan);
+  // A `range` is [from, to), and leaves out the rest of the axis.
+  SCALAR Attend(SCALAR score, SCALAR value, NODE_PTR axis, bool zero_nan, const EXPRS& range = {});
+  // What a scatter's body finishes with. No two of its points may have one `index`.
+  SCALAR Place(NODE_PTR state, const EXPRS& index, SCALAR value);
 
   CLOSURE Finish(SCALAR value, const AXES& axes);
 

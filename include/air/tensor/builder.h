@@ -6,7 +6,7 @@
 
 namespace air {
 
-// An attribute that tells apart nodes of one opcode in reports: "Conv", "Softmax" or "Norm".
+// An attribute that says what part a node plays, where its opcode does not: "Conv", "Norm", "LMHead" and so on.
 constexpr std::string_view KIND_KEY = "airc_kind";
 // An attribute with the name of each value that fusion has left inside the node, without a buffer.
 constexpr std::string_view LAZY_KEY = "airc_lazy";
@@ -35,6 +35,9 @@ class TENSOR_BUILDER : public BUILDER {
   NODE_PTR Result(std::string_view name, NODE_PTR value, const TENSOR_ATTRS& declared = {});
   NODE_PTR Constant(const HOST_TENSOR& tensor);
   NODE_PTR Constant(DTYPE dtype, double value);
+  // One matrix [columns, depth], or [depth, columns] if transposed; or with `is_stack`, several of one shape.
+  NODE_PTR Encode(const NODES& matrices, ENCODING encoding, bool is_transposed = false, bool is_stack = false);
+  NODE_PTR State(std::string_view name, TYPE_PTR type, int64_t offset);
   // An integer or bool tensor whose elements are expressions, such as a shape.
   NODE_PTR Sizes(DTYPE dtype, const EXPRS& shape, const EXPRS& values);
 

@@ -18,7 +18,7 @@ BLOB Evaluate_body(const FUNC_SCOPE& body, std::span<const BLOB> operands, std::
 // Computes a node that depends only on constants. Only its operands are ever held in memory.
 void Evaluate_constant(NODE_PTR node, const BYTE_SINK& sink);
 
-// Runs a tensor or dag function, and gives its results in order.
+// Runs a tensor or dag function, and gives its results in order. States start as zeros.
 std::vector<HOST_TENSOR> Evaluate(const FUNC_SCOPE& func, std::span<const HOST_TENSOR> inputs);
 
 // The size of each named dimension, taken from the inputs. Fails unless the inputs fit the function's parameters.

@@ -109,8 +109,8 @@ TEST(Verify, ANodeAgreesWithItsBody) {
 }
 
 TEST(Verify, ALaunchWritesABufferAndReadsValues) {
-  EXPECT_THAT(Broken(LOOP, "%o, %x", "%x, %x"), HasSubstr("an alloc, a buffer or an output"));
-  EXPECT_THAT(Broken(LOOP, "%o, %x", "%o, %o"), HasSubstr("only launches, views, params and weights"));
+  EXPECT_THAT(Broken(LOOP, "%o, %x", "%x, %x"), HasSubstr("an alloc, a buffer, a state or an output"));
+  EXPECT_THAT(Broken(LOOP, "%o, %x", "%o, %o"), HasSubstr("only launches, views, params, states and weights"));
   EXPECT_THAT(Broken(LOOP, "result %l", "result %x"), HasSubstr("a launch into its own output"));
   EXPECT_THAT(Broken(LOOP, "%o =", "%w = weight %x offset=0 : f32[2]\n%o ="), HasSubstr("a weight is not constant"));
 }

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "air/checkpoint/import.h"
+#include "air/checkpoint/module_builder.h"
+
+namespace air::checkpoint {
+
+// The tokens of one phase. Each function gives an integer for the token in a row.
+struct TOKEN_ROWS {
+  using QUERY = std::function<SCALAR(BODY_BUILDER& body, EXPR row)>;
+
+  EXPR count;
+  VALUE tokens;
+  std::vector<VALUE> places;  // The inputs that the three below read.
+  QUERY sequence;
+  QUERY position;
+  QUERY length;              // Of its sequence, once all that the caller gave with it is in.
+  std::optional<VALUE> out;  // The rows that get logits, if not all.
+};
+
+// The blocks that every family is made of, for one phase.
+class BLOCKS {
+ public:
+  // `options.max_context` is settled.
+  BLOCKS(MODULE_BUILDER& build, const DESCRIPTION& model, const IMPORT_OPTIONS& options, TOKEN_ROWS rows)
+      : _build(build), _model(model), _options(options), _rows(std::move(rows)) {}
+
+  VALUE Logits(const std::string& name);
+
+ private:
+  EXPR Int(int64_t value) const { return _build.Glob().Int(value); }
+  std::vector<VALUE> With_places(std::vector<VALUE> inputs) const;
+  // The embedding and the head have the most to lose from q4, so they stay at q8.
+  ENCODING Table_encoding() const { return _options.weights == ENCODING::Q4 ? ENCODING::Q8 : _options.weights; }
+
+  VALUE Embed(const MODULE& base, const VALUE& table);
+  VALUE Layer(const MODULE& module, size_t number, VALUE x);
+  // Map without broadcasting, which would take a batch of at most one token for a size of 1.
+  NODE_PTR Each(const std::vector<VALUE>& inputs, const std::function<SCALAR(const SCALARS&)>& function);
+  VALUE Add(const MODULE& module, const std::string& name, const VALUE& a, const VALUE& b);
+  // Over the last axis. With `picks`, of those rows only.
+  VALUE Norm(const MODULE& parent, const PART& part, const VALUE& x, const std::optional<VALUE>& picks = {});
+  // Each row of `x` is all that follows its first axis.
+  NODE_PTR Product(NODE_PTR x, NODE_PTR matrix, NODE_PTR bias = {});
+  VALUE Linear(const MODULE& parent, const PART& part, const VALUE& x, int64_t columns);
+  // Columns from `first` on, as [rows, shape...].
+  VALUE Columns(const MODULE& module, const std::string& name, const VALUE& x, int64_t first,
+                const std::vector<int64_t>& shape);
+  VALUE Activate(const MODULE& mlp, const VALUE& x);
+  VALUE Multiply(const MODULE& module, const VALUE& a, const VALUE& b);
+  VALUE Mlp(const MODULE& layer, const VALUE& x);
+
+  // In attention.cpp.
+  VALUE Attention(const MODULE& layer, size_t number, const VALUE& x);
+  const VALUE& Rotation(size_t rope);
+  VALUE Rotate(const MODULE& module, const std::string& name, const VALUE& x, size_t rope);
+  VALUE Remember(const MODULE& module, size_t layer, bool is_key, const VALUE& x);
+  EXPRS Cache_index(BODY_BUILDER& body, bool is_key, EXPR row, EXPR head, EXPR position, EXPR element) const;
+  int64_t Capacity() const;
+
+  // In experts.cpp.
+  VALUE Experts(const MODULE& layer, const VALUE& x);
+  VALUE Expert_matrices(const MODULE& layer, size_t which);
+  VALUE Route(const MODULE& router, const VALUE& probabilities);
+
+  MODULE_BUILDER& _build;
+  const DESCRIPTION& _model;
+  const IMPORT_OPTIONS& _options;
+  TOKEN_ROWS _rows;
+  std::map<size_t, VALUE> _rotations;
+};
+
+}  // namespace air::checkpoint

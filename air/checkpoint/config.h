@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace air::checkpoint {
+
+// An object of a JSON configuration. A key that is null counts as absent, and one of the wrong type is an error that
+// names it.
+class CONFIG {
+ public:
+  static CONFIG Read(const std::string& path);
+
+  bool Has(const char* key) const { return Find(key) != nullptr; }
+  bool Is_null(const char* key) const;
+  bool Is_empty() const;
+
+  // From 1 to 2^24, unless `least` says otherwise. Without `absent`, the key is required.
+  int64_t Size(const char* key, std::optional<int64_t> absent = {}, int64_t least = 1) const;
+  // Finite, and positive unless `may_be_zero`.
+  double Real(const char* key, std::optional<double> absent = {}, bool may_be_zero = false) const;
+  bool Flag(const char* key, bool absent) const;
+  std::string Text(const char* key, std::optional<std::string> absent = {}) const;
+  // These are empty if the key is absent. A single value is a list of one.
+  std::vector<int64_t> Integers(const char* key) const;
+  std::vector<double> Reals(const char* key) const;
+  std::vector<std::string> Texts(const char* key) const;
+  CONFIG Child(const char* key) const;
+
+ private:
+  CONFIG(std::shared_ptr<const nlohmann::json> json, std::string prefix)
+      : _json(std::move(json)), _prefix(std::move(prefix)) {}
+
+  const nlohmann::json* Find(const char* key) const;
+  [[noreturn]] void Refuse(const char* key, std::string_view wanted) const;
+  template <typename T, typename FITS>
+  std::vector<T> List(const char* key, std::string_view wanted, const FITS& fits) const;
+
+  std::shared_ptr<const nlohmann::json> _json;
+  std::string _prefix;
+};
+
+}  // namespace air::checkpoint

@@ -1,0 +1,82 @@
+#pragma once
+
+#include "air/checkpoint/rope.h"
+
+namespace air::checkpoint {
+
+using ACTIVATION = SCALAR (*)(SCALAR);
+// By transformers' name for it.
+ACTIVATION Find_activation(const std::string& name);
+
+// A submodule's attribute name and its class. A `*` in the class stands for the family's stem, such as "Llama". The
+// model lacks a part whose name is empty.
+struct PART {
+  explicit operator bool() const { return !name.empty(); }
+
+  std::string name = {};
+  std::string type = {};
+  bool has_bias = false;
+};
+
+struct LAYER {
+  int64_t window = 0;  // How many keys a query sees, counting its own. 0 is all.
+  size_t rope = 0;
+  double score_scale = 1;
+  bool has_experts = false;
+};
+
+// A decoder, as the shared blocks need it. The defaults are Llama's.
+struct DESCRIPTION {
+  std::string stem;
+  PART root = {"", "*ForCausalLM"};
+  PART base = {"model", "*Model"};
+  PART tokens = {"embed_tokens", "Embedding"};
+  PART positions = {};
+  PART layer = {"layers", "*DecoderLayer"};
+  PART final_norm = {"norm", "*RMSNorm"};
+
+  PART norm_before_attention = {"input_layernorm", "*RMSNorm"};
+  PART attention = {"self_attn", "*Attention"};
+  PART query = {"q_proj", "Linear"};
+  PART key = {"k_proj", "Linear"};
+  PART value = {"v_proj", "Linear"};
+  PART query_key_value = {};  // One product in place of the three.
+  PART query_norm = {};
+  PART key_norm = {};
+  PART output = {"o_proj", "Linear"};
+  PART norm_after_attention = {};
+
+  PART norm_before_mlp = {"post_attention_layernorm", "*RMSNorm"};
+  PART mlp = {"mlp", "*MLP"};
+  PART gate = {"gate_proj", "Linear"};
+  PART up = {"up_proj", "Linear"};
+  PART gate_up = {};  // One product in place of the two.
+  PART activation_part = {"act_fn", "Activation"};
+  PART down = {"down_proj", "Linear"};
+  PART norm_after_mlp = {};
+
+  int64_t vocabulary = 0;
+  int64_t hidden = 0;
+  int64_t intermediate = 0;
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_size = 0;
+  int64_t max_positions = 0;
+  std::vector<LAYER> layers;
+  std::vector<ROPE> ropes;
+  ACTIVATION activation = nullptr;
+  double epsilon = 0;
+  double norm_offset = 0;  // Added to each norm's weights.
+  double embedding_scale = 1;
+  double logit_cap = 0;
+  bool is_tied = false;
+
+  int64_t experts = 0;
+  int64_t routed_experts = 0;
+  int64_t expert_width = 0;
+  bool renormalises_routes = true;
+};
+
+DESCRIPTION Describe(const CONFIG& config);
+
+}  // namespace air::checkpoint

@@ -1,0 +1,130 @@
+#include "air/checkpoint/import.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "air/base/text.h"
+#include "air/checkpoint/blocks.h"
+#include "air/tensor/decoder_info.h"
+
+namespace air::checkpoint {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A longer prompt goes in chunks of this many tokens, which bounds the workspace.
+constexpr int64_t CHUNK = 256;
+constexpr int64_t USUAL_CONTEXT = 4096;
+
+int64_t Settled_context(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
+  // RoPE has an answer for any position; a table of positions ends.
+  const int64_t limit = model.positions ? model.max_positions : DECODER_INFO::MAX_CONTEXT;
+  if (options.max_context < 0 || options.max_context > limit)
+    Fail("--max-context {} is outside what this model can take, 1 to {}", options.max_context, limit);
+  if (options.max_context != 0) return options.max_context;
+  int64_t context = std::min(model.max_positions, USUAL_CONTEXT);
+  while (context < std::min(options.needed_context, limit)) context *= 2;
+  return std::min(context, limit);
+}
+
+std::vector<int64_t> End_tokens(const fs::path& folder, const CONFIG& config, int64_t vocabulary) {
+  const std::string name = "generation_config.json";
+  std::vector<int64_t> tokens = Within([] { return "config.json"; }, [&] { return config.Integers("eos_token_id"); });
+  std::error_code ignored;
+  if (fs::exists(folder / name, ignored)) {
+    const auto more =
+        Within([&] { return name; }, [&] { return CONFIG::Read(folder / name).Integers("eos_token_id"); });
+    tokens.insert(tokens.end(), more.begin(), more.end());
+  }
+  std::erase_if(tokens, [&](int64_t token) { return token < 0 || token >= vocabulary; });
+  std::sort(tokens.begin(), tokens.end());
+  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+  return tokens;
+}
+
+TOKEN_ROWS Prefill_rows(MODULE_BUILDER& build, int64_t chunk) {
+  GLOB_SCOPE& glob = build.Glob();
+  const EXPR count = glob.New_dim({"prefill_tokens", 0, chunk});
+  const VALUE tokens = build.Input("prefill_tokens", count);
+  const VALUE place = build.Input("prefill_place", glob.Int(3));
+  const auto entry = [node = place.node](int64_t at) {
+    return [=](BODY_BUILDER& body, EXPR row) { return Cast(body.Load(node, {row.Lift(at)}), DTYPE::I64); };
+  };
+  const auto position = [start = entry(1)](BODY_BUILDER& body, EXPR row) {
+    return start(body, row) + Value_of(body, row);
+  };
+  return {count,
+          tokens,
+          {place},
+          entry(0),
+          position,
+          entry(2),
+          build.Input("prefill_rows", glob.New_dim({"prefill_rows", 0, chunk}))};
+}
+
+TOKEN_ROWS Decode_rows(MODULE_BUILDER& build, int64_t max_batch) {
+  const EXPR count = build.Glob().New_dim({"decode_tokens", 0, max_batch});
+  const VALUE tokens = build.Input("decode_tokens", count);
+  const VALUE sequences = build.Input("decode_sequences", count);
+  const VALUE positions = build.Input("decode_positions", count);
+  const auto entry = [](const VALUE& list) {
+    return [node = list.node](BODY_BUILDER& body, EXPR row) { return Cast(body.Load(node, {row}), DTYPE::I64); };
+  };
+  const auto length = [position = entry(positions)](BODY_BUILDER& body, EXPR row) { return position(body, row) + 1; };
+  return {count, tokens, {sequences, positions}, entry(sequences), entry(positions), length, {}};
+}
+
+void Warn_of_unused(std::vector<std::string> names, const std::string& folder, const IMPORT_OPTIONS& options) {
+  constexpr size_t MAX_NAMED = 5;
+  const size_t count = names.size();
+  if (count == 0 || !options.warn) return;
+  names.resize(std::min(count, MAX_NAMED));
+  options.warn(fmt::format("{}: config.json has no use for {} tensor(s): {}{}", folder, count,
+                           Join(names, ", ", [](const std::string& name) { return Quote(name); }),
+                           count > MAX_NAMED ? ", ..." : ""));
+}
+
+PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
+  const auto in_config = [] { return "config.json"; };
+  const CONFIG config = Within(in_config, [&] { return CONFIG::Read(fs::path(folder) / "config.json"); });
+  const DESCRIPTION model = Within(in_config, [&] { return Describe(config); });
+  options.max_context = Settled_context(model, options);
+  if (options.max_batch < 1 || options.max_batch > DECODER_INFO::MAX_BATCH)
+    Fail("a batch of {} is outside the limits, 1 to {}", options.max_batch, DECODER_INFO::MAX_BATCH);
+  if (options.cache != DTYPE::F32 && options.cache != DTYPE::F16) Fail("the cache must be f32 or f16");
+  const DECODER_INFO info{model.vocabulary, options.max_context, options.max_batch,
+                          std::min(CHUNK, options.max_context), End_tokens(folder, config, model.vocabulary)};
+
+  auto program = std::make_unique<GLOB_SCOPE>();
+  FUNC_SCOPE func(*program);
+  MODULE_BUILDER build(func, model, Read_weights(folder));
+  const auto add_phase = [&](std::string_view phase, const TOKEN_ROWS& rows) {
+    build.Make(OPCODE::BEGIN_PHASE, program->None_type(), {}, build.Fields().Str(phase).Expr(rows.count));
+    const VALUE logits = BLOCKS(build, model, options, rows).Logits(fmt::format("{}_logits", phase));
+    build.Result(logits.name, logits.node);
+    build.Make(OPCODE::END_PHASE, program->None_type());
+  };
+  if (options.has_prefill) add_phase(DECODER_INFO::PREFILL, Prefill_rows(build, info.chunk));
+  if (options.has_decode) add_phase(DECODER_INFO::DECODE, Decode_rows(build, info.max_batch));
+  if (options.has_prefill && options.has_decode) info.Record(*program);
+  Warn_of_unused(build.Unused_weights(), folder, options);
+
+  // A weight of one element has become a literal, and a reshape to the same shape nothing.
+  const SOURCE_TAB& sources = program->Sources();
+  std::vector<ORIGIN_ID> stored;
+  std::vector<ORIGIN_ID> operations;
+  for (size_t i = 0; i < sources.Size(); ++i)
+    (sources[SOURCE_ID(i)].Is_operation() ? operations : stored).push_back(sources.Origin(SOURCE_ID(i)));
+  Record_removals(func, stored, REMOVAL::FOLDED);
+  Record_removals(func, operations, REMOVAL::IDENTITY);
+  program->Set_entry(Compact(func));
+  return program;
+}
+
+}  // namespace
+
+PROGRAM Import(const std::string& folder, const IMPORT_OPTIONS& options) {
+  return Within([&] { return folder; }, [&] { return Build(folder, options); });
+}
+
+}  // namespace air::checkpoint

@@ -1,0 +1,149 @@
+#include "air/checkpoint/module_builder.h"
+
+#include <algorithm>
+
+#include "air/base/text.h"
+
+namespace air::checkpoint {
+namespace {
+
+std::string Class_name(const PART& part, const std::string& stem) {
+  return part.type.starts_with('*') ? stem + part.type.substr(1) : part.type;
+}
+
+// Buffers that older versions of transformers saved, and that it now computes.
+bool Is_buffer(const std::string& name) {
+  return name.ends_with("rotary_emb.inv_freq") || name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias");
+}
+
+}  // namespace
+
+MODULE_BUILDER::MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, STORED_TENSORS tensors)
+    : TENSOR_BUILDER(func), _model(model), _tensors(std::move(tensors)) {}
+
+MODULE MODULE_BUILDER::Root() const { return {"", "", "/" + Class_name(_model.root, _model.stem)}; }
+
+MODULE MODULE_BUILDER::Child(const MODULE& parent, const PART& part, std::optional<size_t> number) const {
+  const std::string suffix = number ? fmt::format(".{}", *number) : "";
+  return {parent.name + (parent.name.empty() ? "" : ".") + part.name + suffix, parent.path + "/" + part.name + suffix,
+          parent.class_path + "/" + Class_name(part, _model.stem) + suffix};
+}
+
+void MODULE_BUILDER::Bind_source(SOURCE_OP op) {
+  SOURCE_ID& id = _sources[op.name];
+  if (!id) id = Glob().Sources().Add(std::move(op));
+  Bind(Glob().Sources().Origin(id));
+}
+
+VALUE MODULE_BUILDER::Input(const std::string& name, EXPR length) {
+  Bind_source({std::string(SOURCE_OP::INPUT), name});
+  return {Param(name, Glob().Tensor_type(DTYPE::I32, {&length, 1})), name};
+}
+
+VALUE MODULE_BUILDER::Operation(const MODULE& module, const std::string& name, const std::vector<VALUE>& inputs,
+                                const std::function<NODE_PTR()>& make, std::string_view role,
+                                const std::string& output) {
+  SOURCE_OP op{name.substr(0, name.find('_')),
+               module.path + "/" + name,
+               {module.path.empty() ? "/" : module.path},
+               {module.class_path}};
+  for (const VALUE& input : inputs) op.inputs.push_back(input.name);
+  const std::string result = op.outputs.emplace_back(output.empty() ? op.name + "_output" : output);
+  Bind_source(std::move(op));
+  if (!role.empty()) Bind_attr(KIND_KEY, role);
+  return {make(), result};
+}
+
+VALUE MODULE_BUILDER::Floats(const std::string& name, std::span<const double> values) {
+  std::vector<NUMBER> numbers;
+  for (const double value : values) numbers.push_back({.real = value});
+  Bind_source({std::string(SOURCE_OP::INITIALIZER), name});
+  return {Constant(HOST_TENSOR::Of(DTYPE::F32, {std::ssize(numbers)}, numbers)), name};
+}
+
+// A checkpoint of the base model alone lacks that module's prefix.
+const STORED_TENSORS::value_type* MODULE_BUILDER::Find(const std::string& name) const {
+  auto found = _tensors.find(name);
+  const std::string prefix = _model.base.name + ".";
+  if (found == _tensors.end() && name.starts_with(prefix)) found = _tensors.find(name.substr(prefix.size()));
+  return found == _tensors.end() ? nullptr : &*found;
+}
+
+HOST_TENSOR MODULE_BUILDER::Take(const std::string& name, const std::vector<int64_t>& shape) {
+  const auto* entry = Find(name);
+  if (entry == nullptr)
+    Fail("the tensor {} is missing; config.json calls for it, with the shape [{}]", Quote(name), Join(shape));
+  const STORED_TENSOR& stored = entry->second;
+  const std::map<std::string_view, DTYPE> floats = {
+      {"F16", DTYPE::F16}, {"BF16", DTYPE::BF16}, {"F32", DTYPE::F32}, {"F64", DTYPE::F64}};
+  if (!floats.contains(stored.dtype)) {
+    Fail(
+        "the tensor {} is {}, so the checkpoint is already quantised; take the original, and quantise it with "
+        "--weights",
+        Quote(entry->first), Printable(stored.dtype));
+  }
+  if (stored.shape != shape)
+    Fail("the tensor {} has the shape [{}], but config.json calls for [{}]", Quote(entry->first), Join(stored.shape),
+         Join(shape));
+  HOST_TENSOR tensor{floats.at(stored.dtype), shape, stored.bytes};
+  if (stored.bytes.Size() != Byte_size(tensor.dtype, shape))
+    Fail("the tensor {} has {} bytes, which is not the size of {}", Quote(entry->first), stored.bytes.Size(),
+         tensor.Type_text());
+  _used.insert(entry->first);
+  return tensor;
+}
+
+VALUE MODULE_BUILDER::Vector(const std::string& name, int64_t length, double offset) {
+  NODE_PTR& node = _vectors[name];
+  if (node) return {node, name};
+  const HOST_TENSOR stored = Take(name, {length});
+  std::vector<double> values;
+  for (size_t i = 0; i < stored.Elements(); ++i) values.push_back(stored.Real_at(i) + offset);
+  return {node = Floats(name, values).node, name};
+}
+
+VALUE MODULE_BUILDER::Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
+                              bool is_transposed, bool is_stack) {
+  if (encoding == ENCODING::NONE) encoding = Find_encoding(Name_of(matrices[0].dtype)).value_or(ENCODING::F32);
+  NODE_PTR& node = _encoded[{matrices[0].bytes.Bytes().data(), encoding}];
+  if (node) return {node, name};
+  Bind_source({std::string(SOURCE_OP::INITIALIZER), name});
+  NODES constants;
+  for (const HOST_TENSOR& matrix : matrices) constants.push_back(Constant(matrix));
+  return {node = Encode(constants, encoding, is_transposed, is_stack), name};
+}
+
+VALUE MODULE_BUILDER::Matrix(const std::string& name, int64_t columns, int64_t depth, ENCODING encoding,
+                             bool is_transposed) {
+  return Encoded(name, {Take(name, is_transposed ? std::vector{depth, columns} : std::vector{columns, depth})},
+                 encoding, is_transposed, false);
+}
+
+VALUE MODULE_BUILDER::Stack(const std::vector<std::string>& names, int64_t columns, int64_t depth, ENCODING encoding) {
+  std::vector<HOST_TENSOR> matrices;
+  matrices.reserve(names.size());
+  for (const std::string& name : names) matrices.push_back(Take(name, {columns, depth}));
+  // The stack goes by the first name, with a star for its number.
+  std::string name = names[0];
+  return Encoded(name.replace(name.rfind(".0."), 3, ".*."), matrices, encoding, false, true);
+}
+
+VALUE MODULE_BUILDER::Stack_part(const std::string& name, int64_t count, int64_t columns, int64_t depth,
+                                 ENCODING encoding, int64_t part, int64_t parts) {
+  const HOST_TENSOR whole = Take(name, {count, parts * columns, depth});
+  const size_t size = whole.bytes.Size() / static_cast<size_t>(count * parts);
+  std::vector<HOST_TENSOR> matrices;
+  for (int64_t at = part; at < count * parts; at += parts)
+    matrices.push_back({whole.dtype, {columns, depth}, whole.bytes.Slice(static_cast<size_t>(at) * size, size)});
+  return Encoded(name, matrices, encoding, false, true);
+}
+
+std::vector<std::string> MODULE_BUILDER::Unused_weights() const {
+  std::vector<std::string> unused;
+  for (const auto& entry : _tensors) {
+    if (!_used.contains(entry.first) && !Is_buffer(entry.first)) unused.push_back(entry.first);
+  }
+  return unused;
+}
+
+}  // namespace air::checkpoint

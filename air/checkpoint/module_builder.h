@@ -1,0 +1,66 @@
+#pragma once
+
+#include <set>
+
+#include "air/checkpoint/description.h"
+#include "air/checkpoint/safetensors.h"
+#include "air/tensor/builder.h"
+
+namespace air::checkpoint {
+
+// An instance of one of transformers' modules.
+struct MODULE {
+  std::string name;        // "model.layers.0.mlp", which starts the names of its tensors.
+  std::string path;        // "/model/layers.0/mlp"
+  std::string class_path;  // "/LlamaForCausalLM/LlamaModel/LlamaDecoderLayer.0/LlamaMLP"
+};
+
+// A tensor, and what the source table calls it.
+struct VALUE {
+  NODE_PTR node;
+  std::string name;
+};
+
+// Builds tensors as the operations of modules, and finds those modules' weights. An operation or a weight that both
+// phases use is one entry of the source table.
+class MODULE_BUILDER : public TENSOR_BUILDER {
+ public:
+  MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, STORED_TENSORS tensors);
+
+  MODULE Root() const;
+  MODULE Child(const MODULE& parent, const PART& part, std::optional<size_t> number = {}) const;
+
+  VALUE Input(const std::string& name, EXPR length);
+  // `name` tells apart the operations of one module. `make` builds the result; `role` is its KIND_KEY, if any.
+  VALUE Operation(const MODULE& module, const std::string& name, const std::vector<VALUE>& inputs,
+                  const std::function<NODE_PTR()>& make, std::string_view role = {}, const std::string& output = {});
+  VALUE Floats(const std::string& name, std::span<const double> values);
+
+  bool Has_weight(const std::string& name) const { return Find(name) != nullptr; }
+  // As f32, with `offset` added.
+  VALUE Vector(const std::string& name, int64_t length, double offset = 0);
+  VALUE Matrix(const std::string& name, int64_t columns, int64_t depth, ENCODING encoding, bool is_transposed = false);
+  // One matrix for each name.
+  VALUE Stack(const std::vector<std::string>& names, int64_t columns, int64_t depth, ENCODING encoding);
+  // Of a tensor [count, parts * columns, depth], that part of each matrix.
+  VALUE Stack_part(const std::string& name, int64_t count, int64_t columns, int64_t depth, ENCODING encoding,
+                   int64_t part = 0, int64_t parts = 1);
+
+  std::vector<std::string> Unused_weights() const;
+
+ private:
+  const STORED_TENSORS::value_type* Find(const std::string& name) const;
+  HOST_TENSOR Take(const std::string& name, const std::vector<int64_t>& shape);
+  void Bind_source(SOURCE_OP op);
+  VALUE Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
+                bool is_transposed, bool is_stack);
+
+  const DESCRIPTION& _model;
+  STORED_TENSORS _tensors;
+  std::set<std::string> _used;
+  std::map<std::string, SOURCE_ID> _sources;
+  std::map<std::pair<const std::byte*, ENCODING>, NODE_PTR> _encoded;  // By where the first matrix is stored.
+  std::map<std::string, NODE_PTR> _vectors;
+};
+
+}  // namespace air::checkpoint

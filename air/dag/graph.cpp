@@ -1,0 +1,76 @@
+#include "air/dag/graph.h"
+
+#include <algorithm>
+#include <array>
+
+#include "air/base/text.h"
+#include "air/dag/vocabulary.h"
+#include "air/tensor/decoder_info.h"
+
+namespace air::dag {
+
+NODE_CLASS Class_of(std::string_view kind) {
+  const auto is_one_of = [&](std::initializer_list<std::string_view> kinds) {
+    return std::ranges::count(kinds, kind) != 0;
+  };
+  if (is_one_of({"Linear", "Attention", "Softmax", "Activation", "Embedding", "LMHead", "ExpertFFN", "Norm",
+                 "Elementwise", "Conv", "Reduce", "Transfer"}))
+    return NODE_CLASS::COMPUTE;
+  if (is_one_of({"AllReduce", "AllGather", "Scatter", "Gather", "Send", "Recv"})) return NODE_CLASS::COMMUNICATION;
+  if (is_one_of({KV_WRITE, KV_READ})) return NODE_CLASS::CACHE;
+  if (is_one_of({"PrefillBegin", "DecodeStepBegin"})) return NODE_CLASS::BEGIN;
+  return is_one_of({"PrefillEnd", "DecodeStepEnd"}) ? NODE_CLASS::END : NODE_CLASS::UNKNOWN;
+}
+
+std::string_view Marker(std::string_view phase, NODE_CLASS which) {
+  const bool begins = which == NODE_CLASS::BEGIN;
+  if (phase == DECODER_INFO::PREFILL) return begins ? "PrefillBegin" : "PrefillEnd";
+  if (phase == DECODER_INFO::DECODE) return begins ? "DecodeStepBegin" : "DecodeStepEnd";
+  return {};
+}
+
+std::string GRAPH_NODE::Describe() const {
+  return fmt::format("{} {}{}", Printable(kind), Printable(id),
+                     tags.empty() || tags[0] == "/" ? "" : " in " + Printable(tags[0]));
+}
+
+TOPOLOGY::TOPOLOGY(const GRAPH& graph) : predecessors(graph.nodes.size()), successors(graph.nodes.size()) {
+  std::vector<size_t> waits_for(graph.nodes.size());
+  for (const auto& [from, to] : graph.edges) {
+    successors.at(from).push_back(to);
+    predecessors.at(to).push_back(from);
+    ++waits_for[to];
+  }
+  for (size_t node = 0; node < waits_for.size(); ++node) {
+    std::sort(predecessors[node].begin(), predecessors[node].end());
+    if (waits_for[node] == 0) order.push_back(node);
+  }
+  for (size_t next = 0; next < order.size(); ++next) {
+    for (const size_t successor : successors[order[next]]) {
+      if (--waits_for[successor] == 0) order.push_back(successor);
+    }
+  }
+}
+
+std::vector<size_t> Critical_path(const GRAPH& graph) {
+  // About the FLOPs that a core does in the time that it reads a byte from memory.
+  constexpr double FLOPS_PER_BYTE = 5;
+  const TOPOLOGY topology(graph);
+  std::vector<double> finish(graph.nodes.size());
+  const auto latest = [&](const std::vector<size_t>& nodes) {
+    return std::ranges::max(nodes, {}, [&](size_t node) { return finish[node]; });
+  };
+  for (const size_t node : topology.order) {
+    const std::vector<size_t>& before = topology.predecessors[node];
+    // Even a marker takes some time, so that the path runs through to the last one.
+    finish[node] = (before.empty() ? 0 : finish[latest(before)]) + 1 + static_cast<double>(graph.nodes[node].flops) +
+                   FLOPS_PER_BYTE * static_cast<double>(graph.nodes[node].bytes);
+  }
+  std::vector<size_t> path;
+  for (const auto* nodes = &topology.order; !nodes->empty(); nodes = &topology.predecessors[path.back()])
+    path.push_back(latest(*nodes));
+  std::reverse(path.begin(), path.end());
+  return path;
+}
+
+}  // namespace air::dag

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "air/dag/graph.h"
+
+namespace air::dag {
+
+enum class NODE_CLASS : uint8_t { UNKNOWN, COMPUTE, COMMUNICATION, CACHE, BEGIN, END };
+NODE_CLASS Class_of(std::string_view kind);
+
+constexpr std::string_view KV_WRITE = "KVWrite";
+constexpr std::string_view KV_READ = "KVRead";
+// Of a program that has no phases.
+constexpr std::string_view FORWARD = "forward";
+
+// The kind that begins or ends a phase, or nothing if the phase has none.
+std::string_view Marker(std::string_view phase, NODE_CLASS which);
+
+// The edges as lists, and an order in which each node follows its predecessors.
+struct TOPOLOGY {
+  explicit TOPOLOGY(const GRAPH& graph);
+
+  std::vector<std::vector<size_t>> predecessors;
+  std::vector<std::vector<size_t>> successors;
+  std::vector<size_t> order;  // It lacks the nodes on or after a cycle.
+};
+
+}  // namespace air::dag

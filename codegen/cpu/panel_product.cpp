@@ -1,0 +1,228 @@
+// Each thread stages a block of rows in its own scratch memory, and takes its share of the panels past them, so a panel
+// is fetched once for a whole block. One row, as in decoding, is a block too: then the weights are simply streamed.
+#include <algorithm>
+
+#include "codegen/cpu/families.h"
+#include "codegen/cpu/register_tile.h"
+#include "codegen/loop/access.h"
+#include "codegen/loop/lowering.h"
+
+namespace air::codegen::cpu {
+namespace {
+
+using encoding::BLOCK;
+using encoding::PANEL;
+
+// The floats that an airc_rounded of codegen/prelude/blocks.h takes.
+constexpr int64_t ROUNDED_FLOATS = 10;
+constexpr int64_t LINE_BYTES = 64;
+// How far ahead of a lone pass over the weights they are asked for.
+constexpr int64_t LOOKAHEAD_BYTES = 4096;
+
+struct PANEL_PRODUCT {
+  static std::optional<PANEL_PRODUCT> Of(const BODY& body);
+
+  NODE_PTR dot, left, right;
+  NODES row_axes;
+  NODE_PTR column, depth;
+  EXPR matrix;  // Which of a stack each row takes. Unset if there is only one.
+};
+
+std::optional<PANEL_PRODUCT> PANEL_PRODUCT::Of(const BODY& body) {
+  const NODES folds = body.Folds();
+  if (folds.size() != 1 || !folds[0].Is(OPCODE::DOT) || folds[0].Operand_count() != 3 || !Is_all_f32(body) ||
+      body.Value().Is(OPCODE::PLACE))
+    return std::nullopt;
+  PANEL_PRODUCT found{folds[0], folds[0].Operand(0), folds[0].Operand(1), {}, {}, folds[0].Operand(2), {}};
+  if (!found.right.Is(OPCODE::LOAD) || !found.right.Operand(0).Type().Is_encoded()) return std::nullopt;
+  const LOAD load = found.right.As<LOAD>();
+  const NODES innermost = body.Innermost_axis();
+  if (innermost.empty() || !load.guard.empty() || load.index[load.index.size() - 2] != innermost[0].Var() ||
+      load.index.back() != found.depth.Var() || body.Depends(found.left, innermost[0]))
+    return std::nullopt;
+  found.column = innermost[0];
+  found.row_axes = Axes_in(body, body.Axes(), ~body.Free(found.column));
+  if (load.index.size() == 3) found.matrix = load.index[0];
+  if (found.matrix && (body.Free(found.matrix) & ~body.Free(found.row_axes)) != 0) return std::nullopt;
+  return found;
+}
+
+// The schedule's tile is {rows in a block}.
+struct PANEL_PLAN : PANEL_PRODUCT {
+  PANEL_PLAN(const BODY& body, PANEL_PRODUCT matched, int64_t rows_in_block)
+      : PANEL_PRODUCT(std::move(matched)),
+        format(right.Operand(0).Type().Encoding()),
+        block_rows(rows_in_block),
+        rows(Volume(body, row_axes)),
+        columns(column.Type().Bound()),
+        steps(depth.Type().Bound()) {}
+
+  EXPR Staged_row_floats() const { return Has_blocks(format) ? Ceil_div(steps, BLOCK) * ROUNDED_FLOATS : steps; }
+  // Floats of scratch for a block's sums, a row before it is rounded, the staged rows, and the list of a matrix's rows.
+  EXPRS Regions() const {
+    return {rows.Lift(block_rows * PANEL), Has_blocks(format) ? Round_up(steps, BLOCK) : rows.Lift(0),
+            Staged_row_floats() * block_rows, matrix ? rows : rows.Lift(0)};
+  }
+
+  ENCODING format;
+  int64_t block_rows;
+  EXPR rows, columns, steps;
+};
+
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
+  // The sums of the most rows take half of a first cache. The fewest make it worth fetching a panel.
+  constexpr int64_t MIN_ROWS = 24;
+  constexpr int64_t MAX_ROWS = 132;
+  const auto product = PANEL_PRODUCT::Of(body);
+  if (!product) return std::nullopt;
+  PANEL_PLAN plan(body, *product, 1);
+  const int64_t row_bytes = std::max<int64_t>(plan.Staged_row_floats().Range().max, 1) * Size_of(DTYPE::F32);
+  const int64_t tile_rows = Widest_tile(target, plan.rows.Lift(MAX_ROWS), PANEL).rows;
+  const int64_t fitting = std::clamp(target.cache_bytes * 5 / 8 / row_bytes, MIN_ROWS, MAX_ROWS);
+  plan.block_rows = std::clamp<int64_t>(plan.rows.Range().max, 1, (fitting + tile_rows - 1) / tile_rows * tile_rows);
+  EXPR floats = plan.rows.Lift(0);
+  for (const EXPR region : plan.Regions()) floats = floats + region;
+  return SCHEDULE{.family = {},
+                  .tile = {plan.block_rows},
+                  .scratch = floats * Size_of(DTYPE::F32),
+                  .tasks = Ceil_div(plan.columns, PANEL)};
+}
+
+class PANEL_BUILDER : PANEL_PLAN {
+ public:
+  PANEL_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
+      : PANEL_PLAN(body, PANEL_PRODUCT::Of(body).value(), schedule.tile[0]),
+        _loop(loop),
+        _body(body),
+        _zero(rows.Lift(0)) {
+    const EXPRS regions = Regions();
+    _sums = loop.Scratch();
+    _unrounded = loop.Advance(_sums, regions[0]);
+    _staged = loop.Advance(_unrounded, regions[1]);
+    if (matrix) _list = loop.Advance_as(DTYPE::I32, _staged, regions[2]);
+  }
+
+  void Build() {
+    if (!matrix) return Multiply_rows(_zero, rows);
+    // A matrix that no row picks is never read.
+    _loop.Serial(right.Operand(0).Shape()[0], [&](EXPR which) {
+      const VARIABLE count(Literal(_loop, DTYPE::I64, 0));
+      _loop.Serial(rows, [&](EXPR row) {
+        const EXPR picked = LOWERING(_loop, _body).At(row_axes, row).Index(matrix);
+        _loop.If(Equal(Value_of(_loop, picked), Value_of(_loop, which)), [&] {
+          _loop.Write(_list, _loop.Checked(count.Get(), rows), Cast(Value_of(_loop, row), DTYPE::I32));
+          count.Set(count.Get() + 1);
+        });
+      });
+      Multiply_rows(which, _loop.Checked(count.Get(), rows + 1));
+    });
+  }
+
+ private:
+  // The lowering of one of the rows that take the current matrix.
+  LOWERING Row(EXPR position) const {
+    const EXPR row = matrix ? _loop.Checked(_loop.Read(_list, position), rows) : _loop.Let(position, rows);
+    return LOWERING(_loop, _body).At(row_axes, row);
+  }
+
+  void Multiply_rows(EXPR which, EXPR total) {
+    _loop.Serial(Ceil_div(total, block_rows), [&](EXPR block) {
+      const EXPR first = block * block_rows;
+      const EXPR count = _loop.Let(Min(total - first, block_rows), _zero + (block_rows + 1));
+      For_each_row(count, [&](EXPR offset) { Stage(Row(first + offset), offset); });
+      _loop.Parallel(Ceil_div(columns, PANEL), [&](EXPR panel) {
+        EXPRS corner = {panel * PANEL, _zero};
+        if (matrix) corner.insert(corner.begin(), which);
+        const NODE_PTR weights =
+            _loop.Advance(LOWERING(_loop, _body).Pointer(right), right.Operand(0).Type().Offset(corner));
+        Has_blocks(format) ? Multiply_blocks(weights, count) : Multiply_floats(weights, count);
+        For_each_row(count, [&](EXPR offset) {
+          const LOWERING row = Row(first + offset);
+          _loop.Vectorised(panel * PANEL, Min(panel * PANEL + PANEL, columns), columns, [&](EXPR at) {
+            row.At({column}, at).With(dot, _loop.Read(_sums, (offset - panel) * PANEL + at)).Store();
+          });
+        });
+      });
+    });
+  }
+
+  void For_each_row(EXPR count, const LOOP_BUILDER::BLOCK& block) const {
+    _loop.Range(_zero, count, _zero + block_rows, block);
+  }
+
+  // Floats lie row by row. Rounded blocks lie step by step, as Multiply_block reads them.
+  void Stage(LOWERING row, EXPR offset) const {
+    const NODE_PTR floats = Has_blocks(format) ? _unrounded : _loop.Advance(_staged, offset * steps);
+    row.Hoist(left);
+    _loop.Vectorised(steps, [&](EXPR k) { _loop.Write(floats, k, row.At({depth}, k).Value(left)); });
+    if (!Has_blocks(format)) return;
+    const EXPR padded = Round_up(steps, BLOCK);
+    _loop.Range(steps, padded, padded, [&](EXPR k) { _loop.Write(floats, k, Literal(_loop, DTYPE::F32, 0)); });
+    _loop.Serial(padded / BLOCK, [&](EXPR block) {
+      _loop.Round_block(_loop.Advance(_staged, (block * block_rows + offset) * ROUNDED_FLOATS),
+                        _loop.Advance(floats, block * BLOCK));
+    });
+  }
+
+  // Asks for what lies LOOKAHEAD_BYTES past `units` of the weights.
+  void Look_ahead(NODE_PTR weights, EXPR at, int64_t units) const {
+    const int64_t size = Size_of(weights.Dtype());
+    for (int64_t line = 0; _loop.Lanes() > 1 && line < units * size; line += LINE_BYTES)
+      _loop.Prefetch(weights, at + (LOOKAHEAD_BYTES + line) / size);
+  }
+
+  void Multiply_blocks(NODE_PTR weights, EXPR count) const {
+    _loop.Vectorised(count * PANEL, [&](EXPR at) { _loop.Write(_sums, at, Literal(_loop, DTYPE::F32, 0)); });
+    _loop.Serial(Ceil_div(steps, BLOCK), [&](EXPR block) {
+      const EXPR at = block * Block_bytes(format);
+      Look_ahead(weights, at, Block_bytes(format));
+      _loop.Multiply_block(format, _sums, _loop.Advance(weights, at),
+                           _loop.Advance(_staged, block * (block_rows * ROUNDED_FLOATS)), count);
+    });
+  }
+
+  // Whole tiles, and then the rest in tiles of about half the height each.
+  void Multiply_floats(NODE_PTR weights, EXPR count) const {
+    EXPR done = _zero;
+    for (TILE tile = Widest_tile(_loop.Target(), _zero + block_rows, PANEL);;
+         tile = Widest_tile(_loop.Target(), _zero + (tile.rows + 1) / 2, PANEL)) {
+      const EXPR tiles = _loop.Let((count - done) / tile.rows, _zero + (block_rows + 1));
+      const int64_t parts = PANEL / tile.columns;
+      // If a panel is read many times, each pass fetches its share of the next.
+      const bool is_reread = done == 0 && tile.rows < block_rows;
+      const EXPR share = is_reread ? _loop.Let((tiles * parts + (PANEL - 1)) / Max(tiles * parts, 1)) : EXPR();
+      _loop.Serial(tiles, [&](EXPR which) {
+        const EXPR first = _loop.Let(done + which * tile.rows, _zero + block_rows);
+        const NODE_PTR staged = _loop.Advance(_staged, first * steps);
+        _loop.Serial(_zero + parts, [&](EXPR part) {
+          const EXPR next = is_reread ? _loop.Let(steps * ((which * parts + part) * share + PANEL)) : EXPR();
+          const REGISTER_TILE sums(_loop, tile);
+          _loop.Serial(steps, [&](EXPR k) {
+            if (!is_reread) Look_ahead(weights, k * PANEL, PANEL);
+            if (is_reread && _loop.Lanes() > 1) _loop.Prefetch(weights, next + k * share);
+            sums.Multiply_add([&](int64_t row) { return _loop.Read(staged, steps * row + k); }, weights,
+                              k * PANEL + part * tile.columns);
+          });
+          sums.Store(_sums, first * PANEL + part * tile.columns, _zero + PANEL);
+        });
+      });
+      if (tile.rows == 1) return;
+      done = _loop.Let(done + tiles * tile.rows, _zero + (block_rows + 1));
+    }
+  }
+
+  LOOP_BUILDER& _loop;
+  const BODY& _body;
+  EXPR _zero;
+  NODE_PTR _sums, _unrounded, _staged, _list;
+};
+
+void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
+  PANEL_BUILDER(loop, body, schedule).Build();
+}
+
+}  // namespace
+
+FAMILY Panel_family() { return {"panel", Plan, Build, true}; }
+
+}  // namespace air::codegen::cpu

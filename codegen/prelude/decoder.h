@@ -1,0 +1,41 @@
+/* A decoder keeps up to MODEL_MAX_BATCH sequences, each of up to MODEL_MAX_CONTEXT tokens. Zero it, and then give its
+ * context the weights, the threads, a workspace and a cache. The cache needs no clearing. A call that is refused
+ * changes neither the cache nor a length. */
+typedef struct model_decoder {
+  model_context context;            /* without dims */
+  int32_t lengths[MODEL_MAX_BATCH]; /* tokens in each sequence; lowering one forgets the latest */
+} model_decoder;
+
+/* Exactly what the calls below need, or SIZE_MAX if the thread count is out of range. */
+size_t model_decoder_workspace_size(int threads);
+
+/* Appends any number of tokens to a sequence. Writes the MODEL_VOCABULARY logits that follow the last of them, unless
+ * `logits` is null. */
+model_status model_prefill(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
+                           float* logits);
+
+/* The same, with a row of logits for every token. */
+model_status model_prefill_all(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
+                               float* logits);
+
+/* Appends tokens[i] to sequences[i], and writes a row of logits for each. The sequences differ from each other, and may
+ * have any lengths. */
+model_status model_decode(model_decoder* decoder, const int32_t* sequences, const int32_t* tokens, int32_t count,
+                          float* logits);
+
+/* Empties a sequence. */
+model_status model_reset(model_decoder* decoder, int32_t sequence);
+
+/* All zeros is greedy. */
+typedef struct model_sampler {
+  float temperature;
+  int32_t top_k; /* 0 keeps every token */
+  float top_p;   /* 0 and 1 keep every token */
+  uint64_t seed; /* each draw advances it */
+} model_sampler;
+
+/* Picks a token from a row of logits, and overwrites the row unless it is greedy. Gives -1 if the row has a NaN or no
+ * finite greatest logit, or if the sampler is out of range. */
+int32_t model_sample(model_sampler* sampler, float* logits);
+
+int model_is_end_token(int32_t token);

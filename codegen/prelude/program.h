@@ -1,0 +1,172 @@
+/* What the programs around a model share. airc writes this into main.c, in place of its #include. */
+#define _POSIX_C_SOURCE 200809L
+#define _DARWIN_C_SOURCE /* for ru_maxrss */
+#define _DEFAULT_SOURCE  /* for madvise */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "model.h"
+
+#ifdef MODEL_TARGET_CUDA
+#include <cuda_runtime_api.h>
+#ifndef MODEL_CUDA_DEVICE
+#define MODEL_CUDA_DEVICE 0
+#endif
+#endif
+
+enum { exit_error = 1, exit_usage = 2 };
+enum { alignment = 64, path_capacity = 4096 };
+
+#define PROGRAM_FN static __attribute__((unused))
+
+PROGRAM_FN __attribute__((noreturn, format(printf, 2, 3))) void fail(int code, const char* format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fputs("error: ", stderr);
+  vfprintf(stderr, format, arguments);
+  fputs(code == exit_usage ? " (try --help)\n" : "\n", stderr);
+  va_end(arguments);
+  exit(code);
+}
+
+PROGRAM_FN __attribute__((noreturn)) void fail_on_file(const char* path) {
+  fail(exit_error, "%s: %s", path, strerror(errno));
+}
+
+PROGRAM_FN void check(model_status status, const char* subject) {
+  if (status != MODEL_OK) fail(exit_error, "%s: %s", subject, model_status_message(status));
+}
+
+PROGRAM_FN void* allocate(size_t bytes) {
+  void* memory = NULL;
+  if (posix_memalign(&memory, alignment, bytes ? bytes : 1)) fail(exit_error, "cannot allocate %zu bytes", bytes);
+  return memory;
+}
+
+/* The device is where the model runs. Without CUDA that is the host, and nothing is copied. */
+#ifdef MODEL_TARGET_CUDA
+PROGRAM_FN void check_cuda(cudaError_t error, const char* what) {
+  if (error != cudaSuccess) fail(exit_error, "%s: %s", what, cudaGetErrorString(error));
+}
+
+PROGRAM_FN void* device_allocate(size_t bytes) {
+  void* memory = NULL;
+  check_cuda(cudaSetDevice(MODEL_CUDA_DEVICE), "no usable CUDA GPU");
+  check_cuda(cudaMalloc(&memory, bytes ? bytes : 1), "cannot allocate GPU memory");
+  return memory;
+}
+
+PROGRAM_FN void* to_device(void* host, size_t bytes) {
+  void* device = device_allocate(bytes);
+  check_cuda(cudaMemcpy(device, host, bytes, cudaMemcpyHostToDevice), "cannot copy to the GPU");
+  return device;
+}
+
+PROGRAM_FN void from_device(void* host, void* device, size_t bytes) {
+  check_cuda(cudaMemcpy(host, device, bytes, cudaMemcpyDeviceToHost), "cannot copy from the GPU");
+}
+
+PROGRAM_FN void device_wait(void) { check_cuda(cudaDeviceSynchronize(), "the run failed on the GPU"); }
+#else
+PROGRAM_FN void* device_allocate(size_t bytes) { return allocate(bytes); }
+PROGRAM_FN void* to_device(void* host, size_t bytes) { return (void)bytes, host; }
+PROGRAM_FN void from_device(void* host, void* device, size_t bytes) { (void)host, (void)device, (void)bytes; }
+PROGRAM_FN void device_wait(void) {}
+#endif
+
+PROGRAM_FN const char* option_value(char** option) {
+  if (option[1] == NULL || option[1][0] == '\0') fail(exit_usage, "%s needs a value", option[0]);
+  return option[1];
+}
+
+PROGRAM_FN int option_number(char** option, int max) {
+  char* end;
+  const long number = strtol(option_value(option), &end, 10);
+  if (*end || number < 1 || number > max) fail(exit_usage, "%s takes 1 to %d, not '%s'", option[0], max, option[1]);
+  return (int)number;
+}
+
+PROGRAM_FN const char* default_weights_path(const char* program) {
+  static char path[path_capacity + sizeof "model.weights"];
+  if (readlink("/proc/self/exe", path, path_capacity - 1) < 0) snprintf(path, path_capacity, "%s", program);
+  char* slash = strrchr(path, '/');
+  strcpy(slash ? slash + 1 : path, "model.weights");
+  return path;
+}
+
+PROGRAM_FN void* map_weights(const char* path, int verify) {
+  const size_t size = MODEL_WEIGHTS_SIZE;
+  struct stat status;
+  const int file = open(path, O_RDONLY);
+  if (file < 0 || fstat(file, &status)) fail_on_file(path);
+  if (!S_ISREG(status.st_mode)) fail(exit_error, "%s: not a regular file", path);
+  if ((uintmax_t)status.st_size != size) {
+    fail(exit_error, "%s: has %jd bytes, but this model's weights have %zu", path, (intmax_t)status.st_size, size);
+  }
+  void* weights = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+  if (weights == MAP_FAILED) fail_on_file(path);
+  close(file);
+  check(verify ? model_verify_weights(weights, size) : model_check_weights(weights, size), path);
+  return weights;
+}
+
+PROGRAM_FN double now_ms(void) {
+  struct timespec now;
+  device_wait();
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+#ifdef MODEL_LAUNCH_COUNT
+static double launch_start_ms, launch_total_ms[MODEL_LAUNCH_COUNT + 1];
+static int running_launch = MODEL_LAUNCH_COUNT;
+
+PROGRAM_FN void on_launch(void* user, int launch) {
+  const double now = now_ms();
+  (void)user;
+  launch_total_ms[running_launch] += now - launch_start_ms;
+  running_launch = launch;
+  launch_start_ms = now;
+}
+
+PROGRAM_FN void start_profile(model_context* context) { context->on_launch = on_launch; }
+
+PROGRAM_FN void print_profile(int runs) {
+  for (int i = 0; i < MODEL_LAUNCH_COUNT; ++i)
+    printf("launch %-4d %10.4f ms  %s\n", i, launch_total_ms[i] / runs, model_launch_label(i));
+}
+#else
+PROGRAM_FN void start_profile(model_context* context) { (void)context; }
+PROGRAM_FN void print_profile(int runs) { (void)runs; }
+#endif
+
+PROGRAM_FN long long peak_rss_bytes(void) {
+  /* Linux carries ru_maxrss across exec, so it may be the parent's. */
+  long long kib = -1;
+  char line[256];
+  struct rusage usage;
+  FILE* file = fopen("/proc/self/status", "r");
+  while (file && kib < 0 && fgets(line, sizeof line, file)) {
+    if (!strncmp(line, "VmHWM:", 6)) kib = strtoll(line + 6, NULL, 10);
+  }
+  if (file) fclose(file);
+  if (kib >= 0) return kib * 1024;
+  getrusage(RUSAGE_SELF, &usage);
+#ifdef __APPLE__
+  return usage.ru_maxrss;
+#else
+  return usage.ru_maxrss * 1024LL;
+#endif
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+
+#include "air/ir/scope.h"
+
+// Hugging Face checkpoints of decoder-only language models.
+namespace air::checkpoint {
+
+struct IMPORT_OPTIONS {
+  // NONE keeps each matrix in the type that it is stored in.
+  ENCODING weights = ENCODING::NONE;
+  DTYPE cache = DTYPE::F32;  // Or F16.
+  // Tokens in a sequence. 0 takes the model's own limit up to 4,096, and raises it for `needed_context` if it can.
+  int64_t max_context = 0;
+  int64_t needed_context = 0;
+  int64_t max_batch = 1;
+  // Without both phases the program is an ordinary one, for looking at that phase alone.
+  bool has_prefill = true;
+  bool has_decode = true;
+  // Told of tensors that the model does not use.
+  std::function<void(const std::string&)> warn = {};
+};
+
+// Reads a folder with config.json and safetensors into a tensor-level program. Weights stay in the mapped files.
+PROGRAM Import(const std::string& folder, const IMPORT_OPTIONS& options = {});
+
+// The values of `model_type` that it takes.
+std::vector<std::string_view> Families();
+
+}  // namespace air::checkpoint

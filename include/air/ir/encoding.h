@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "air/ir/dtype.h"
+#include "air/ir/expr.h"
+
+namespace air {
+
+// How a constant matrix [columns, depth], or a stack of them, is stored for products. Its elements read as f32.
+//
+// The columns are cut into panels of PANEL, which follow each other. With a float encoding a panel is [depth][PANEL].
+// With q8 and q4 it is a block for each BLOCK steps of depth: an f16 scale for each column, then the integers as
+// [BLOCK / QUAD][PANEL][QUAD] bytes. q8 has them signed. q4 stores them plus 8, and the later half of the block in the
+// high nibbles of the earlier. Panels and blocks are filled up with zeros.
+enum class ENCODING : uint8_t { NONE, F32, F16, BF16, Q8, Q4 };
+
+namespace encoding {
+constexpr int64_t PANEL = 32;
+constexpr int64_t BLOCK = 32;
+constexpr int64_t QUAD = 4;
+constexpr int64_t SCALE_BYTES = 2 * PANEL;
+}  // namespace encoding
+
+std::string_view Name_of(ENCODING encoding);
+std::optional<ENCODING> Find_encoding(std::string_view name);
+constexpr bool Has_blocks(ENCODING encoding) { return encoding == ENCODING::Q8 || encoding == ENCODING::Q4; }
+constexpr int64_t Block_bytes(ENCODING encoding) {
+  return encoding::SCALE_BYTES + encoding::PANEL * encoding::BLOCK / (encoding == ENCODING::Q4 ? 2 : 1);
+}
+
+// The storage is an array of this type: the float, or bytes. Positions and sizes below count those.
+DTYPE Unit_of(ENCODING encoding);
+EXPR Panel_units(ENCODING encoding, EXPR depth);
+// Of an element, or of the block that holds it.
+EXPR Encoded_offset(ENCODING encoding, std::span<const EXPR> shape, std::span<const EXPR> index);
+
+}  // namespace air

@@ -1,0 +1,42 @@
+#include <algorithm>
+
+#include "air/dag/graph.h"
+#include "air/dag/offsets.h"
+#include "tools/airc/model.h"
+
+namespace air::driver {
+namespace {
+
+int Check(const DAG_OPTIONS& options) {
+  MODEL_OPTIONS model = options.model;
+  model.path = options.checked;
+  dag::GRAPH graph;
+  if (model.path.ends_with(".air")) {
+    const PROGRAM program = Load_model(model);
+    Lower_model(*program, model, std::max(Level_of(program->Entry()), LEVEL::DAG));  // This validates it.
+    graph = dag::Unroll(program->Entry(), options.steps);
+  } else {
+    Within([&] { return model.path; },
+           [&] { dag::Validate(graph = dag::Parse_graph_json(BLOB::Map_file(model.path).Text())); });
+  }
+  fmt::print("{}: valid, with {} nodes and {} edges\n", model.path, graph.nodes.size(), graph.edges.size());
+  return 0;
+}
+
+}  // namespace
+
+int Dag(const DAG_OPTIONS& options) {
+  if (options.model.path.empty() == options.checked.empty()) throw USAGE_ERROR("give either a MODEL or --check FILE");
+  if (!options.checked.empty()) return Check(options);
+  const PROGRAM program = Load_model(options.model);
+  Lower_model(*program, options.model, std::max(Level_of(program->Entry()), LEVEL::DAG));
+  if (options.format == "air") {
+    fmt::print("{}", Print_air(*program));
+    return 0;
+  }
+  const dag::GRAPH graph = dag::Unroll(program->Entry(), options.steps, dag::Dims_near(*program, dag::TYPICAL_SIZE));
+  fmt::print("{}", options.format == "dot" ? dag::Graph_dot(graph) : dag::Graph_json(graph));
+  return 0;
+}
+
+}  // namespace air::driver
