@@ -1,6 +1,7 @@
 // Each thread stages a block of rows in its own scratch memory, and takes its share of the panels past them, so a panel
 // is fetched once for a whole block. One row, as in decoding, is a block too: then the weights are simply streamed.
 #include <algorithm>
+#include <map>
 
 #include "codegen/cpu/families.h"
 #include "codegen/cpu/register_tile.h"
@@ -15,9 +16,11 @@ using encoding::PANEL;
 
 // The floats that an airc_rounded of codegen/prelude/blocks.h takes.
 constexpr int64_t ROUNDED_FLOATS = 10;
+// With this few rows the time goes into reading the weights, and a core reads two streams a sixth faster than one.
+constexpr int64_t FEW_ROWS = 16;
+// Prefetch instructions slow a stream of floats down. Blocks are not read in order, and gain a quarter from them.
+constexpr int64_t BLOCK_LOOKAHEAD_BYTES = 1152;
 constexpr int64_t LINE_BYTES = 64;
-// How far ahead of a lone pass over the weights they are asked for.
-constexpr int64_t LOOKAHEAD_BYTES = 4096;
 
 struct PANEL_PRODUCT {
   static std::optional<PANEL_PRODUCT> Of(const BODY& body);
@@ -57,10 +60,11 @@ struct PANEL_PLAN : PANEL_PRODUCT {
         columns(column.Type().Bound()),
         steps(depth.Type().Bound()) {}
 
+  int64_t Streams() const { return block_rows <= FEW_ROWS ? 2 : 1; }
   EXPR Staged_row_floats() const { return Has_blocks(format) ? Ceil_div(steps, BLOCK) * ROUNDED_FLOATS : steps; }
   // Floats of scratch for a block's sums, a row before it is rounded, the staged rows, and the list of a matrix's rows.
   EXPRS Regions() const {
-    return {rows.Lift(block_rows * PANEL), Has_blocks(format) ? Round_up(steps, BLOCK) : rows.Lift(0),
+    return {rows.Lift(Streams() * block_rows * PANEL), Has_blocks(format) ? Round_up(steps, BLOCK) : rows.Lift(0),
             Staged_row_floats() * block_rows, matrix ? rows : rows.Lift(0)};
   }
 
@@ -130,18 +134,36 @@ class PANEL_BUILDER : PANEL_PLAN {
       const EXPR first = block * block_rows;
       const EXPR count = _loop.Let(Min(total - first, block_rows), _zero + (block_rows + 1));
       For_each_row(count, [&](EXPR offset) { Stage(Row(first + offset), offset); });
-      _loop.Parallel(Ceil_div(columns, PANEL), [&](EXPR panel) {
-        EXPRS corner = {panel * PANEL, _zero};
-        if (matrix) corner.insert(corner.begin(), which);
-        const NODE_PTR weights =
-            _loop.Advance(LOWERING(_loop, _body).Pointer(right), right.Operand(0).Type().Offset(corner));
+      // Each stream takes its own run of this thread's panels. The second may be one short, and then repeats a panel.
+      const EXPR panels = Ceil_div(columns, PANEL);
+      const std::pair<EXPR, EXPR> share = _loop.Share(panels);
+      const EXPR from = _loop.Let(share.first, panels + 1);
+      const EXPR to = _loop.Let(share.second, panels + 1);
+      const EXPR run = _loop.Let(Ceil_div(to - from, Streams()), panels + 1);
+      _loop.Range(from, from + run, panels, [&](EXPR leader) {
+        NODES weights;
+        for (int64_t stream = 0; stream < Streams(); ++stream) {
+          const EXPR panel = stream == 0 ? leader : _loop.Let(Min(leader + run, to - 1), panels);
+          EXPRS corner = {panel * PANEL, _zero};
+          if (matrix) corner.insert(corner.begin(), which);
+          weights.push_back(
+              _loop.Advance(LOWERING(_loop, _body).Pointer(right), right.Operand(0).Type().Offset(corner)));
+        }
         Has_blocks(format) ? Multiply_blocks(weights, count) : Multiply_floats(weights, count);
-        For_each_row(count, [&](EXPR offset) {
-          const LOWERING row = Row(first + offset);
-          _loop.Vectorised(panel * PANEL, Min(panel * PANEL + PANEL, columns), columns, [&](EXPR at) {
-            row.At({column}, at).With(dot, _loop.Read(_sums, (offset - panel) * PANEL + at)).Store();
-          });
+        _loop.Serial(Streams() == 1 ? _zero + 1 : Min(to - leader - run, 1) + 1, [&](EXPR stream) {
+          Finish(_loop.Let(leader + stream * run, panels), Sums(stream), first, count);
         });
+      });
+    });
+  }
+
+  NODE_PTR Sums(EXPR stream) const { return _loop.Advance(_sums, stream * (block_rows * PANEL)); }
+
+  void Finish(EXPR panel, NODE_PTR sums, EXPR first, EXPR count) const {
+    For_each_row(count, [&](EXPR offset) {
+      const LOWERING row = Row(first + offset);
+      _loop.Vectorised(panel * PANEL, Min(panel * PANEL + PANEL, columns), columns, [&](EXPR at) {
+        row.At({column}, at).With(dot, _loop.Read(sums, (offset - panel) * PANEL + at)).Store();
       });
     });
   }
@@ -164,51 +186,62 @@ class PANEL_BUILDER : PANEL_PLAN {
     });
   }
 
-  // Asks for what lies LOOKAHEAD_BYTES past `units` of the weights.
-  void Look_ahead(NODE_PTR weights, EXPR at, int64_t units) const {
-    const int64_t size = Size_of(weights.Dtype());
-    for (int64_t line = 0; _loop.Lanes() > 1 && line < units * size; line += LINE_BYTES)
-      _loop.Prefetch(weights, at + (LOOKAHEAD_BYTES + line) / size);
-  }
-
-  void Multiply_blocks(NODE_PTR weights, EXPR count) const {
-    _loop.Vectorised(count * PANEL, [&](EXPR at) { _loop.Write(_sums, at, Literal(_loop, DTYPE::F32, 0)); });
+  void Multiply_blocks(const NODES& weights, EXPR count) const {
+    _loop.Serial(_zero + Streams(), [&](EXPR stream) {
+      const NODE_PTR sums = Sums(stream);
+      _loop.Vectorised(count * PANEL, [&](EXPR at) { _loop.Write(sums, at, Literal(_loop, DTYPE::F32, 0)); });
+    });
     _loop.Serial(Ceil_div(steps, BLOCK), [&](EXPR block) {
-      const EXPR at = block * Block_bytes(format);
-      Look_ahead(weights, at, Block_bytes(format));
-      _loop.Multiply_block(format, _sums, _loop.Advance(weights, at),
-                           _loop.Advance(_staged, block * (block_rows * ROUNDED_FLOATS)), count);
+      const NODE_PTR rounded = _loop.Advance(_staged, block * (block_rows * ROUNDED_FLOATS));
+      for (int64_t stream = 0; stream < Streams(); ++stream) {
+        const NODE_PTR own = _loop.Advance(weights[static_cast<size_t>(stream)], block * Block_bytes(format));
+        for (int64_t line = 0; _loop.Lanes() > 1 && line < Block_bytes(format); line += LINE_BYTES)
+          _loop.Prefetch(own, _zero + (BLOCK_LOOKAHEAD_BYTES + line));
+        _loop.Multiply_block(format, Sums(_zero + stream), own, rounded, count);
+      }
     });
   }
 
   // Whole tiles, and then the rest in tiles of about half the height each.
-  void Multiply_floats(NODE_PTR weights, EXPR count) const {
+  void Multiply_floats(const NODES& weights, EXPR count) const {
     EXPR done = _zero;
     for (TILE tile = Widest_tile(_loop.Target(), _zero + block_rows, PANEL);;
          tile = Widest_tile(_loop.Target(), _zero + (tile.rows + 1) / 2, PANEL)) {
       const EXPR tiles = _loop.Let((count - done) / tile.rows, _zero + (block_rows + 1));
       const int64_t parts = PANEL / tile.columns;
       // If a panel is read many times, each pass fetches its share of the next.
-      const bool is_reread = done == 0 && tile.rows < block_rows;
-      const EXPR share = is_reread ? _loop.Let((tiles * parts + (PANEL - 1)) / Max(tiles * parts, 1)) : EXPR();
+      const bool prefetches = Streams() == 1 && done == 0 && _loop.Lanes() > 1;
+      const EXPR share = prefetches ? _loop.Let((tiles * parts + (PANEL - 1)) / Max(tiles * parts, 1)) : EXPR();
       _loop.Serial(tiles, [&](EXPR which) {
         const EXPR first = _loop.Let(done + which * tile.rows, _zero + block_rows);
-        const NODE_PTR staged = _loop.Advance(_staged, first * steps);
         _loop.Serial(_zero + parts, [&](EXPR part) {
-          const EXPR next = is_reread ? _loop.Let(steps * ((which * parts + part) * share + PANEL)) : EXPR();
-          const REGISTER_TILE sums(_loop, tile);
-          _loop.Serial(steps, [&](EXPR k) {
-            if (!is_reread) Look_ahead(weights, k * PANEL, PANEL);
-            if (is_reread && _loop.Lanes() > 1) _loop.Prefetch(weights, next + k * share);
-            sums.Multiply_add([&](int64_t row) { return _loop.Read(staged, steps * row + k); }, weights,
-                              k * PANEL + part * tile.columns);
-          });
-          sums.Store(_sums, first * PANEL + part * tile.columns, _zero + PANEL);
+          const EXPR next = prefetches ? _loop.Let(steps * ((which * parts + part) * share + PANEL)) : EXPR();
+          // The registers hold the sums of both streams only for one row.
+          const int64_t together = tile.rows == 1 ? Streams() : 1;
+          for (int64_t stream = 0; stream < Streams(); stream += together)
+            Multiply_tile(tile, first, part * tile.columns, weights, stream, together, next, share);
         });
       });
       if (tile.rows == 1) return;
       done = _loop.Let(done + tiles * tile.rows, _zero + (block_rows + 1));
     }
+  }
+
+  void Multiply_tile(TILE tile, EXPR first_row, EXPR first_column, const NODES& weights, int64_t first_stream,
+                     int64_t streams, EXPR prefetched, EXPR prefetch_step) const {
+    const NODE_PTR staged = _loop.Advance(_staged, first_row * steps);
+    std::map<int64_t, REGISTER_TILE> sums;
+    for (int64_t stream = first_stream; stream < first_stream + streams; ++stream)
+      sums.try_emplace(stream, _loop, tile);
+    _loop.Serial(steps, [&](EXPR k) {
+      if (prefetched) _loop.Prefetch(weights[0], prefetched + k * prefetch_step);
+      for (const auto& [stream, own] : sums) {
+        own.Multiply_add([&](int64_t row) { return _loop.Read(staged, steps * row + k); },
+                         weights[static_cast<size_t>(stream)], k * PANEL + first_column);
+      }
+    });
+    for (const auto& [stream, own] : sums)
+      own.Store(Sums(_zero + stream), first_row * PANEL + first_column, _zero + PANEL);
   }
 
   LOOP_BUILDER& _loop;

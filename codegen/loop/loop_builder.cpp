@@ -44,14 +44,15 @@ void LOOP_BUILDER::Range(EXPR from, EXPR to, EXPR bound, const BLOCK& block) {
 }
 
 void LOOP_BUILDER::Parallel(EXPR count, const BLOCK& block) {
-  switch (_sharing) {
-    case SHARING::NONE: return Serial(count, block);
-    case SHARING::STRIDED: return For(_thread, count, _threads, count, block);
-    default: {
-      const EXPR total = Let(count);
-      return For(total * _thread / _threads, total * (_thread + 1) / _threads, count.Lift(1), count, block);
-    }
-  }
+  if (_sharing != SHARING::BLOCKED) return Interleaved(count, block);
+  const auto [from, to] = Share(count);
+  For(from, to, count.Lift(1), count, block);
+}
+
+std::pair<EXPR, EXPR> LOOP_BUILDER::Share(EXPR count) {
+  if (_sharing == SHARING::NONE) return {count.Lift(0), count};
+  const EXPR total = Let(count);
+  return {total * _thread / _threads, total * (_thread + 1) / _threads};
 }
 
 void LOOP_BUILDER::Interleaved(EXPR count, const BLOCK& block) {

@@ -50,7 +50,9 @@ class LOOP_BUILDER : public BUILDER {
   // [from, to), which lies within [0, bound).
   void Range(EXPR from, EXPR to, EXPR bound, const BLOCK& block);
   void Parallel(EXPR count, const BLOCK& block);
-  // The same for tasks whose cost grows along the loop: neighbours go to different threads.
+  // The tasks [from, to) that are this thread's, where a CPU shares them.
+  std::pair<EXPR, EXPR> Share(EXPR count);
+  // Parallel, for tasks whose cost grows along the loop: neighbours go to different threads.
   void Interleaved(EXPR count, const BLOCK& block);
   // Whole vectors, and then what is left one at a time. `from` is a multiple of Lanes(), and `to` is too unless it
   // is `bound`.
