@@ -15,7 +15,10 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 DIGITS = "digits.onnx"
+SMOLLM2 = "smollm2"
 TOKEN_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
+
+Maker = Callable[[Path], None]
 
 # PyTorch and the hub client are imported late: they need not be installed once the models exist.
 
@@ -67,12 +70,27 @@ def export_bert(path: Path, dynamo: bool) -> None:
     export(Encoder(), inputs, {0: "batch", 1: "seq"}, path, dynamo)
 
 
-MAKERS: dict[str, Callable[[Path], None]] = {
+def download_checkpoint(repository: str, revision: str, path: Path) -> None:
+    from huggingface_hub import snapshot_download
+
+    files = ["*config.json", "model.safetensors", "tokenizer.json", "special_tokens_map.json", "vocab.json"]
+    snapshot_download(
+        repository, revision=revision, local_dir=path, allow_patterns=[*files, "merges.txt"], ignore_patterns="*/*"
+    )
+
+
+ONNX_MAKERS: dict[str, Maker] = {
     "minilm.onnx": download_minilm,
     "resnet_ts.onnx": partial(export_resnet, dynamo=False),
     "resnet_dy.onnx": partial(export_resnet, dynamo=True),
     "bert_ts.onnx": partial(export_bert, dynamo=False),
     "bert_dy.onnx": partial(export_bert, dynamo=True),
+}
+MAKERS: dict[str, Maker] = ONNX_MAKERS | {
+    "gpt2": partial(download_checkpoint, "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
+    SMOLLM2: partial(
+        download_checkpoint, "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"
+    ),
 }
 
 
@@ -82,15 +100,19 @@ def location(name: str) -> Path:
     return Path(os.environ.get("AIRC_MODELS") or ROOT / ".cache/models").absolute() / name
 
 
-def fetch(name: str) -> Path:
-    """Returns the model's path, making the file first if it is not there."""
-    path = location(name)
+def ensure(path: Path, make: Maker) -> Path:
+    """Makes a file or a folder, if it is not there."""
     if not path.exists():
         print(f"Making {path}", file=sys.stderr)
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch, contextlib.redirect_stdout(sys.stderr):
-            MAKERS[name](Path(scratch, name))
+            make(Path(scratch, path.name))
             # The model moves after its external data, so an interrupted export never looks finished.
-            for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == name):
+            for file in sorted(Path(scratch).iterdir(), key=lambda file: file.name == path.name):
                 file.replace(path.parent / file.name)
     return path
+
+
+def fetch(name: str) -> Path:
+    """Returns the model's path, making it first if it is not there."""
+    return ensure(location(name), lambda path: MAKERS[name](path))

@@ -37,7 +37,7 @@ def timer_cells(row: Row, builds: Sequence[measure.Build], threads: int, rounds:
 
 
 def benchmark(thread_counts: Sequence[int], rounds: int, scratch: Path) -> None:
-    paths = [models.fetch(name) for name in models.MAKERS]
+    paths = [models.fetch(name) for name in models.ONNX_MAKERS]
     model = models.location(TIMED_ROWS[0].model)
     builds = [measure.build(model, scratch / "plain"), measure.build(model, scratch / "timed", "--profile")]
     timers = [timer_cells(row, builds, threads, rounds, scratch) for row in TIMED_ROWS for threads in thread_counts]
