@@ -58,6 +58,11 @@ apt_get() {
 # One broken third-party source fails the update, though the lists that matter are fine.
 update_apt_lists() { apt_get update || say "apt-get update failed; trying with the lists that it has"; }
 
+can_install() { [[ -e /etc/debian_version ]] && { ((EUID == 0)) || has_command sudo; }; }
+
+# A container's image comes without the lists.
+need_apt_lists() { ! can_install || [[ -n $(apt-get indextargets) ]] || update_apt_lists; }
+
 # need_packages DEBIAN_PACKAGE...
 need_packages() {
   local package missing=()
@@ -79,9 +84,8 @@ newest_fast_clang_tidy() { awk -F- '/^clang-tidy-[0-9]+$/ && $3 >= 21 && $3 > n 
 # Sets clang_tidy to the program to run: a fast one that is installed, else one that apt has, else plain clang-tidy.
 need_clang_tidy() {
   clang_tidy=$({ compgen -c clang-tidy- || true; } | newest_fast_clang_tidy)
-  if [[ -z $clang_tidy && -e /etc/debian_version ]] && { ((EUID == 0)) || has_command sudo; }; then
-    # A container's image comes without the lists.
-    [[ -n $(apt-get indextargets) ]] || update_apt_lists
+  if [[ -z $clang_tidy ]] && can_install; then
+    need_apt_lists
     clang_tidy=$(apt-cache pkgnames clang-tidy- | newest_fast_clang_tidy)
   fi
   need_packages "${clang_tidy:=clang-tidy}"

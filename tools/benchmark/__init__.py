@@ -1,1 +1,1 @@
-"""The side-by-side benchmark against ONNX Runtime, and the real models that it shares with the tests."""
+"""The benchmarks against ONNX Runtime and llama.cpp, and the real models that they share with the tests."""

@@ -44,6 +44,9 @@ class Build:
     def command(self, inputs: Command) -> Command:
         return [self.folder / "net", "--weights", self.folder / "net.weights", "--json", *inputs]
 
+    def manifest(self) -> Any:
+        return json.loads((self.folder / "net.json").read_text(encoding="utf-8"))
+
 
 @dataclass(frozen=True)
 class Peer:
@@ -88,9 +91,19 @@ def measure_limits(thread_counts: Sequence[int]) -> dict[int, Limits]:
     return {count: Limits(at["gflops_per_s"] * 1e9, at["gb_per_s"] * 1e9) for count, at in machines.items()}
 
 
+def best_limits(samples: Sequence[dict[int, Limits]]) -> dict[int, Limits]:
+    """A shared machine drifts, and a limit is the best that it ever did."""
+    seen = {count: [sample[count] for sample in samples if count in sample] for count in samples[0]}
+    return {
+        count: Limits(max(at.flops_per_s for at in limits), max(at.bytes_per_s for at in limits))
+        for count, limits in seen.items()
+    }
+
+
 def build(model: Path, folder: Path, *options: str) -> Build:
     """Compiles with every dimension left symbolic."""
-    for path in model.parent.glob(f"{model.name}*"):  # Time the compiler, not the disk.
+    files = model.glob("*.safetensors") if model.is_dir() else model.parent.glob(f"{model.name}*")
+    for path in files:  # Time the compiler, not the disk.
         with path.open("rb") as file:
             while file.read(1 << 24):
                 pass

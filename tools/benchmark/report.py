@@ -23,10 +23,17 @@ def processor() -> str:
     return name[1] if name else platform.machine()
 
 
+def machine() -> str:
+    return f"{processor()}; {run([*c_compiler(), '--version']).splitlines()[0]}"
+
+
+def speed(ratios: Sequence[float]) -> str:
+    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
 def introduction(rounds: int) -> str:
-    compiler = run([*c_compiler(), "--version"]).splitlines()[0]
     return (
-        f"{processor()}; {compiler}; ONNX Runtime {importlib.metadata.version('onnxruntime')}, called from Python.\n"
+        f"{machine()}; ONNX Runtime {importlib.metadata.version('onnxruntime')}, called from Python.\n"
         "Batch 1, float32; airc compiles each model once, with symbolic dimensions.\n"
         f"Speed is ONNX Runtime's time over airc's: the median of {rounds} interleaved rounds, and their range.\n"
         "Error is the largest difference between the two, over the largest output."
@@ -44,7 +51,7 @@ def speed_table(results: Sequence[Result], limits: dict[int, Limits]) -> str:
             f"{result.flops / 1e9:.3g}",
             result.threads,
             *(f"{median:.4g}" for median in medians),
-            f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})",
+            speed(ratios),
             " / ".join(f"{peak_ms / median:.0%}" for median in medians),
             f"{result.error:.1e}",
             result.peer_settings,

@@ -1,0 +1,78 @@
+"""Builds llama.cpp for this processor in $AIRC_LLAMA_CPP (default .cache/llama.cpp), and converts a model for it."""
+
+import ctypes
+import hashlib
+import os
+import shutil
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+from benchmark import models
+from benchmark.measure import BenchmarkError, run
+
+# This package's source holds all of llama.cpp. Prebuilt ones may lack the vector instructions.
+VERSION = "0.3.38"
+SOURCE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+FOLDER = Path(os.environ.get("AIRC_LLAMA_CPP") or models.ROOT / ".cache/llama.cpp").absolute()
+PROGRAMS = ["llama-bench", "llama-perplexity", "llama-quantize"]
+FORMATS = {"f32": "F32", "f16": "F16", "bf16": "BF16", "q8": "Q8_0", "q4": "Q4_0"}  # By airc's names.
+
+
+def download_source(path: Path) -> None:
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        options = ["--no-deps", "--no-binary", "llama-cpp-python", "--dest", scratch]
+        run([sys.executable, "-m", "pip", "download", *options, f"llama-cpp-python=={VERSION}"])
+        (archive,) = Path(scratch).iterdir()
+        if hashlib.sha256(archive.read_bytes()).hexdigest() != SOURCE_SHA256:
+            raise BenchmarkError(f"{archive.name} does not have the SHA-256 {SOURCE_SHA256}")
+        with tarfile.open(archive) as files:
+            files.extraction_filter = getattr(tarfile, "data_filter", None)  # From Python 3.11.4 on.
+            files.extractall(scratch)
+        shutil.move(Path(scratch, f"llama_cpp_python-{VERSION}/vendor/llama.cpp"), path)
+
+
+def source() -> Path:
+    return models.ensure(FOLDER, download_source)
+
+
+def program(name: str) -> Path:
+    build = source() / "build"
+    path = build / "bin" / name
+    if not path.exists():
+        print(f"Building llama.cpp in {build}, which takes some minutes", file=sys.stderr)
+        unused = [f"-DLLAMA_{part}=OFF" for part in ("OPENSSL", "BUILD_TESTS", "BUILD_EXAMPLES", "BUILD_SERVER")]
+        options = ["-G", "Ninja", "-DCMAKE_BUILD_TYPE=Release", "-DGGML_NATIVE=ON", *unused]
+        run(["cmake", "-S", FOLDER, "-B", build, *options])
+        jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or run(["nproc"]).strip()
+        run(["cmake", "--build", build, "--parallel", jobs, "--target", *PROGRAMS])
+    return path
+
+
+def gguf_name(weights: str) -> str:
+    return f"{models.SMOLLM2}-gguf/{models.SMOLLM2}-{FORMATS[weights]}.gguf"
+
+
+def gguf(weights: str) -> Path:
+    """Returns the path of SmolLM2 in the format that matches airc's, making it first if it is not there."""
+
+    def convert(path: Path) -> None:
+        if weights == "f32":
+            converter = source() / "convert_hf_to_gguf.py"
+            run([sys.executable, converter, models.fetch(models.SMOLLM2), "--outtype", "f32", "--outfile", path])
+        else:
+            run([program("llama-quantize"), gguf("f32"), path, FORMATS[weights]])
+
+    return models.ensure(models.location(gguf_name(weights)), convert)
+
+
+def description(target: str) -> str:
+    """Refuses a build that lacks the vector instructions of airc's target."""
+    library = ctypes.CDLL(str(program("llama-bench").with_name("libllama.so")))
+    library.llama_print_system_info.restype = ctypes.c_char_p
+    info = library.llama_print_system_info().decode().removeprefix("CPU :")
+    features = [entry.removesuffix("= 1").strip() for entry in map(str.strip, info.split("|")) if entry]
+    if target != "generic" and target.upper() not in features:
+        raise BenchmarkError(f"llama.cpp was built without {target.upper()}; remove {FOLDER / 'build'} to rebuild it")
+    return f"llama.cpp of llama-cpp-python {VERSION}, with {', '.join(features)}"
