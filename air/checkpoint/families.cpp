@@ -161,6 +161,8 @@ DESCRIPTION Gemma3(const CONFIG& config) {
   const CONFIG by_type = config.Child("rope_parameters");
   const CONFIG older = config.Child("rope_scaling");
   const CONFIG full = by_type.Child("full_attention");
+  if (!by_type.Is_empty() && !by_type.Has("full_attention") && !by_type.Has("sliding_attention"))
+    Fail("this family's rope_parameters must stand under full_attention and sliding_attention");
   model.ropes = {Read_rope(older.Is_empty() ? full : older, {full.Real("rope_theta", config.Real("rope_theta", 1e6)),
                                                              model.head_size, model.max_positions}),
                  Read_rope(by_type.Child("sliding_attention"),

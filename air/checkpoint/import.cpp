@@ -27,11 +27,20 @@ int64_t Settled_context(const DESCRIPTION& model, const IMPORT_OPTIONS& options)
   return std::min(context, limit);
 }
 
+void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
+  double bytes = 2 * static_cast<double>(Size_of(options.cache));
+  for (const int64_t factor :
+       {int64_t{std::ssize(model.layers)}, model.kv_heads, model.head_size, options.max_context, options.max_batch})
+    bytes *= static_cast<double>(factor);
+  if (bytes > TYPE_PTR::MAX_BYTES)
+    Fail("the KV cache would take {:.0f} GiB; lower --max-context or --max-batch", bytes / 0x1p30);
+}
+
 std::vector<int64_t> End_tokens(const fs::path& folder, const CONFIG& config, int64_t vocabulary) {
-  const std::string name = "generation_config.json";
+  const char* const name = "generation_config.json";
   std::vector<int64_t> tokens = Within([] { return "config.json"; }, [&] { return config.Integers("eos_token_id"); });
   std::error_code ignored;
-  if (fs::exists(folder / name, ignored)) {
+  if (fs::exists(fs::symlink_status(folder / name, ignored))) {
     const auto more =
         Within([&] { return name; }, [&] { return CONFIG::Read(folder / name).Integers("eos_token_id"); });
     tokens.insert(tokens.end(), more.begin(), more.end());
@@ -92,6 +101,7 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   if (options.max_batch < 1 || options.max_batch > DECODER_INFO::MAX_BATCH)
     Fail("a batch of {} is outside the limits, 1 to {}", options.max_batch, DECODER_INFO::MAX_BATCH);
   if (options.cache != DTYPE::F32 && options.cache != DTYPE::F16) Fail("the cache must be f32 or f16");
+  Check_cache_size(model, options);
   const DECODER_INFO info{model.vocabulary, options.max_context, options.max_batch,
                           std::min(CHUNK, options.max_context), End_tokens(folder, config, model.vocabulary)};
 

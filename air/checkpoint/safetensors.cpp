@@ -35,8 +35,7 @@ std::vector<int64_t> Sizes(const PARSED_JSON& entry, const char* key) {
     Fail("there is no model.safetensors, and no model.safetensors.index.json to say which files are the shards");
   Fail(
       "there is no model.safetensors, only {}; airc reads no pickles or other formats. Load the model with "
-      "transformers "
-      "and call save_pretrained",
+      "transformers and call save_pretrained",
       Quote(*others.begin()));
 }
 
@@ -80,14 +79,14 @@ STORED_TENSORS Parse_safetensors(const BLOB& file) {
 }
 
 STORED_TENSORS Read_weights(const std::string& folder) {
-  const std::string whole = "model.safetensors";
-  const std::string index_name = whole + ".index.json";
+  const char* const whole = "model.safetensors";
+  const char* const index_name = "model.safetensors.index.json";
   const fs::path index_path = fs::path(folder) / index_name;
   std::error_code ignored;
   // transformers prefers the single file too.
   if (fs::exists(fs::symlink_status(fs::path(folder) / whole, ignored)))
     return Within([&] { return whole; }, [&] { return Parse_safetensors(BLOB::Map_file(fs::path(folder) / whole)); });
-  if (!fs::exists(index_path, ignored)) Fail_for_lack_of_weights(folder);
+  if (!fs::exists(fs::symlink_status(index_path, ignored))) Fail_for_lack_of_weights(folder);
 
   const PARSED_JSON index = Within([&] { return index_name; }, [&] { return Read_json(index_path); });
   if (!index.contains("weight_map") || !index["weight_map"].is_object()) Fail("{} has no weight_map", index_name);

@@ -3,10 +3,20 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/text.h"
 #include "air/dag/dag.h"
 #include "codegen/emit/unit.h"
 
 namespace air::codegen {
+namespace {
+
+// What an error names: the stored tensor that cannot be encoded, or else the operation that computes the weight.
+std::string Culprit(const SOURCE_TAB& sources, NODE_PTR weight) {
+  if (weight.Type().Is_encoded()) return "the tensor " + Quote(weight.Operand(0).Operand(0).Tensor_name());
+  return sources[sources.Flatten(weight.Origin())[0]].Describe();
+}
+
+}  // namespace
 
 uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink) {
   // Gathering pieces gives the checksum whole words, and the sink few calls.
@@ -31,8 +41,7 @@ uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink) {
   for (const NODE_PTR weight : unit.entry.Nodes(OPCODE::WEIGHT)) {
     if (weight.Int() != position)
       Fail("a weight is at offset {}, but the one before it ends at {}", weight.Int(), position);
-    Within([&] { return unit.glob.Sources()[unit.glob.Sources().Flatten(weight.Origin())[0]].Describe(); },
-           [&] { Evaluate_constant(weight, append); });
+    Within([&] { return Culprit(unit.glob.Sources(), weight); }, [&] { Evaluate_constant(weight, append); });
     append(std::vector<std::byte>(static_cast<size_t>((dag::ALIGNMENT - position % dag::ALIGNMENT) % dag::ALIGNMENT)));
   }
   flush();

@@ -169,6 +169,8 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
   onnx::IMPORT_OPTIONS import = Import_options(options);
   import.offered = inputs;
   if (Is_checkpoint(options)) return Load_checkpoint(options);
+  if (options.path.ends_with(".safetensors") || options.path.ends_with("config.json"))
+    Fail("{}: for a checkpoint, give the folder that holds config.json and the safetensors", options.path);
   if (!options.decoder_flag.empty()) throw USAGE_ERROR(options.decoder_flag + " applies only to a checkpoint folder");
   PROGRAM program = Is_onnx(options) ? onnx::Import(options.path, import) : Load_air(options.path, import);
   if (attrs.empty()) return program;

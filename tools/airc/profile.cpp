@@ -19,6 +19,8 @@ PROGRAM Load_phase(const PROFILE_OPTIONS& options, NAMED_TENSORS& inputs) {
   model.decoder.has_decode = !model.decoder.has_prefill;
   if (model.decoder.max_context == 0) model.decoder.max_context = length + (model.decoder.has_decode ? 1 : 0);
   PROGRAM program = Load_model(model);
+  if (const int64_t chunk = program->Dims()[0].max; model.decoder.has_prefill && length > chunk)
+    Fail("{}: a profile is of one chunk of a prefill, so --prompt can be at most {}", model.path, chunk);
   inputs = Decoder_inputs(*program, Made_up_tokens(length, Vocabulary(*program)));
   Note(fmt::format("profiling {} {} tokens; choose with --phase and --prompt",
                    model.decoder.has_decode ? "a decode step after" : "the prefill of", length));
