@@ -12,9 +12,9 @@ static void print_help(const char* program) {
   printf(
       "usage: %s [OPTION]... --tokens 1,2,3\n\n"
       "  --prompt N          make up a prompt of N tokens instead, for timing\n"
-      "  --max-new-tokens N  default: 32\n"
+      "  --max-new-tokens N  default: 32, or as many as the context holds\n"
       "  --ignore-eos        go on past an end token\n"
-      "  --temperature T     sample; the default, 0, is greedy\n"
+      "  --temperature T     sample; default: greedy, or 1 with --top-k or --top-p\n"
       "  --top-k K, --top-p P, --seed N\n"
       "  --weights FILE      default: model.weights beside this program\n"
       "  --threads N         default: 1\n"
@@ -33,7 +33,7 @@ static float option_real(char** option, double max) {
 
 static void parse_options(char** argv, options* given) {
   given->threads = 1;
-  given->max_new_tokens = 32;
+  given->sampler.temperature = -1;
   for (char** word = argv + 1; *word; ++word) {
     if (!strcmp(*word, "--help") || !strcmp(*word, "-h")) {
       print_help(argv[0]);
@@ -69,6 +69,8 @@ static void parse_options(char** argv, options* given) {
     }
   }
   if (!given->tokens == !given->prompt) fail(exit_usage, "give either --tokens or --prompt");
+  if (given->sampler.temperature < 0)
+    given->sampler.temperature = given->sampler.top_k > 0 || (given->sampler.top_p > 0 && given->sampler.top_p < 1);
 }
 
 /* `tokens` holds MODEL_MAX_CONTEXT. */
@@ -118,7 +120,9 @@ int main(int argc, char** argv) {
   prompt = (int32_t*)allocate(MODEL_MAX_CONTEXT * sizeof *prompt);
   logits = (float*)allocate(MODEL_VOCABULARY * sizeof *logits);
   const int count = read_prompt(&given, prompt);
-  if (given.max_new_tokens - 1 > MODEL_MAX_CONTEXT - count) check(MODEL_ERROR_CONTEXT, "the prompt and the new tokens");
+  const int room = MODEL_MAX_CONTEXT - count + 1; /* The last new token is not fed back. */
+  if (given.max_new_tokens == 0) given.max_new_tokens = room < 32 ? room : 32;
+  if (given.max_new_tokens > room) check(MODEL_ERROR_CONTEXT, "the prompt and the new tokens");
   decoder.context.weights =
       move_to_huge_pages(map_weights(given.weights ? given.weights : default_weights_path(argv[0]), given.verify));
   decoder.context.weights_size = MODEL_WEIGHTS_SIZE;

@@ -50,7 +50,7 @@ AIRC_FN int32_t airc_sample(float* logits, int32_t count, float temperature, int
     peak = logits[best = i];
   }
   if (isinf(peak) || !(temperature >= 0 && temperature < INFINITY && top_k >= 0 && top_p >= 0 && top_p <= 1)) return -1;
-  if (temperature == 0) return best;
+  if (temperature == 0 || top_k == 1) return best;
 
   for (int32_t i = 0; i < count; ++i) logits[i] = expf((logits[i] - peak) / temperature);
   if (top_k > 0 && top_k < count) airc_keep_heaviest(logits, count, top_k, 0);
