@@ -117,10 +117,10 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     run("in-place");
     run("plan-memory");
   }
-  if (options.checks_versions && level() == LEVEL::DAG) run("check-versions");
-  if (options.checks_versions && level() == LEVEL::LOOP) dag::Check_versions(glob.Entry());
   // Two steps show every edge that there is between steps.
   dag::Validate(dag::Unroll(glob.Entry(), 2));
+  if (options.checks_versions && level() == LEVEL::DAG) run("check-versions");
+  if (options.checks_versions && level() == LEVEL::LOOP) dag::Check_versions(glob.Entry());
   if (options.is_checked) Record_checked(glob);
   if (options.is_profiled) Record_profiled(glob);
   if (level() == LEVEL::DAG && options.level == LEVEL::LOOP) run("loops");

@@ -1,8 +1,8 @@
 // The rules, by the names that errors give them:
 //
-//   vocabulary     kinds and phases are known, and each node says what its kind needs: devices, a cache, two device
-//   sets acyclic        no node depends on itself phase          each prefill and decode step has one Begin and one
-//   End, with all its nodes on a path between them;
+//   vocabulary     kinds and phases are known, and each node names the devices that its kind needs
+//   acyclic        no node depends on itself
+//   phase          each prefill and decode step has one Begin and one End, with all its nodes on a path between them;
 //                  the only edges that leave it go from its End to a later Begin
 //   step-order     each decode step begins after the one before, or the prefill, has ended
 //   data-edge      each tensor has one writer, with an edge to each of its readers
@@ -45,6 +45,7 @@ class VALIDATOR {
       Number_nodes();
       Check_phases();
       Check_tensors();
+      Check_bare_edges();
       Check_caches();
     }
     if (_count > _faults.size()) _faults.push_back(fmt::format("and {} more", _count - _faults.size()));
@@ -221,6 +222,24 @@ class VALIDATOR {
       Report("communication",
              "{} on devices [{}] reads {}, which {} leaves on [{}]: it bypasses the communication between them",
              Name(reader), Join(_nodes[reader].devices), Quote(tensor), Name(writer), Join(held_on));
+    }
+  }
+
+  // Where neither end names a tensor, an edge between two computations is taken to carry the first one's result.
+  void Check_bare_edges() {
+    const auto is_bare = [&](size_t node) {
+      return (Class(node) == NODE_CLASS::COMPUTE || Class(node) == NODE_CLASS::CACHE) && _nodes[node].reads.empty() &&
+             _nodes[node].writes.empty();
+    };
+    for (const auto& [from, to] : _graph.edges) {
+      if (!is_bare(from) || !is_bare(to)) continue;
+      if (!Share_a_device(_nodes[from].devices, _nodes[to].devices))
+        Report("communication", "{} feeds {} on other devices, with no communication between", Name(from), Name(to));
+      for (const size_t other : _topology.successors[from]) {
+        if (_nodes[other].kind == "AllReduce" && !Has_path(other, to) && !Has_path(to, other))
+          Report("communication", "{} takes the partial sum of {}, and so bypasses {}", Name(to), Name(from),
+                 Name(other));
+      }
     }
   }
 
