@@ -196,7 +196,10 @@ void Verify_states(const FUNC_SCOPE& entry) {
       Fail("the state {} is declared twice, or at the offset of another", Quote(state.name));
   }
   int64_t end = 0;
+  named.clear();
   for (const auto& [offset, node] : by_offset) {
+    if (!named.insert(node.As<STATE>().name).second)
+      Fail("the state {} is at two offsets", Quote(node.As<STATE>().name));
     if (offset < end) Fail("the state {} overlaps the one before it", Quote(node.As<STATE>().name));
     end = offset + node.Type().Bytes().Evaluate({});
   }
