@@ -28,6 +28,10 @@ class Context(ctypes.Structure):
         ("dims", c_void_p),
         ("threads", c_int),
         ("stream", c_void_p),
+        ("on_launch", c_void_p),
+        ("user", c_void_p),
+        ("cache", c_void_p),
+        ("cache_size", c_size_t),
     )
 
 
