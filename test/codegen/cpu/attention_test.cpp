@@ -56,5 +56,37 @@ TEST(AttentionSchedule, StaticSizesWithSharedKeysLargeScoresAndOneQueryAreRight)
   });
 }
 
+// Row i sees the keys up to `first + i`, within a window if there is one. Two heads share each key.
+NODE_PTR Ranged_attention(PROGRAM_BUILDER& b, EXPR rows, EXPR first, int window, int size, DTYPE dtype) {
+  constexpr int CAPACITY = 96;
+  constexpr int KEY_BLOCK = 32;
+  const NODE_PTR queries = b.Input({rows, 2, size});
+  const NODE_PTR keys = b.Input({CAPACITY / KEY_BLOCK, size, KEY_BLOCK}, dtype);
+  const NODE_PTR values = b.Input({CAPACITY, size}, dtype);
+  return b.Compute(queries.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
+    const AXES past = body.New_axes(b.Shape({CAPACITY}));
+    const AXES along = body.New_axes(b.Shape({size}));
+    const EXPR key = past.index[0];
+    const SCALAR dot = body.Fold(DOT,
+                                 {body.Load(queries, {at[0], at[1], along.index[0]}),
+                                  Widen(body.Load(keys, {key / KEY_BLOCK, along.index[0], key % KEY_BLOCK}))},
+                                 along.nodes);
+    const EXPR end = body.Checked(Value_of(body, first + at[0]), first.Lift(CAPACITY)) + 1;
+    const EXPR start = window == 0 ? end.Lift(0) : Max(end - window, 0);
+    return body.Attend(dot * 0.5, Widen(body.Load(values, {key, at[2]})), past.nodes[0], false, {start, end});
+  });
+}
+
+TEST(AttentionSchedule, ARangeIsRightAtEveryEdgeOfATileABlockAndAWindow) {
+  std::vector<DIMS> sizes = {{0, 0}, {1, 31}, {1, 32}, {1, 95}, {33, 31}, {96, 0}};
+  for (int64_t rows = 1; rows <= 9; ++rows) sizes.insert(sizes.end(), {{rows, 0}, {rows, 28}});
+  Expect_schedule("attention", sizes, [](PROGRAM_BUILDER& b) -> NODES {
+    const EXPR rows = b.Dim("rows");
+    const EXPR first = b.Dim("first");
+    b.Input({first});
+    return {Ranged_attention(b, rows, first, 0, 16, DTYPE::F16), Ranged_attention(b, rows, first, 7, 5, DTYPE::F32)};
+  });
+}
+
 }  // namespace
 }  // namespace air::test

@@ -9,6 +9,7 @@
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 
 namespace {
 
@@ -52,6 +53,26 @@ TEST(Vector, LoadsAndStoresNeedNoAlignment) {
   EXPECT_EQ(memory.front(), 0);
   EXPECT_EQ(memory.back(), 0);
   for (int i = 0; i < AIRC_LANES; ++i) EXPECT_EQ(airc_vec_load(&memory[1])[i], Counting()[i]);
+}
+
+TEST(Vector, EverySixteenBitFloatIsWidenedExactly) {
+  for (uint32_t first = 0; first < 65536; first += AIRC_LANES) {
+    std::array<uint16_t, AIRC_LANES> halves{};
+    std::iota(halves.begin(), halves.end(), static_cast<uint16_t>(first));
+    for (uint32_t i = 0; i < AIRC_LANES; ++i) {
+      const uint32_t bits = halves[i];
+      const int exponent = static_cast<int>(bits >> 10U & 31U);
+      const auto fraction = static_cast<float>(bits & 1023U);
+      const float special = fraction == 0 ? INFINITY : NAN;
+      const float magnitude = exponent == 31  ? special
+                              : exponent == 0 ? std::ldexp(fraction, -24)
+                                              : std::ldexp(1024 + fraction, exponent - 25);
+      const float widened = airc_vec_load_f16(halves.data())[i];
+      ASSERT_TRUE(std::abs(widened) == magnitude || (std::isnan(widened) && std::isnan(magnitude))) << bits;
+      ASSERT_EQ(std::signbit(widened), bits >= 0x8000) << bits;
+      ASSERT_EQ(std::bit_cast<uint32_t>(float{airc_vec_load_bf16(halves.data())[i]}), bits << 16U);
+    }
+  }
 }
 
 TEST(Vector, SplatKeepsNegativeZeroAndAbsClearsIt) {
