@@ -1,0 +1,80 @@
+"""The tiny decoders of test/decoders, and ways to run them and to change copies of them."""
+
+import json
+import shutil
+import struct
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from driver import ROOT, json_of
+
+DECODERS = ROOT / "test/decoders"
+NAMES = sorted(path.parent.name for path in DECODERS.glob("*/config.json"))
+# The C compiler takes a third of the time. Tests of the kernels' arithmetic leave this out.
+QUICK = {"CFLAGS": "-O0"}
+DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1", "BOOL": "?"}
+
+
+def expected(name):
+    return np.load(DECODERS / name / "expected.npz")
+
+
+def listed(tokens):
+    return ",".join(map(str, tokens))
+
+
+def generate(folder, prompts, *options, count=17, env=QUICK):
+    """Returns each prompt's new tokens, and the first one's logits."""
+    with tempfile.TemporaryDirectory() as scratch:
+        logits = Path(scratch, "logits.npy")
+        words = [word for prompt in prompts for word in ("--tokens", listed(prompt))]
+        words += ["--max-new-tokens", count, "--logits", logits, "--json"]
+        return json_of("generate", folder, *words, *options, env=env)["tokens"], np.load(logits)
+
+
+def relative_error(actual, wanted):
+    assert actual.shape == wanted.shape
+    return np.abs(actual - wanted).max() / np.abs(wanted).max()
+
+
+def copy(name, parent, **config):
+    folder = Path(shutil.copytree(DECODERS / name, parent / "model"))
+    edit_json(folder / "config.json", **config)
+    return folder
+
+
+def edit_json(file, **keys):
+    file.write_text(json.dumps(json.loads(file.read_text()) | keys))
+
+
+def pack(header, data):
+    text = json.dumps(header).encode()
+    return struct.pack("<Q", len(text)) + text + data
+
+
+def unpack(file):
+    content = file.read_bytes()
+    end = 8 + struct.unpack_from("<Q", content)[0]
+    return json.loads(content[8:end]), content[end:]
+
+
+def read_tensors(folder):
+    """bfloat16 is kept as uint16."""
+    header, data = unpack(folder / "model.safetensors")
+    header.pop("__metadata__", None)
+    return {
+        name: np.frombuffer(data[slice(*entry["data_offsets"])], DTYPES[entry["dtype"]]).reshape(entry["shape"]).copy()
+        for name, entry in header.items()
+    }
+
+
+def write_tensors(folder, tensors):
+    names = {np.dtype(code): name for name, code in DTYPES.items()}
+    header, data = {}, b""
+    for name, tensor in tensors.items():
+        ends = [len(data), len(data) + tensor.nbytes]
+        header[name] = {"dtype": names[tensor.dtype], "shape": tensor.shape, "data_offsets": ends}
+        data += tensor.tobytes()
+    (folder / "model.safetensors").write_bytes(pack(header, data))
