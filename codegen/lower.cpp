@@ -29,6 +29,7 @@ FUNC_SCOPE Plain(const FUNC_SCOPE& func, const LOWER_OPTIONS& /*options*/) {
   return RUN(func);
 }
 
+FUNC_SCOPE Shard(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) { return dag::Shard(func, options.shards); }
 FUNC_SCOPE Pack(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
   return cpu::Pack_operands(func, Place(func.Glob(), options.target));
 }
@@ -53,6 +54,7 @@ constexpr std::array PASSES = {
     PASS{"match-attention", LEVEL::TENSOR, Plain<opt::Match_attention>},
     PASS{"keep", LEVEL::TENSOR, Plain<opt::Keep_for_backward>},
     PASS{"decompose", LEVEL::TENSOR, Plain<opt::Decompose>},
+    PASS{"shard", LEVEL::TENSOR, Shard},
     PASS{"layout", LEVEL::TENSOR, Plain<opt::Choose_layouts>},
     PASS{"fuse", LEVEL::TENSOR, Plain<opt::Fuse>},
     PASS{"pack", LEVEL::TENSOR, Pack},
@@ -92,15 +94,23 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     Limit_fusion(glob, options.fusion);
   }
 
+  if (options.mesh != MESH() && options.mesh != MESH::Of(glob)) {
+    if (is_optimised) Fail("it is already fused, so it is too late to spread it over devices");
+    if (!DECODER_INFO::Of(glob))
+      Fail("{} needs a decoder; only checkpoints can be spread over devices", options.mesh.Text());
+    options.mesh.Record(glob);
+  }
+
   if (!is_optimised) {
     run("infer");
     run("fold");  // Patterns expect their constants as literals.
     run("match-gelu");
     run("match-layer-norm");
     run("match-softmax");
-    run("match-attention");  // Needs softmax by name.
-    run("keep");             // After matching, so that attention does not keep its scores.
-    run("decompose");        // From here on, every node has a body.
+    run("match-attention");                         // Needs softmax by name.
+    run("keep");                                    // After matching, so that attention does not keep its scores.
+    run("decompose");                               // From here on, every node has a body.
+    if (MESH::Of(glob).Shards() > 1) run("shard");  // Before fusion, which then stops at each exchange.
     if (options.fusion != FUSION_SCOPE::OPERATION) run("layout");  // Leaves views behind for fusion to remove.
     run("fuse");
     glob.Entry_sym().Set_attr(OPTIMISED, true);
@@ -118,7 +128,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     run("plan-memory");
   }
   // Two steps show every edge that there is between steps.
-  dag::Validate(dag::Unroll(glob.Entry(), 2));
+  if (options.shards != dag::SHARD_SET::FIRST) dag::Validate(dag::Unroll(glob.Entry(), 2));
   if (options.checks_versions && level() == LEVEL::DAG) run("check-versions");
   if (options.checks_versions && level() == LEVEL::LOOP) dag::Check_versions(glob.Entry());
   if (options.is_checked) Record_checked(glob);

@@ -43,14 +43,15 @@ FAMILY Family_of(const SCHEDULE& schedule, const BODY& body, const TARGET& targe
 
 const FUNC_SCOPE& Lower_kernel(const LAUNCH& launch, const std::vector<bool>& is_in_place, const TARGET& target) {
   const BODY body(*launch.kernel);
-  const FAMILY family = Family_of(launch.schedule, body, target);
+  const bool is_exchange = launch.schedule.family == EXCHANGE::FAMILY;
+  const FAMILY family = is_exchange ? Naive_family() : Family_of(launch.schedule, body, target);
   const SHARING sharing = target.is_cuda               ? SHARING::STRIDED
                           : launch.schedule.tasks == 1 ? SHARING::NONE
                                                        : SHARING::BLOCKED;
 
   FUNC_SCOPE func(launch.kernel->Glob());
   LOOP_BUILDER loop(func, launch, is_in_place, target, family.uses_vectors, sharing);
-  if (body.Points() != 0) family.build(loop, body, launch.schedule);
+  if (body.Points() != 0 && !is_exchange) family.build(loop, body, launch.schedule);
   return func.Glob().Intern_func(Compact(func));
 }
 
@@ -71,7 +72,8 @@ FUNC_SCOPE Change_launches(const FUNC_SCOPE& dag, const CHANGE& change) {
 FUNC_SCOPE Choose_schedules(const FUNC_SCOPE& dag, const TARGET& target, bool is_naive) {
   if (!dag.Nodes(OPCODE::WORKSPACE).empty()) Fail("schedules are chosen before memory is planned");
   std::map<FUNC_ID, SCHEDULE> chosen;
-  return Change_launches(dag, [&](LAUNCH& launch, NODE_PTR) {
+  return Change_launches(dag, [&](LAUNCH& launch, NODE_PTR node) {
+    if (Is_exchange(node)) return;
     const FUNC_ID body = launch.kernel->Id();
     if (!chosen.contains(body)) chosen.emplace(body, Choose(BODY(*launch.kernel), target, is_naive));
     launch.schedule = chosen.at(body);

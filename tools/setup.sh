@@ -9,7 +9,7 @@ venv=${AIRC_VENV:-$root/.venv}
 {
   build_packages=(g++ make cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libprotozero-dev)
   python_packages=(python3 python3-venv)
-  test_packages=(libgtest-dev libgmock-dev "${python_packages[@]}")
+  test_packages=(libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin "${python_packages[@]}")
   lint_packages=(git libbenchmark-dev clang-format shellcheck libomp-dev)
 }
 

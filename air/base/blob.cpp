@@ -37,6 +37,15 @@ BLOB BLOB::Map_file(const std::string& path) {
   return blob;
 }
 
+BLOB BLOB::Zeros(size_t size) {
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (data == MAP_FAILED) Fail("cannot map {} bytes: {}", size, System_error());
+  BLOB blob;
+  blob._owner = std::shared_ptr<void>(data, [size](void* mapped) { munmap(mapped, size); });
+  blob._bytes = {static_cast<const std::byte*>(data), size};
+  return blob;
+}
+
 void BLOB::Evict() const {
   if (!_is_mapped) return;
   const size_t lead = reinterpret_cast<uintptr_t>(_bytes.data()) % static_cast<size_t>(sysconf(_SC_PAGESIZE));

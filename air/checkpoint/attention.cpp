@@ -76,16 +76,18 @@ VALUE BLOCKS::Attention(const MODULE& parent, size_t number, const VALUE& x) {
   const int64_t group = _model.heads / _model.kv_heads;
   const int64_t query_width = _model.heads * size;
   const int64_t key_width = _model.kv_heads * size;
-  const VALUE all =
-      _model.query_key_value ? Linear(module, _model.query_key_value, x, query_width + 2 * key_width) : VALUE();
   const auto heads = [&](const PART& part, const std::string& name, int64_t first, int64_t width,
-                         const std::vector<int64_t>& shape) {
-    return all.node ? Columns(module, name, all, first, shape)
-                    : Columns(module, name, Linear(module, part, x, width), 0, shape);
+                         const std::vector<int64_t>& sizes) {
+    const VALUE flat = _model.query_key_value ? Linear_part(module, _model.query_key_value, "Linear_" + name, x,
+                                                            {first, width, query_width + 2 * key_width})
+                                              : Linear(module, part, x, width);
+    EXPRS shape = _build.Glob().Ints(sizes);
+    shape.insert(shape.begin(), _rows.count);
+    return _build.Operation(module, "Heads_" + name, {flat}, [&] { return _build.Reshape(flat.node, shape); });
   };
-  VALUE query = heads(_model.query, "Heads_query", 0, query_width, {_model.kv_heads, group, size});
-  VALUE key = heads(_model.key, "Heads_key", query_width, key_width, {_model.kv_heads, size});
-  const VALUE value = heads(_model.value, "Heads_value", query_width + key_width, key_width, {_model.kv_heads, size});
+  VALUE query = heads(_model.query, "query", 0, query_width, {_model.kv_heads, group, size});
+  VALUE key = heads(_model.key, "key", query_width, key_width, {_model.kv_heads, size});
+  const VALUE value = heads(_model.value, "value", query_width + key_width, key_width, {_model.kv_heads, size});
   query = Rotate(module, "RoPE_query", Norm(module, _model.query_norm, query), layer.rope);
   key = Rotate(module, "RoPE_key", Norm(module, _model.key_norm, key), layer.rope);
   const VALUE keys = Remember(module, number, true, key);
@@ -107,7 +109,7 @@ VALUE BLOCKS::Attention(const MODULE& parent, size_t number, const VALUE& x) {
   };
   const VALUE attended = _build.Operation(module, "Attention", With_places({query, keys, values}),
                                           [&] { return _build.Compute(query.node.Shape(), element); });
-  return Linear(module, _model.output, attended, _model.hidden);
+  return Linear(module, _model.output, attended, _model.hidden, sharding::DEPTH);
 }
 
 }  // namespace air::checkpoint

@@ -25,7 +25,8 @@ VALUE BLOCKS::Logits(const std::string& name) {
   const VALUE matrix = table(own_head, own_table);
   const double cap = _model.logit_cap;
   VALUE logits = _build.Operation(
-      head, "Linear", {x, matrix}, [&] { return Product(x.node, matrix.node); }, "LMHead", cap == 0 ? name : "");
+      head, "Linear", {x, matrix}, [&] { return Product(x.node, matrix.node, sharding::HEAD); }, "LMHead",
+      cap == 0 ? name : "");
   if (cap == 0) return logits;
   const auto capped = [&](const SCALARS& logit) { return cap * Apply(OPCODE::TANH, {logit[0] / cap}); };
   return _build.Operation(
@@ -45,6 +46,7 @@ VALUE BLOCKS::Embed(const MODULE& base, const VALUE& table) {
   };
   const auto token = [&](BODY_BUILDER& body, EXPR row) { return body.Load(_rows.tokens.node, {row}); };
   VALUE x = look_up(_model.tokens, table, {_rows.tokens}, token, _model.embedding_scale);
+  x.node.Set_attr(sharding::ROLE_KEY, sharding::TABLE);
   if (!_model.positions) return x;
   // The table of positions is small and is never multiplied, so blocks would only lose precision.
   const VALUE positions =
@@ -58,7 +60,9 @@ VALUE BLOCKS::Layer(const MODULE& module, size_t number, VALUE x) {
   x = Add(module, "Add_attention", x, Norm(module, _model.norm_after_attention, attended));
   const VALUE normed = Norm(module, _model.norm_before_mlp, x);
   const VALUE fed = _model.layers[number].has_experts ? Experts(module, normed) : Mlp(module, normed);
-  return Add(module, "Add_mlp", x, Norm(module, _model.norm_after_mlp, fed));
+  x = Add(module, "Add_mlp", x, Norm(module, _model.norm_after_mlp, fed));
+  x.node.Set_attr(sharding::LAYER_KEY, static_cast<int64_t>(number));
+  return x;
 }
 
 NODE_PTR BLOCKS::Each(const std::vector<VALUE>& inputs, const std::function<SCALAR(const SCALARS&)>& function) {
@@ -111,35 +115,33 @@ VALUE BLOCKS::Norm(const MODULE& parent, const PART& part, const VALUE& x, const
       module, is_centred ? "LayerNorm" : "RMSNorm", inputs, [&] { return _build.Compute(shape, element); }, "Norm");
 }
 
-NODE_PTR BLOCKS::Product(NODE_PTR x, NODE_PTR matrix, NODE_PTR bias) {
-  x = _build.Reshape(x, {x.Shape()[0], matrix.Shape()[1]});
-  return _build.Compute({x.Shape()[0], matrix.Shape()[0]}, [&](BODY_BUILDER& body, const EXPRS& at) {
-    const AXES k = body.New_axes(EXPRS{x.Shape()[1]});
-    const SCALAR dot =
-        body.Fold(OPCODE::DOT, {body.Load(x, {at[0], k.index[0]}), body.Load(matrix, {at[1], k.index[0]})}, k.nodes);
-    return bias ? dot + body.Load(bias, {at[1]}) : dot;
+NODE_PTR BLOCKS::Product(NODE_PTR x, NODE_PTR matrix, std::string_view shard_role) {
+  const NODE_PTR rows = _build.Reshape(x, {x.Shape()[0], matrix.Shape()[1]});
+  const NODE_PTR product = _build.Compute({x.Shape()[0], matrix.Shape()[0]}, [&](BODY_BUILDER& body, const EXPRS& at) {
+    const AXES k = body.New_axes(EXPRS{rows.Shape()[1]});
+    return body.Fold(OPCODE::DOT, {body.Load(rows, {at[0], k.index[0]}), body.Load(matrix, {at[1], k.index[0]})},
+                     k.nodes);
   });
+  if (!shard_role.empty()) product.Set_attr(sharding::ROLE_KEY, shard_role);
+  if (x.Rank() > 2) product.Set_attr(sharding::UNIT_KEY, x.Shape().back().Evaluate({}));
+  return product;
 }
 
-VALUE BLOCKS::Linear(const MODULE& parent, const PART& part, const VALUE& x, int64_t columns) {
+VALUE BLOCKS::Linear_part(const MODULE& parent, const PART& part, const std::string& name, const VALUE& x,
+                          COLUMNS columns, std::string_view shard_role) {
   const MODULE module = _build.Child(parent, part);
   const EXPRS shape = x.node.Shape();
   const int64_t depth = _build.Glob().Product(std::span(shape).subspan(1)).Evaluate({});
+  const auto own = [&](const VALUE& whole) { return _build.Part(whole, columns.first, columns.count); };
   std::vector<VALUE> inputs = {
-      x, _build.Matrix(module.name + ".weight", columns, depth, _options.weights, part.type == "Conv1D")};
-  const NODE_PTR bias =
-      part.has_bias ? inputs.emplace_back(_build.Vector(module.name + ".bias", columns)).node : NODE_PTR();
-  return _build.Operation(module, "Linear", inputs, [&] { return Product(x.node, inputs[1].node, bias); });
-}
-
-VALUE BLOCKS::Columns(const MODULE& module, const std::string& name, const VALUE& x, int64_t first,
-                      const std::vector<int64_t>& shape) {
-  EXPRS whole = _build.Glob().Ints(shape);
-  const TYPE_PTR row = _build.Glob().Tensor_type(DTYPE::F32, whole);
-  whole.insert(whole.begin(), _rows.count);
-  return _build.Operation(module, name, {x}, [&] {
-    return _build.View(x.node, whole, [&](const EXPRS& at) {
-      return EXPRS{at[0], row.Offset(std::span(at).subspan(1)) + first};
+      x, own(_build.Matrix(module.name + ".weight", columns.total, depth, _options.weights, part.type == "Conv1D"))};
+  if (part.has_bias) inputs.push_back(own(_build.Vector(module.name + ".bias", columns.total)));
+  return _build.Operation(module, name, inputs, [&] {
+    const NODE_PTR product = Product(x.node, inputs[1].node, shard_role);
+    if (!part.has_bias) return product;
+    // Apart, so that it is added once when the product is a sum over devices.
+    return _build.Compute(product.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
+      return body.Load(product, at) + body.Load(inputs[2].node, {at[1]});
     });
   });
 }
@@ -155,16 +157,15 @@ VALUE BLOCKS::Mlp(const MODULE& layer, const VALUE& x) {
   const int64_t width = _model.intermediate;
   VALUE inner;
   if (_model.gate_up) {
-    const VALUE both = Linear(mlp, _model.gate_up, x, 2 * width);
-    const VALUE gate = Activate(mlp, Columns(mlp, "Slice_gate", both, 0, {width}));
-    inner = Multiply(mlp, gate, Columns(mlp, "Slice_up", both, width, {width}));
+    const VALUE gate = Activate(mlp, Linear_part(mlp, _model.gate_up, "Linear_gate", x, {0, width, 2 * width}));
+    inner = Multiply(mlp, gate, Linear_part(mlp, _model.gate_up, "Linear_up", x, {width, width, 2 * width}));
   } else if (_model.gate) {
     const VALUE gate = Activate(mlp, Linear(mlp, _model.gate, x, width));
     inner = Multiply(mlp, gate, Linear(mlp, _model.up, x, width));
   } else {
     inner = Activate(mlp, Linear(mlp, _model.up, x, width));
   }
-  return Linear(mlp, _model.down, inner, _model.hidden);
+  return Linear(mlp, _model.down, inner, _model.hidden, sharding::DEPTH);
 }
 
 }  // namespace air::checkpoint

@@ -41,11 +41,17 @@ class BLOCKS {
   // Over the last axis. With `picks`, of those rows only.
   VALUE Norm(const MODULE& parent, const PART& part, const VALUE& x, const std::optional<VALUE>& picks = {});
   // Each row of `x` is all that follows its first axis.
-  NODE_PTR Product(NODE_PTR x, NODE_PTR matrix, NODE_PTR bias = {});
-  VALUE Linear(const MODULE& parent, const PART& part, const VALUE& x, int64_t columns);
-  // Columns from `first` on, as [rows, shape...].
-  VALUE Columns(const MODULE& module, const std::string& name, const VALUE& x, int64_t first,
-                const std::vector<int64_t>& shape);
+  NODE_PTR Product(NODE_PTR x, NODE_PTR matrix, std::string_view shard_role = {});
+  VALUE Linear(const MODULE& parent, const PART& part, const VALUE& x, int64_t columns,
+               std::string_view shard_role = {}) {
+    return Linear_part(parent, part, "Linear", x, {0, columns, columns}, shard_role);
+  }
+  // Where a checkpoint stores several products as one, each is still a product of its own, which can be cut on its own.
+  struct COLUMNS {
+    int64_t first, count, total;
+  };
+  VALUE Linear_part(const MODULE& parent, const PART& part, const std::string& name, const VALUE& x, COLUMNS columns,
+                    std::string_view shard_role = {});
   VALUE Activate(const MODULE& mlp, const VALUE& x);
   VALUE Multiply(const MODULE& module, const VALUE& a, const VALUE& b);
   VALUE Mlp(const MODULE& layer, const VALUE& x);

@@ -99,8 +99,12 @@ VALUE BLOCKS::Experts(const MODULE& layer, const VALUE& x) {
     });
     return _model.renormalises_routes ? sum / over_routes([](SCALAR share, EXPR) { return share; }) : sum;
   };
-  return _build.Operation(experts, "Mix", {outputs, probabilities, routes},
-                          [&] { return _build.Compute(x.node.Shape(), mixed); });
+  x.node.Set_attr(sharding::ROLE_KEY, sharding::EXPERT_INPUT);
+  outputs.node.Set_attr(sharding::ROLE_KEY, sharding::EXPERT_DEPTH);
+  VALUE mix = _build.Operation(experts, "Mix", {outputs, probabilities, routes},
+                               [&] { return _build.Compute(x.node.Shape(), mixed); });
+  mix.node.Set_attr(sharding::ROLE_KEY, sharding::EXPERT_SUM);
+  return mix;
 }
 
 }  // namespace air::checkpoint

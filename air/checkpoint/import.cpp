@@ -96,7 +96,12 @@ void Warn_of_unused(std::vector<std::string> names, const std::string& folder, c
 PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   const auto in_config = [] { return "config.json"; };
   const CONFIG config = Within(in_config, [&] { return CONFIG::Read(fs::path(folder) / "config.json"); });
-  const DESCRIPTION model = Within(in_config, [&] { return Describe(config); });
+  DESCRIPTION model = Within(in_config, [&] { return Describe(config); });
+  if (!options.only_layers.empty()) {
+    std::vector<LAYER> kept;
+    for (const size_t number : options.only_layers) kept.push_back(model.layers.at(number));
+    model.layers = kept;
+  }
   options.max_context = Settled_context(model, options);
   if (options.max_batch < 1 || options.max_batch > DECODER_INFO::MAX_BATCH)
     Fail("a batch of {} is outside the limits, 1 to {}", options.max_batch, DECODER_INFO::MAX_BATCH);
@@ -107,9 +112,14 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
 
   auto program = std::make_unique<GLOB_SCOPE>();
   FUNC_SCOPE func(*program);
-  MODULE_BUILDER build(func, model, Read_weights(folder));
+  const std::string stored_type =
+      Within(in_config, [&] { return config.Text("dtype", config.Text("torch_dtype", "")); });
+  MODULE_BUILDER build(func, model, options.has_weights ? std::optional(Read_weights(folder)) : std::nullopt,
+                       stored_type == "bfloat16"  ? DTYPE::BF16
+                       : stored_type == "float16" ? DTYPE::F16
+                                                  : DTYPE::F32);
   const auto add_phase = [&](std::string_view phase, const TOKEN_ROWS& rows) {
-    build.Make(OPCODE::BEGIN_PHASE, program->None_type(), {}, build.Fields().Str(phase).Expr(rows.count));
+    build.Make(OPCODE::BEGIN_PHASE, program->None_type(), {}, build.Fields().Str(phase).Expr(rows.count).Ints({}));
     const VALUE logits = BLOCKS(build, model, options, rows).Logits(fmt::format("{}_logits", phase));
     build.Result(logits.name, logits.node);
     build.Make(OPCODE::END_PHASE, program->None_type());
@@ -135,6 +145,27 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
 
 PROGRAM Import(const std::string& folder, const IMPORT_OPTIONS& options) {
   return Within([&] { return folder; }, [&] { return Build(folder, options); });
+}
+
+bool Has_weights(const std::string& folder) {
+  std::error_code ignored;
+  return std::ranges::any_of(fs::directory_iterator(folder, ignored), [](const fs::directory_entry& entry) {
+    return entry.path().filename().string().find(".safetensors") != std::string::npos;
+  });
+}
+
+std::vector<size_t> Like_layers(const std::string& folder) {
+  const fs::path path = fs::path(folder) / "config.json";
+  const std::vector<LAYER> layers =
+      Within([&] { return path.string(); }, [&] { return Describe(CONFIG::Read(path)).layers; });
+  std::vector<size_t> firsts;
+  for (const LAYER& layer : layers) {
+    const auto is_alike = [&](const LAYER& other) {
+      return other.window == layer.window && other.has_experts == layer.has_experts;
+    };
+    firsts.push_back(static_cast<size_t>(std::ranges::find_if(layers, is_alike) - layers.begin()));
+  }
+  return firsts;
 }
 
 }  // namespace air::checkpoint

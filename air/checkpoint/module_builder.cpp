@@ -18,8 +18,18 @@ bool Is_buffer(const std::string& name) {
 
 }  // namespace
 
-MODULE_BUILDER::MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, STORED_TENSORS tensors)
-    : TENSOR_BUILDER(func), _model(model), _tensors(std::move(tensors)) {}
+MODULE_BUILDER::MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, std::optional<STORED_TENSORS> tensors,
+                               DTYPE absent_type)
+    : TENSOR_BUILDER(func),
+      _model(model),
+      _has_tensors(tensors),
+      _tensors(std::move(tensors).value_or(STORED_TENSORS())),
+      _absent_type(absent_type) {}
+
+bool MODULE_BUILDER::Has_weight(const std::string& name) const {
+  // Of the weights that a checkpoint may have or lack, an absent one has only the embedding.
+  return _has_tensors ? Find(name) != nullptr : name.ends_with(_model.tokens.name + ".weight");
+}
 
 MODULE MODULE_BUILDER::Root() const { return {"", "", "/" + Class_name(_model.root, _model.stem)}; }
 
@@ -70,6 +80,11 @@ const STORED_TENSORS::value_type* MODULE_BUILDER::Find(const std::string& name) 
 }
 
 HOST_TENSOR MODULE_BUILDER::Take(const std::string& name, const std::vector<int64_t>& shape) {
+  if (!_has_tensors) {
+    const size_t size = Byte_size(_absent_type, shape);
+    if (_zeros.Size() < size) _zeros = BLOB::Zeros(size);
+    return {_absent_type, shape, _zeros.Slice(0, size)};
+  }
   const auto* entry = Find(name);
   if (entry == nullptr)
     Fail("the tensor {} is missing; config.json calls for it, with the shape [{}]", Quote(name), Join(shape));
@@ -103,13 +118,14 @@ VALUE MODULE_BUILDER::Vector(const std::string& name, int64_t length, double off
 }
 
 VALUE MODULE_BUILDER::Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
-                              bool is_transposed, bool is_stack) {
+                              bool is_transposed, bool is_stack, int64_t part) {
   if (encoding == ENCODING::NONE) encoding = Find_encoding(Name_of(matrices[0].dtype)).value_or(ENCODING::F32);
-  NODE_PTR& node = _encoded[{matrices[0].bytes.Bytes().data(), encoding}];
+  NODE_PTR& node = _encoded[{name, part, encoding}];
   if (node) return {node, name};
   Bind_source({std::string(SOURCE_OP::INITIALIZER), name});
   NODES constants;
-  for (const HOST_TENSOR& matrix : matrices) constants.push_back(Constant(matrix));
+  for (const HOST_TENSOR& matrix : matrices)
+    constants.push_back(_has_tensors || constants.empty() ? Constant(matrix) : constants[0]);
   return {node = Encode(constants, encoding, is_transposed, is_stack), name};
 }
 
@@ -117,6 +133,20 @@ VALUE MODULE_BUILDER::Matrix(const std::string& name, int64_t columns, int64_t d
                              bool is_transposed) {
   return Encoded(name, {Take(name, is_transposed ? std::vector{depth, columns} : std::vector{columns, depth})},
                  encoding, is_transposed, false);
+}
+
+VALUE MODULE_BUILDER::Part(const VALUE& whole, int64_t first, int64_t count) {
+  const NODE_PTR node = whole.node;
+  if (node.Shape()[0] == count) return whole;
+  NODE_PTR& part = _vectors[fmt::format("{}[{}]", whole.name, first)];
+  if (part) return {part, whole.name};
+  Bind_source({std::string(SOURCE_OP::INITIALIZER), whole.name});
+  if (node.Is(OPCODE::ENCODE)) {
+    const TYPE_PTR type = Glob().Tensor_type(DTYPE::F32, EXPRS{Glob().Int(count), node.Shape()[1]});
+    return {part = Encode_part(node, node.Operands(), {first, 0}, type.With(node.Type().Tensor_attrs())), whole.name};
+  }
+  const auto bytes = [](int64_t floats) { return static_cast<size_t>(floats * Size_of(DTYPE::F32)); };
+  return {part = Constant({DTYPE::F32, {count}, node.Constant().Slice(bytes(first), bytes(count))}), whole.name};
 }
 
 VALUE MODULE_BUILDER::Stack(const std::vector<std::string>& names, int64_t columns, int64_t depth, ENCODING encoding) {
@@ -135,7 +165,7 @@ VALUE MODULE_BUILDER::Stack_part(const std::string& name, int64_t count, int64_t
   std::vector<HOST_TENSOR> matrices;
   for (int64_t at = part; at < count * parts; at += parts)
     matrices.push_back({whole.dtype, {columns, depth}, whole.bytes.Slice(static_cast<size_t>(at) * size, size)});
-  return Encoded(name, matrices, encoding, false, true);
+  return Encoded(name, matrices, encoding, false, true, part);
 }
 
 std::vector<std::string> MODULE_BUILDER::Unused_weights() const {

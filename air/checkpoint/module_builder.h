@@ -25,7 +25,8 @@ struct VALUE {
 // phases use is one entry of the source table.
 class MODULE_BUILDER : public TENSOR_BUILDER {
  public:
-  MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, STORED_TENSORS tensors);
+  // Without tensors, each weight is zeros of `absent_type`.
+  MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, std::optional<STORED_TENSORS> tensors, DTYPE absent_type);
 
   MODULE Root() const;
   MODULE Child(const MODULE& parent, const PART& part, std::optional<size_t> number = {}) const;
@@ -36,10 +37,12 @@ class MODULE_BUILDER : public TENSOR_BUILDER {
                   const std::function<NODE_PTR()>& make, std::string_view role = {}, const std::string& output = {});
   VALUE Floats(const std::string& name, std::span<const double> values);
 
-  bool Has_weight(const std::string& name) const { return Find(name) != nullptr; }
+  bool Has_weight(const std::string& name) const;
   // As f32, with `offset` added.
   VALUE Vector(const std::string& name, int64_t length, double offset = 0);
   VALUE Matrix(const std::string& name, int64_t columns, int64_t depth, ENCODING encoding, bool is_transposed = false);
+  // Some of a vector's elements, or of a matrix's columns.
+  VALUE Part(const VALUE& whole, int64_t first, int64_t count);
   // One matrix for each name.
   VALUE Stack(const std::vector<std::string>& names, int64_t columns, int64_t depth, ENCODING encoding);
   // Of a tensor [count, parts * columns, depth], that part of each matrix.
@@ -53,13 +56,16 @@ class MODULE_BUILDER : public TENSOR_BUILDER {
   HOST_TENSOR Take(const std::string& name, const std::vector<int64_t>& shape);
   void Bind_source(SOURCE_OP op);
   VALUE Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
-                bool is_transposed, bool is_stack);
+                bool is_transposed, bool is_stack, int64_t part = 0);
 
   const DESCRIPTION& _model;
+  bool _has_tensors;
   STORED_TENSORS _tensors;
+  DTYPE _absent_type;
+  BLOB _zeros;
   std::set<std::string> _used;
   std::map<std::string, SOURCE_ID> _sources;
-  std::map<std::pair<const std::byte*, ENCODING>, NODE_PTR> _encoded;  // By where the first matrix is stored.
+  std::map<std::tuple<std::string, int64_t, ENCODING>, NODE_PTR> _encoded;
   std::map<std::string, NODE_PTR> _vectors;
 };
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "air/base/text.h"
 #include "air/dag/dag.h"
@@ -17,6 +18,7 @@ std::string Kind_of(NODE_PTR node) {
   };
   switch (node.Opcode()) {
     case OPCODE::TRANSFER: return std::string(LAUNCH::TRANSFER);
+    case OPCODE::EXCHANGE: return std::string(EXCHANGE::Of(node)->kind);
     case OPCODE::ATTENTION: return "Attention";
     case OPCODE::SCATTER: return "KVWrite";
     case OPCODE::CONTRACT: return first_of({"Conv", "LMHead", "ExpertFFN"}, "Linear");
@@ -29,6 +31,8 @@ std::string Kind_of(NODE_PTR node) {
 }
 
 bool Is_lazy(NODE_PTR node) { return node.Type().Tensor_attrs().is_lazy; }
+
+bool Is_launched(NODE_PTR node) { return node.Meta().Has(PROP_BODY) || node.Is(OPCODE::TRANSFER) || Is_exchange(node); }
 
 class DAG_BUILDER {
  public:
@@ -44,10 +48,12 @@ class DAG_BUILDER {
 
   std::optional<NODE_PTR> Replace(const MATCH& match, BUILDER& build) {
     const NODE_PTR node = match.Node();
+    // Each shard has a weights file of its own.
+    if (node.Is(OPCODE::BEGIN_PHASE)) _file = &_files[node.Ints(2).empty() ? 0 : node.Ints(2)[0]];
     const bool is_marker = node.Meta().category == OPR_CAT::STMT && !node.Is(OPCODE::RESULT);
     if (node.Meta().category == OPR_CAT::DECL || is_marker || _is_constant[node.Id()]) return std::nullopt;
     if (Is_lazy(node)) return View(match, build);
-    if (node.Meta().Has(PROP_BODY) || node.Is(OPCODE::TRANSFER)) return Launch(match, build, _result[node.Id()]);
+    if (Is_launched(node)) return Launch(match, build, _result[node.Id()]);
     if (!node.Is(OPCODE::RESULT)) Fail("a `{}` node cannot be launched; decompose first", node.Meta().name);
     // A result that is an input, a constant or another result needs a copy of its own.
     const NODE_PTR writer = _writer[node.Id()];
@@ -56,8 +62,8 @@ class DAG_BUILDER {
 
  private:
   bool Can_write_output(NODE_PTR node) const {
-    return (node.Meta().Has(PROP_BODY) || node.Is(OPCODE::TRANSFER)) && !_is_constant[node.Id()] && !Is_lazy(node) &&
-           !_result[node.Id()] && !node.Is(OPCODE::SCATTER);
+    return Is_launched(node) && !_is_constant[node.Id()] && !Is_lazy(node) && !_result[node.Id()] &&
+           !node.Is(OPCODE::SCATTER);
   }
 
   // The tensor that a result is a view of, if that tensor's row-major bytes are just what the output should hold.
@@ -86,7 +92,10 @@ class DAG_BUILDER {
     FUNC_SCOPE kernel(build.Glob());
     BODY_BUILDER body(kernel);
     const AXES axes = body.New_axes(node.Shape());
-    if (!node.Meta().Has(PROP_BODY)) return body.Finish(body.Load(inputs[0], axes.index), axes);
+    // An exchange's kernel is never run. It only tells the planner what may be overwritten.
+    if (inputs.empty() && !node.Meta().Has(PROP_BODY)) return body.Finish(Literal(body, node.Dtype(), 0), axes);
+    if (!node.Meta().Has(PROP_BODY))
+      return body.Finish(body.Load(inputs[0], axes.index, Inside(axes.index, inputs[0].Shape())), axes);
     const auto load = [&](NODE_PTR operand, const EXPRS& index, const EXPRS& guard) {
       return body.Load(Input(match, build, operand), index, guard);
     };
@@ -117,28 +126,34 @@ class DAG_BUILDER {
     if (result && result != node && result.Operand(0) != node)
       destination = build.Make(OPCODE::VIEW, node.Type(), {destination});
     GLOB_SCOPE& glob = build.Glob();
-    return build.Launch(
-        {destination, closure.operands, closure.body, Kind_of(node), {"naive", {}, glob.Int(0), glob.Int(1)}});
+    SCHEDULE schedule{"naive", {}, glob.Int(0), glob.Int(1)};
+    if (const auto exchange = EXCHANGE::Of(node))
+      std::tie(schedule.family, schedule.tile) = std::pair(EXCHANGE::FAMILY, exchange->Link());
+    return build.Launch({destination, closure.operands, closure.body, Kind_of(node), schedule});
   }
 
   NODE_PTR Input(const MATCH& match, BUILDER& build, NODE_PTR operand) {
     const NODE_PTR image = match.Image(operand);
     if (!_is_constant[operand.Id()]) return image;
-    if (!_weight[image.Id()]) {
+    if (!_file->weights[image.Id()]) {
       TENSOR_ATTRS attrs = image.Type().Tensor_attrs();
       attrs.is_lazy = false;
-      _weight[image.Id()] =
-          build.Make(OPCODE::WEIGHT, image.Type().With(attrs), {image}, build.Fields().Int(_weight_bytes));
-      _weight_bytes += Round_up(image.Type().Bytes(), ALIGNMENT).Evaluate({});
+      _file->weights[image.Id()] =
+          build.Make(OPCODE::WEIGHT, image.Type().With(attrs), {image}, build.Fields().Int(_file->bytes));
+      _file->bytes += Round_up(image.Type().Bytes(), ALIGNMENT).Evaluate({});
     }
-    return _weight[image.Id()];
+    return _file->weights[image.Id()];
   }
 
   ID_MAP<NODE_ID, bool> _is_constant;
   ID_MAP<NODE_ID, NODE_PTR> _result;  // For a node that writes an output, the result; and the reverse.
   ID_MAP<NODE_ID, NODE_PTR> _writer;
-  ID_MAP<NODE_ID, NODE_PTR> _weight;
-  int64_t _weight_bytes = 0;
+  struct WEIGHTS_FILE {
+    ID_MAP<NODE_ID, NODE_PTR> weights;
+    int64_t bytes = 0;
+  };
+  std::map<int64_t, WEIGHTS_FILE> _files;
+  WEIGHTS_FILE* _file = &_files[0];
 };
 
 // An operation that only constants still name is done while the weights are written. One that only views and results
@@ -180,21 +195,6 @@ FUNC_SCOPE Build_dag(const FUNC_SCOPE& func) {
       Rewrite_with(func, [&](const MATCH& match, BUILDER& build) { return builder.Replace(match, build); });
   Record_unlaunched(dag);
   return dag;
-}
-
-int64_t State_bytes(const FUNC_SCOPE& func) {
-  int64_t end = 0;
-  for (const NODE_PTR state : func.Nodes(OPCODE::STATE))
-    end = std::max(end, Round_up(state.Type().Bytes() + state.As<STATE>().offset, ALIGNMENT).Evaluate({}));
-  return end;
-}
-
-int64_t Weight_bytes(const FUNC_SCOPE& dag) {
-  int64_t end = 0;
-  for (const NODE_PTR weight : dag.Nodes(OPCODE::WEIGHT)) {
-    end = std::max(end, (Round_up(weight.Type().Bytes(), ALIGNMENT) + weight.Int()).Evaluate({}));
-  }
-  return end;
 }
 
 }  // namespace air::dag

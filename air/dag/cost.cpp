@@ -7,6 +7,19 @@
 #include "air/tensor/composite.h"
 
 namespace air::dag {
+namespace {
+
+double Share_present(const BODY& body) {
+  for (const NODE_PTR access : body.Loads()) {
+    const LOAD load = access.As<LOAD>();
+    if (load.guard.empty() || !load.tensor.Type().Is_encoded() || load.tensor.Rank() != 3) continue;
+    const RANGE picks = load.index[0].Range();
+    return static_cast<double>(load.tensor.Shape()[0].Range().max) / (static_cast<double>(picks.max - picks.min) + 1);
+  }
+  return 1;
+}
+
+}  // namespace
 
 ID_MAP<SOURCE_ID, EXPR> Operation_flops(const FUNC_SCOPE& func) {
   const SOURCE_TAB& sources = func.Glob().Sources();
@@ -25,7 +38,13 @@ ID_MAP<SOURCE_ID, EXPR> Operation_flops(const FUNC_SCOPE& func) {
   return flops;
 }
 
+int64_t Launch_flops(NODE_PTR launch, std::span<const int64_t> dims) {
+  const BODY body(launch.Func());
+  return std::llround(static_cast<double>(body.Work().Evaluate(dims)) * Share_present(body));
+}
+
 int64_t Launch_bytes(NODE_PTR launch, std::span<const int64_t> dims) {
+  if (Is_exchange(launch)) return launch.Type().Bytes().Evaluate(dims);
   const BODY body(launch.Func());
   ID_MAP<NODE_ID, int64_t> loaded;
   for (const NODE_PTR load : body.Loads()) loaded[load.Operand(0).Id()] += body.Volume(body.Free(load)).Evaluate(dims);
@@ -33,7 +52,9 @@ int64_t Launch_bytes(NODE_PTR launch, std::span<const int64_t> dims) {
   int64_t bytes = body.Points().Evaluate(dims) * Size_of(launch.Dtype());
   for (const NODE_PTR capture : body.Captures()) {
     const auto elements = static_cast<double>(capture.Type().Elements().Evaluate(dims));
-    const double part = std::min(1.0, static_cast<double>(loaded[capture.Id()]) / std::max(elements, 1.0));
+    const double part =
+        std::min(1.0, static_cast<double>(loaded[capture.Id()]) *
+                          (capture.Type().Is_encoded() ? Share_present(body) : 1) / std::max(elements, 1.0));
     bytes += std::llround(part * static_cast<double>(capture.Type().Bytes().Evaluate(dims)));
   }
   return bytes;

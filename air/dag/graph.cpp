@@ -34,9 +34,9 @@ std::string GRAPH_NODE::Describe() const {
                      tags.empty() || tags[0] == "/" ? "" : " in " + Printable(tags[0]));
 }
 
-TOPOLOGY::TOPOLOGY(const GRAPH& graph) : predecessors(graph.nodes.size()), successors(graph.nodes.size()) {
-  std::vector<size_t> waits_for(graph.nodes.size());
-  for (const auto& [from, to] : graph.edges) {
+TOPOLOGY::TOPOLOGY(size_t nodes, const std::vector<std::pair<size_t, size_t>>& edges) : predecessors(nodes), successors(nodes) {
+  std::vector<size_t> waits_for(nodes);
+  for (const auto& [from, to] : edges) {
     successors.at(from).push_back(to);
     predecessors.at(to).push_back(from);
     ++waits_for[to];
@@ -50,6 +50,15 @@ TOPOLOGY::TOPOLOGY(const GRAPH& graph) : predecessors(graph.nodes.size()), succe
       if (--waits_for[successor] == 0) order.push_back(successor);
     }
   }
+}
+
+int64_t Bytes_sent(const GRAPH_NODE& node, int64_t device) {
+  if (Class_of(node.kind) != NODE_CLASS::COMMUNICATION || node.kind == "Recv" || std::ranges::count(node.source, device) == 0)
+    return 0;
+  const int64_t ranks = std::ssize(node.source);
+  if (node.kind == "AllReduce") return 2 * node.bytes / ranks * (ranks - 1);
+  if (node.kind == "AllGather") return node.bytes / ranks * (ranks - 1);
+  return node.bytes * (std::ssize(node.destination) - std::ranges::count(node.destination, device));
 }
 
 std::vector<size_t> Critical_path(const GRAPH& graph) {

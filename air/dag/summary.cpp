@@ -10,6 +10,13 @@
 
 namespace air::dag {
 
+std::vector<int64_t> Largest_dims(const FUNC_SCOPE& dag, std::vector<int64_t> otherwise) {
+  const auto decoder = DECODER_INFO::Of(dag.Glob());
+  if (!decoder) return otherwise;
+  return std::max<std::vector<int64_t>>({decoder->chunk, decoder->chunk, 0}, {0, 0, decoder->max_batch},
+        [&](const auto& a, const auto& b) { return Workspace_bytes(dag, a, 0) < Workspace_bytes(dag, b, 0); });
+}
+
 SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops) {
   const tag::MODULE_TREE tree(dag.Glob().Sources());
   std::vector<MODULE_SUMMARY> modules;
@@ -25,13 +32,7 @@ SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops) {
   for (const NODE_PTR constant : dag.Nodes(OPCODE::CONSTANT)) {
     if (Is_float(constant.Dtype())) parameters += constant.Type().Elements().Evaluate({});
   }
-  // A decoder's workspace is for its largest prefill or its largest decode step.
-  std::vector<int64_t> dims = Dims_near(dag.Glob(), TYPICAL_SIZE);
-  if (const auto decoder = DECODER_INFO::Of(dag.Glob())) {
-    dims = std::max<std::vector<int64_t>>(
-        {decoder->chunk, decoder->chunk, 0}, {0, 0, decoder->max_batch},
-        [&](const auto& a, const auto& b) { return Workspace_bytes(dag, a, 0) < Workspace_bytes(dag, b, 0); });
-  }
+  const std::vector<int64_t> dims = Largest_dims(dag, Dims_near(dag.Glob(), TYPICAL_SIZE));
   const int64_t planned = Workspace_bytes(dag, dims, 0);
   return {
       modules,          parameters, launches.size(), kernels.size(),        Weight_bytes(dag),

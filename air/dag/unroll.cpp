@@ -1,40 +1,83 @@
+// Lays the devices' launches out as one graph by playing them through: each device goes on until it must wait for
+// others. So nodes are listed in an order that can run, and a program whose ranks would deadlock is found out.
 #include <algorithm>
+#include <numeric>
 #include <set>
+#include <unordered_map>
+#include <unordered_set>
 
-#include "air/dag/cost.h"
 #include "air/dag/dag.h"
+#include "air/dag/steps.h"
+#include "air/dag/summary.h"
 #include "air/dag/vocabulary.h"
 #include "air/ir/verify.h"
-#include "air/tensor/body.h"
 #include "air/tensor/decoder_info.h"
 
 namespace air::dag {
 namespace {
 
+using POSITIONS = std::set<size_t>;
+
+// A device's way through one run of a phase.
+struct CURSOR {
+  bool Is_done() const { return next == steps.size(); }
+  const STEP& Step() const { return steps[next]; }
+
+  std::span<const STEP> steps;
+  size_t next = 0;
+  std::unordered_map<uint32_t, size_t> writers = {};  // By a launch's ID.
+  std::map<NODE_ID, std::vector<size_t>> state_readers = {};
+  std::optional<size_t> communication = {};  // The latest.
+  std::optional<size_t> output = {};
+};
+
 class UNROLLER {
  public:
   UNROLLER(const FUNC_SCOPE& dag, const std::optional<std::vector<int64_t>>& dims)
-      : _dag(dag), _dims(Level_of(dag) == LEVEL::DAG ? dims : std::nullopt), _storages(Storages(dag)) {
+      : _mesh(MESH::Of(dag.Glob())), _phases(Phases(dag)), _all(static_cast<size_t>(_mesh.Ranks())) {
+    if (_phases.empty()) _phases.push_back({FORWARD, {}, {}, {}});
+    const auto storages = Storages(dag);
+    for (const PHASE& phase : _phases)
+      _steps.push_back(Steps(dag, phase, storages, Level_of(dag) == LEVEL::DAG ? dims : std::nullopt));
+    std::iota(_all.begin(), _all.end(), 0);
     _graph.inputs.emplace();
+    _graph.mesh = _mesh;
   }
 
-  void Add_phase(const PHASE& phase, std::optional<int64_t> step) {
-    _phase = phase.name;
+  GRAPH Run(int decode_steps) {
+    std::set<std::string_view> added;
+    for (const PHASE& phase : _phases) {
+      if (!added.insert(phase.name).second) continue;
+      if (phase.name != DECODER_INFO::DECODE) Add_phase(phase.name, std::nullopt);
+      for (int step = 0; phase.name == DECODER_INFO::DECODE && step < decode_steps; ++step) Add_phase(phase.name, step);
+    }
+    return std::move(_graph);
+  }
+
+ private:
+  CURSOR& Cursor(int64_t device) { return _cursors[static_cast<size_t>(device)]; }
+
+  void Add_phase(std::string_view name, std::optional<int64_t> step) {
+    _phase = name;
     _step = step;
     _prefix = _phase == FORWARD ? "" : _phase + (step ? std::to_string(*step) : "") + ":";
-    _writer = {};
     _inputs.clear();
+    _cursors.assign(_all.size(), {});
+    for (size_t i = 0; i < _phases.size(); ++i) {
+      for (const int64_t device : _all) {
+        if (_phases[i].name == name && _phases[i].Runs_on(device % _mesh.Shards())) Cursor(device).steps = _steps[i];
+      }
+    }
     const bool is_marked = !Marker(_phase, NODE_CLASS::BEGIN).empty();
     const size_t begin = _graph.nodes.size();
-    if (is_marked) Add({.id = {}, .kind = std::string(Marker(_phase, NODE_CLASS::BEGIN))});
+    if (is_marked) Add({.id = {}, .kind = std::string(Marker(_phase, NODE_CLASS::BEGIN))}, _all);
     if (is_marked && _last_end) _graph.edges.emplace_back(*_last_end, begin);
     const size_t first_edge = _graph.edges.size();
-    for (const NODE_PTR launch : _dag.Nodes(OPCODE::LAUNCH)) {
-      if (!phase.begin || phase.Holds(launch)) Add_launch(launch);
-    }
+    Play();
+    Share_outputs();
     if (!is_marked) return;
 
-    const size_t end = Add({.id = {}, .kind = std::string(Marker(_phase, NODE_CLASS::END))});
+    const size_t end = Add({.id = {}, .kind = std::string(Marker(_phase, NODE_CLASS::END))}, _all);
     std::vector<bool> is_led(end - begin);
     std::vector<bool> is_followed(end - begin);
     for (size_t edge = first_edge; edge < _graph.edges.size(); ++edge)
@@ -47,15 +90,114 @@ class UNROLLER {
     _last_end = end;
   }
 
-  GRAPH Finish() { return std::move(_graph); }
+  void Play() {
+    for (bool has_moved = true; std::exchange(has_moved, false);) {
+      for (const int64_t device : _all) {
+        while (!Cursor(device).Is_done() && Advance(device)) has_moved = true;
+      }
+    }
+    for (const int64_t device : _all) {
+      if (Cursor(device).Is_done()) continue;
+      Fail("the DAG is invalid:\nrule order: device {} would wait for ever in {} of the {} phase", device,
+           Cursor(device).Step().node.kind + " of " + Cursor(device).Step().name, _phase);
+    }
+  }
 
- private:
-  size_t Add(GRAPH_NODE node, const std::set<size_t>& predecessors = {}) {
+  bool Advance(int64_t device) {
+    const STEP& step = Cursor(device).Step();
+    if (!step.exchange) {
+      Add_launch(step.node, {device});
+      return true;
+    }
+    const std::string_view kind = step.exchange->kind;
+    const STRATEGY strategy = step.exchange->strategy;
+    const int64_t stride = _mesh.Stride(strategy);
+    const int64_t place = _mesh.Place(device, strategy);
+    // A Send waits for its Recv, as a synchronous one does.
+    DEVICES members;
+    const bool is_pair = kind == "Send" || kind == "Recv";
+    const int64_t first = kind == "Send" ? place : kind == "Recv" ? place - 1 : 0;
+    for (int64_t i = first; i < (is_pair ? first + 2 : _mesh[strategy]); ++i) {
+      const int64_t member = device + (i - place) * stride;
+      if (i < 0 || i >= _mesh[strategy] || Cursor(member).Is_done()) return false;
+      const std::optional<EXCHANGE>& met = Cursor(member).Step().exchange;
+      if (!met || met->id != step.exchange->id || met->strategy != step.exchange->strategy ||
+          met->kind != (!is_pair ? step.exchange->kind : members.empty() ? "Send" : "Recv"))
+        return false;
+      members.push_back(member);
+    }
+    if (is_pair) {
+      Add_pair(members[0], members[1]);
+    } else {
+      Add_collective(members);
+    }
+    return true;
+  }
+
+  void Add_pair(int64_t from, int64_t to) {
+    const auto between = [&](GRAPH_NODE node) {
+      node.source = {from};
+      node.destination = {to};
+      return node;
+    };
+    const size_t send = Add_launch(between(Cursor(from).Step().node), {from});
+    GRAPH_NODE recv = between(Cursor(to).Step().node);
+    POSITIONS predecessors;
+    Read(recv, predecessors, send);
+    Add_launch(std::move(recv), {to}, predecessors);
+  }
+
+  void Add_collective(const DEVICES& members) {
+    GRAPH_NODE node = Cursor(members[0]).Step().node;
+    for (const int64_t member : members) {
+      const GRAPH_NODE& own = Cursor(member).Step().node;
+      if (own.type != node.type) {
+        Fail("the DAG is invalid:\nrule pairing: device {} brings {} to an {}, and device {} brings {}", members[0],
+             node.type, node.kind, member, own.type);
+      }
+    }
+    node.source = node.kind == "Scatter" ? DEVICES{members[0]} : members;
+    node.destination = node.kind == "Gather" ? DEVICES{members[0]} : members;
+    // A share of the tokens is whole in itself.
+    const bool completes = node.kind != "Scatter" && node.strategy != Name_of(STRATEGY::SP);
+    for (const int64_t member : members) {
+      for (const STEP::INPUT& input : Cursor(member).Step().inputs) {
+        const auto writer = Cursor(member).writers.find(input.value.Id().Value());
+        if (completes && writer != Cursor(member).writers.end()) _graph.nodes[writer->second].partial = node.kind;
+      }
+    }
+    Add_launch(std::move(node), members);
+  }
+
+  // As codegen/prelude/ranks.c does it.
+  void Share_outputs() {
+    if (_mesh.Ranks() == _mesh.Stride(STRATEGY::EP)) return;
+    GRAPH_NODE node{.id = {}, .kind = _mesh[STRATEGY::DP] > 1 ? "Gather" : "Scatter", .destination = _all};
+    node.strategy = OUTPUT_STRATEGY;
+    POSITIONS predecessors;
+    for (int64_t end = _mesh.Shards(); end <= _mesh.Ranks(); end += _mesh.Shards()) {
+      const int64_t owner = end - _mesh.Stride(STRATEGY::PP);
+      const std::optional<size_t> output = Cursor(owner).output;
+      if (!output) return;
+      node.source.push_back(owner);
+      Read(node, predecessors, *output);
+      node.tags = _graph.nodes[*output].tags;
+      node.type = _graph.nodes[*output].type;
+      node.bytes = _output_bytes;
+    }
+    for (const CURSOR& cursor : _cursors) {
+      if (cursor.communication) predecessors.insert(*cursor.communication);
+    }
+    node.writes = {Fresh_name("logits")};
+    Add(std::move(node), _all, predecessors);
+  }
+
+  size_t Add(GRAPH_NODE node, const DEVICES& devices, const POSITIONS& predecessors = {}) {
     const size_t position = _graph.nodes.size();
     node.id = std::to_string(position);
     node.phase = _phase;
     node.step = _step;
-    node.devices = {0};
+    node.devices = devices;
     _graph.nodes.push_back(std::move(node));
     for (const size_t from : predecessors) _graph.edges.emplace_back(from, position);
     return position;
@@ -67,82 +209,83 @@ class UNROLLER {
     return name;
   }
 
-  void Read(GRAPH_NODE& node, std::set<size_t>& predecessors, size_t writer) const {
+  void Read(GRAPH_NODE& node, POSITIONS& predecessors, size_t writer) const {
     if (predecessors.insert(writer).second) node.reads.push_back(_graph.nodes[writer].writes[0]);
   }
 
-  void Add_launch(NODE_PTR node) {
-    const LAUNCH launch = node.As<LAUNCH>();
-    GRAPH_NODE entry{
-        .id = {}, .kind = launch.kind, .roles = Roles(node), .tags = node.Tags(), .type = node.Type().Text()};
-    if (launch.kind == "Attention") entry.roles.emplace_back("Softmax");
-    std::erase(entry.roles, launch.kind);
-    const NODE_PTR own = _storages[node.Id()];
-    if (own.Is(OPCODE::STATE)) entry.cache = own.As<STATE>().name;
-
-    std::set<size_t> predecessors;
-    for (NODE_PTR input : launch.inputs) {
-      while (input.Is(OPCODE::VIEW)) input = input.Operand(0);
-      const NODE_PTR storage = _storages[input.Id()];
-      const std::optional<size_t> writer = _writer[input.Id()];
-      if (storage.Is(OPCODE::STATE) && storage != own) {
-        GRAPH_NODE read{.id = {},
-                        .kind = std::string(KV_READ),
-                        .tags = entry.tags,
-                        .cache = std::string(storage.As<STATE>().name),
-                        .type = input.Type().Text()};
+  void Read_inputs(GRAPH_NODE& node, POSITIONS& predecessors, int64_t device) {
+    CURSOR& cursor = Cursor(device);
+    for (const STEP::INPUT& input : cursor.Step().inputs) {
+      const auto writer = cursor.writers.find(input.value.Id().Value());
+      if (!input.cache_type.empty()) {
+        GRAPH_NODE read{.id = {}, .kind = std::string(KV_READ), .tags = node.tags,
+                        .cache = std::string(input.storage.As<STATE>().name), .type = input.cache_type};
         read.writes = {Fresh_name(read.cache)};
-        std::set<size_t> before;
-        if (writer) Read(read, before, *writer);
-        Read(entry, predecessors, Add(std::move(read), before));
-        _state_readers[storage.Id()].push_back(node);
-      } else if (writer) {
-        Read(entry, predecessors, *writer);
-      } else if (input.Is(OPCODE::PARAM)) {
-        std::string& name = _inputs[input.Id()];
-        if (name.empty()) name = _graph.inputs->emplace_back(Fresh_name(std::string(input.Sym().Name())));
-        entry.reads.push_back(name);
+        POSITIONS before;
+        if (writer != cursor.writers.end()) Read(read, before, writer->second);
+        Read(node, predecessors, Add(std::move(read), {device}, before));
+      } else if (writer != cursor.writers.end()) {
+        Read(node, predecessors, writer->second);
+      } else if (input.value.Is(OPCODE::PARAM)) {
+        std::string& name = _inputs[input.value.Id()];
+        if (name.empty()) name = _graph.inputs->emplace_back(Fresh_name(std::string(input.value.Sym().Name())));
+        node.reads.push_back(name);
       }
     }
-    // A state is overwritten only once all who read it before have finished.
-    for (const NODE_PTR reader : std::exchange(_state_readers[own.Id()], {})) {
-      if (const auto position = _writer[reader.Id()]) predecessors.insert(*position);
-    }
-    if (_dims) {
-      entry.flops = BODY(*launch.kernel).Work().Evaluate(*_dims);
-      entry.bytes = Launch_bytes(node, *_dims);
-    }
-    entry.writes = {Fresh_name(node.Tensor_name())};
-    _writer[node.Id()] = Add(std::move(entry), predecessors);
   }
 
-  const FUNC_SCOPE& _dag;
-  std::optional<std::vector<int64_t>> _dims;
-  ID_MAP<NODE_ID, NODE_PTR> _storages;
+  // One node for the next step of each of the devices.
+  size_t Add_launch(GRAPH_NODE node, const DEVICES& devices, POSITIONS predecessors = {}) {
+    for (const int64_t device : devices) Read_inputs(node, predecessors, device);
+    for (const int64_t device : devices) {
+      CURSOR& cursor = Cursor(device);
+      if (cursor.Step().exchange && cursor.communication) predecessors.insert(*cursor.communication);
+      // A state is overwritten only once all who read it before have finished.
+      if (const auto readers = cursor.state_readers.extract(cursor.Step().storage.Id()))
+        predecessors.insert(readers.mapped().begin(), readers.mapped().end());
+    }
+    node.writes = {Fresh_name(Cursor(devices[0]).Step().name)};
+    const size_t position = Add(std::move(node), devices, predecessors);
+    for (const int64_t device : devices) {
+      CURSOR& cursor = Cursor(device);
+      const STEP& step = cursor.steps[cursor.next++];
+      cursor.writers[step.launch.Id().Value()] = position;
+      if (step.exchange) cursor.communication = position;
+      if (step.output_bytes) std::tie(cursor.output, _output_bytes) = std::pair(position, *step.output_bytes);
+      for (const STEP::INPUT& input : step.inputs) {
+        if (!input.cache_type.empty()) cursor.state_readers[input.storage.Id()].push_back(position);
+      }
+    }
+    return position;
+  }
+
+  MESH _mesh;
+  std::vector<PHASE> _phases;
+  std::vector<std::vector<STEP>> _steps;  // Of each phase.
+  DEVICES _all;
   GRAPH _graph;
-  std::set<std::string> _names;
+  std::unordered_set<std::string> _names;
   std::optional<size_t> _last_end;
-  // Of the phase that is being added.
+  // Of the run that is being added.
   std::string _phase;
   std::optional<int64_t> _step;
   std::string _prefix;
-  ID_MAP<NODE_ID, std::optional<size_t>> _writer;
-  ID_MAP<NODE_ID, NODES> _state_readers;
+  std::vector<CURSOR> _cursors;
   std::map<NODE_ID, std::string> _inputs;
+  int64_t _output_bytes = 0;
 };
 
 }  // namespace
 
 GRAPH Unroll(const FUNC_SCOPE& dag, int decode_steps, const std::optional<std::vector<int64_t>>& dims) {
-  UNROLLER unroller(dag, dims);
-  const std::vector<PHASE> phases = Phases(dag);
-  if (phases.empty()) unroller.Add_phase({FORWARD, {}, {}, {}}, std::nullopt);
-  for (const PHASE& phase : phases) {
-    if (phase.name != DECODER_INFO::DECODE) unroller.Add_phase(phase, std::nullopt);
-    for (int step = 0; phase.name == DECODER_INFO::DECODE && step < decode_steps; ++step)
-      unroller.Add_phase(phase, step);
-  }
-  return unroller.Finish();
+  GRAPH graph = UNROLLER(dag, dims).Run(decode_steps);
+  if (!dims || dag.Nodes(OPCODE::WORKSPACE).empty()) return graph;
+  const int64_t workspace = Workspace_bytes(dag, Largest_dims(dag, *dims), 1);
+  for (int64_t shard = 0; shard < graph.mesh.Shards(); ++shard)
+    graph.memory.push_back({Weight_bytes(dag, shard), State_bytes(dag, shard), workspace});
+  for (size_t shard = 0; std::ssize(graph.memory) < graph.mesh.Ranks(); ++shard)
+    graph.memory.push_back(DEVICE_MEMORY(graph.memory[shard]));
+  return graph;
 }
 
 }  // namespace air::dag

@@ -1,22 +1,22 @@
-// The rules, by the names that errors give them:
+// The rules that hold on any number of devices, by the names that errors give them. validate_ranks.cpp has the rest.
 //
-//   vocabulary     kinds and phases are known, and each node names the devices that its kind needs
-//   acyclic        no node depends on itself
-//   phase          each prefill and decode step has one Begin and one End, with all its nodes on a path between them;
-//                  the only edges that leave it go from its End to a later Begin
-//   step-order     each decode step begins after the one before, or the prefill, has ended
-//   data-edge      each tensor has one writer, with an edge to each of its readers
-//   communication  something waits for each communication, with an edge if it reads the result; nothing reads around
-//                  one, whether a partial sum or a tensor on other devices
-//   kv-read        a KVRead comes after a KVWrite of its cache, and after its own step's if there is one
-//   kv-order       a path orders any two accesses to a cache, unless both read
+//   vocabulary     Kinds and phases are known, and each node names the devices that its kind needs.
+//   acyclic        No node depends on itself.
+//   phase          Each prefill and decode step has one Begin and one End, with all its nodes on a path between them.
+//                  The only edges that leave it go from its End to a later Begin.
+//   step-order     Each decode step begins after the one before, or the prefill, has ended.
+//   data-edge      Each tensor has one writer, with an edge to each of its readers.
+//   communication  Something waits for each communication, with an edge if it reads the result. Nothing reads around
+//                  one, whether a partial sum or a tensor on other devices.
+//   kv-read        A KVRead comes after a KVWrite of its cache, and after its own step's if there is one.
+//   kv-order       A path orders any two accesses to a cache, unless both read.
 #include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "air/base/text.h"
-#include "air/dag/vocabulary.h"
+#include "air/dag/inspection.h"
 #include "air/tensor/decoder_info.h"
 
 namespace air::dag {
@@ -31,53 +31,26 @@ std::string Run_name(RUN run) {
   return run == NO_RUN ? "no phase" : run == PREFILL_RUN ? "the prefill" : fmt::format("decode step {}", run);
 }
 
-bool Share_a_device(const DEVICES& a, const DEVICES& b) { return std::ranges::find_first_of(a, b) != a.end(); }
-
-class VALIDATOR {
+class VALIDATOR : INSPECTION {
  public:
-  explicit VALIDATOR(const GRAPH& graph) : _nodes(graph.nodes), _graph(graph), _topology(graph) {}
+  explicit VALIDATOR(const GRAPH& inspected) : INSPECTION(inspected), _nodes(inspected.nodes) {}
 
   void Run() {
     Check_vocabulary();
-    if (_topology.order.size() != _nodes.size()) Report_cycle();
+    if (topology.order.size() != _nodes.size()) Report_cycle();
     // The other rules speak of kinds and of order.
-    if (_count == 0) {
+    if (!Has_faults()) {
       Number_nodes();
       Check_phases();
       Check_tensors();
       Check_bare_edges();
       Check_caches();
+      Check_ranks(*this);
     }
-    if (_count > _faults.size()) _faults.push_back(fmt::format("and {} more", _count - _faults.size()));
-    if (_count != 0) Fail("the DAG is invalid:\n{}", Join(_faults, "\n"));
+    Conclude();
   }
 
  private:
-  template <typename... ARGS>
-  void Report(std::string_view rule, fmt::format_string<ARGS...> format, ARGS&&... args) {
-    constexpr size_t MAX_FAULTS = 20;
-    if (_count++ < MAX_FAULTS)
-      _faults.push_back(fmt::format("rule {}: {}", rule, fmt::format(format, std::forward<ARGS>(args)...)));
-  }
-  std::string Name(size_t node) const { return _nodes[node].Describe(); }
-  NODE_CLASS Class(size_t node) const { return Class_of(_nodes[node].kind); }
-  bool Has_edge(size_t from, size_t to) const { return std::ranges::binary_search(_topology.predecessors[to], from); }
-
-  // Searches only the nodes that stand between the two in the order.
-  bool Has_path(size_t from, size_t to) const {
-    if (Has_edge(from, to)) return true;
-    std::unordered_set<size_t> seen;
-    for (std::vector pending = {from}; !pending.empty();) {
-      const size_t node = pending.back();
-      pending.pop_back();
-      for (const size_t next : _topology.successors[node]) {
-        if (next == to) return true;
-        if (_rank[next] < _rank[to] && seen.insert(next).second) pending.push_back(next);
-      }
-    }
-    return false;
-  }
-
   void Check_vocabulary() {
     for (size_t i = 0; i < _nodes.size(); ++i) {
       const GRAPH_NODE& node = _nodes[i];
@@ -96,18 +69,18 @@ class VALIDATOR {
 
   void Report_cycle() {
     std::vector<bool> is_ordered(_nodes.size());
-    for (const size_t node : _topology.order) is_ordered[node] = true;
+    for (const size_t node : topology.order) is_ordered[node] = true;
     // Each node that is left has a predecessor that is left, so walking back must come round. A breadth-first search
     // from there finds a short way round.
     const auto left_before = [&](size_t node) {
-      return *std::ranges::find_if(_topology.predecessors[node], [&](size_t from) { return !is_ordered[from]; });
+      return *std::ranges::find_if(topology.predecessors[node], [&](size_t from) { return !is_ordered[from]; });
     };
     size_t start = static_cast<size_t>(std::find(is_ordered.begin(), is_ordered.end(), false) - is_ordered.begin());
     for (std::vector<bool> is_met(_nodes.size()); !is_met[start]; start = left_before(start)) is_met[start] = true;
     std::unordered_map<size_t, size_t> leads_to;
     std::vector queue = {start};
     for (size_t next = 0; !leads_to.contains(start); ++next) {
-      for (const size_t from : _topology.predecessors[queue[next]]) {
+      for (const size_t from : topology.predecessors[queue[next]]) {
         if (leads_to.emplace(from, queue[next]).second) queue.push_back(from);
       }
     }
@@ -126,15 +99,12 @@ class VALIDATOR {
 
   // A decode node that names no step is in that of its latest predecessor.
   void Number_nodes() {
-    _rank.resize(_nodes.size());
     _run.assign(_nodes.size(), NO_RUN);
-    size_t rank = 0;
-    for (const size_t node : _topology.order) {
-      _rank[node] = rank++;
+    for (const size_t node : topology.order) {
       if (_nodes[node].phase == DECODER_INFO::PREFILL) _run[node] = PREFILL_RUN;
       if (_nodes[node].phase != DECODER_INFO::DECODE) continue;
       RUN latest = PREFILL_RUN;
-      for (const size_t from : _topology.predecessors[node]) latest = std::max(latest, _run[from]);
+      for (const size_t from : topology.predecessors[node]) latest = std::max(latest, _run[from]);
       _run[node] = _nodes[node].step.value_or(std::max<RUN>(latest + (Class(node) == NODE_CLASS::BEGIN ? 1 : 0), 0));
     }
   }
@@ -157,12 +127,12 @@ class VALIDATOR {
       }
       // With no cycle, these two put every node on a path from the Begin to the End.
       const auto is_inside = [&](size_t other) { return _run[other] == _run[node]; };
-      if (group != NODE_CLASS::BEGIN && std::ranges::none_of(_topology.predecessors[node], is_inside))
+      if (group != NODE_CLASS::BEGIN && std::ranges::none_of(topology.predecessors[node], is_inside))
         Report("phase", "{} does not wait for the Begin of {}", Name(node), Run_name(_run[node]));
-      if (group != NODE_CLASS::END && std::ranges::none_of(_topology.successors[node], is_inside))
+      if (group != NODE_CLASS::END && std::ranges::none_of(topology.successors[node], is_inside))
         Report("phase", "the End of {} does not wait for {}", Run_name(_run[node]), Name(node));
     }
-    for (const auto& [from, to] : _graph.edges) {
+    for (const auto& [from, to] : graph.edges) {
       if (_run[from] == _run[to] ||
           (Class(from) == NODE_CLASS::END && Class(to) == NODE_CLASS::BEGIN && _run[from] < _run[to]))
         continue;
@@ -189,14 +159,17 @@ class VALIDATOR {
         const size_t first = writers.emplace(tensor, node).first->second;
         if (first != node) Report("data-edge", "{} and {} both write {}", Name(first), Name(node), Quote(tensor));
       }
+      const auto completes = [&](size_t next) { return _nodes[next].kind == _nodes[node].partial; };
+      if (!_nodes[node].partial.empty() && std::ranges::none_of(topology.successors[node], completes))
+        Report("communication", "no {} completes what {} computes", Printable(_nodes[node].partial), Name(node));
       if (Class(node) != NODE_CLASS::COMMUNICATION) continue;
-      if (_topology.successors[node].empty()) Report("communication", "nothing waits for {}", Name(node));
+      if (topology.successors[node].empty()) Report("communication", "nothing waits for {}", Name(node));
       for (const std::string& tensor : _nodes[node].reads) {
         if (_nodes[node].kind == "AllReduce") reducers.emplace(tensor, node);
       }
     }
     std::unordered_set<std::string_view> inputs;
-    if (_graph.inputs) inputs.insert(_graph.inputs->begin(), _graph.inputs->end());
+    if (graph.inputs) inputs.insert(graph.inputs->begin(), graph.inputs->end());
     for (size_t node = 0; node < _nodes.size(); ++node) {
       for (const std::string& tensor : _nodes[node].reads) {
         if (const auto reducer = reducers.find(tensor); reducer != reducers.end() && _nodes[node].kind != "AllReduce")
@@ -204,7 +177,7 @@ class VALIDATOR {
                  Name(reducer->second));
         if (const auto writer = writers.find(tensor); writer != writers.end()) {
           Check_read(writer->second, node, tensor);
-        } else if (_graph.inputs && !inputs.contains(tensor)) {
+        } else if (graph.inputs && !inputs.contains(tensor)) {
           Report("data-edge", "{} reads {}, which nothing writes", Name(node), Quote(tensor));
         }
       }
@@ -218,10 +191,15 @@ class VALIDATOR {
              Name(reader), Quote(tensor), Name(writer));
     }
     const DEVICES& held_on = was_sent ? _nodes[writer].destination : _nodes[writer].devices;
-    if (Class(reader) != NODE_CLASS::COMMUNICATION && !Share_a_device(held_on, _nodes[reader].devices)) {
+    const GRAPH_NODE& own = _nodes[reader];
+    const DEVICES& read_on = own.kind == "Recv" ? own.destination : Class(reader) == NODE_CLASS::COMMUNICATION ? own.source : own.devices;
+    if (!_nodes[writer].partial.empty() && own.kind != _nodes[writer].partial) {
+      Report("communication", "{} reads {}, of which {} computes only a part: it bypasses the {}", Name(reader), Quote(tensor), Name(writer), Printable(_nodes[writer].partial));
+    }
+    if (!Share_a_device(held_on, read_on)) {
       Report("communication",
              "{} on devices [{}] reads {}, which {} leaves on [{}]: it bypasses the communication between them",
-             Name(reader), Join(_nodes[reader].devices), Quote(tensor), Name(writer), Join(held_on));
+             Name(reader), Join(read_on), Quote(tensor), Name(writer), Join(held_on));
     }
   }
 
@@ -231,11 +209,11 @@ class VALIDATOR {
       return (Class(node) == NODE_CLASS::COMPUTE || Class(node) == NODE_CLASS::CACHE) && _nodes[node].reads.empty() &&
              _nodes[node].writes.empty();
     };
-    for (const auto& [from, to] : _graph.edges) {
+    for (const auto& [from, to] : graph.edges) {
       if (!is_bare(from) || !is_bare(to)) continue;
       if (!Share_a_device(_nodes[from].devices, _nodes[to].devices))
         Report("communication", "{} feeds {} on other devices, with no communication between", Name(from), Name(to));
-      for (const size_t other : _topology.successors[from]) {
+      for (const size_t other : topology.successors[from]) {
         if (_nodes[other].kind == "AllReduce" && !Has_path(other, to) && !Has_path(to, other))
           Report("communication", "{} takes the partial sum of {}, and so bypasses {}", Name(to), Name(from),
                  Name(other));
@@ -246,7 +224,7 @@ class VALIDATOR {
   void Check_caches() {
     // Each device has its own cache of a name. A node that names none shares one with the others of its tag.
     std::map<std::pair<std::string_view, int64_t>, std::vector<size_t>> accesses;
-    for (const size_t node : _topology.order) {
+    for (const size_t node : topology.order) {
       if (Class(node) != NODE_CLASS::CACHE) continue;
       const GRAPH_NODE& own = _nodes[node];
       for (const int64_t device : own.devices)
@@ -260,7 +238,7 @@ class VALIDATOR {
 
   void Check_cache(const std::string& cache, const std::vector<size_t>& nodes) {
     // Where the rules above hold, the markers order all that is in different runs.
-    const bool markers_order = _count == 0;
+    const bool markers_order = !Has_faults();
     const auto precedes = [&](size_t a, size_t b) {
       return (markers_order && _run[a] != NO_RUN && _run[a] < _run[b]) || Has_path(a, b);
     };
@@ -295,12 +273,7 @@ class VALIDATOR {
   }
 
   const std::vector<GRAPH_NODE>& _nodes;
-  const GRAPH& _graph;
-  TOPOLOGY _topology;
-  std::vector<size_t> _rank;  // In the topology's order.
   std::vector<RUN> _run;
-  std::vector<std::string> _faults;
-  size_t _count = 0;
 };
 
 }  // namespace

@@ -9,6 +9,8 @@ NODE_CLASS Class_of(std::string_view kind);
 
 constexpr std::string_view KV_WRITE = "KVWrite";
 constexpr std::string_view KV_READ = "KVRead";
+// The strategy of the communication that gives every rank the logits.
+constexpr std::string_view OUTPUT_STRATEGY = "output";
 // Of a program that has no phases.
 constexpr std::string_view FORWARD = "forward";
 
@@ -17,7 +19,8 @@ std::string_view Marker(std::string_view phase, NODE_CLASS which);
 
 // The edges as lists, and an order in which each node follows its predecessors.
 struct TOPOLOGY {
-  explicit TOPOLOGY(const GRAPH& graph);
+  explicit TOPOLOGY(const GRAPH& graph) : TOPOLOGY(graph.nodes.size(), graph.edges) {}
+  TOPOLOGY(size_t nodes, const std::vector<std::pair<size_t, size_t>>& edges);
 
   std::vector<std::vector<size_t>> predecessors;
   std::vector<std::vector<size_t>> successors;

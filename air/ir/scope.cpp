@@ -54,7 +54,7 @@ ID_MAP<NODE_ID, bool> FUNC_SCOPE::Live_nodes() const {
   ID_MAP<NODE_ID, bool> is_live;
   for (size_t i = Size(); i-- > 0;) {
     const NODE_PTR node = Node(NODE_ID(i));
-    if (node.Meta().Has(PROP_ROOT) || Writes_in_place(node)) is_live[node.Id()] = true;
+    if (node.Meta().Has(PROP_ROOT) || Writes_in_place(node) || Is_exchange(node)) is_live[node.Id()] = true;
     if (!is_live[node.Id()]) continue;
     for (const NODE_PTR input : node.Inputs()) is_live[input.Id()] = true;
   }

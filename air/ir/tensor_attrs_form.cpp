@@ -79,13 +79,13 @@ void Normalise_layout(TENSOR_ATTRS& attrs, TYPE_PTR bare) {
 }
 
 void Normalise_device(std::string& device) {
-  constexpr std::string_view CUDA = "cuda:";
   if (device == "cuda") device = "cuda:0";
   if (device == "cpu:0") device = "cpu";
   if (device.empty() || device == "cpu") return;
+  const std::string_view kind = device.starts_with("cpu:") ? "cpu:" : "cuda:";
   uint16_t ordinal = 0;
-  if (device.starts_with(CUDA)) std::from_chars(&device[CUDA.size()], device.data() + device.size(), ordinal);
-  if (device != fmt::format("{}{}", CUDA, ordinal)) Fail("the device {} is not cpu or cuda:N", Quote(device));
+  if (device.starts_with(kind)) std::from_chars(&device[kind.size()], device.data() + device.size(), ordinal);
+  if (device != fmt::format("{}{}", kind, ordinal)) Fail("the device {} is not cpu or cuda:N", Quote(device));
 }
 
 void Check_quantisation(QUANTISATION quantisation, DTYPE dtype) {

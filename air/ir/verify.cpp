@@ -172,9 +172,12 @@ void Verify_phases(const FUNC_SCOPE& entry) {
     if (node.Is(OPCODE::BEGIN_PHASE) || node.Is(OPCODE::END_PHASE)) {
       Expect(node.Is(OPCODE::END_PHASE) == static_cast<bool>(open), "each phase must end before the next begins");
       open = open ? NODE_ID() : node.Id();
+      for (const int64_t shard : open ? node.Ints(2) : std::span<const int64_t>())
+        Expect(shard >= 0 && shard < MESH::Of(entry.Glob()).Shards(), "it names a shard that the mesh lacks");
     }
     phase_of[node.Id()] = open;
-    if (is_constant[node.Id()] || node.Meta().category != OPR_CAT::EXPR || node.Is(OPCODE::INDEX)) return;
+    const bool is_work = node.Meta().category == OPR_CAT::EXPR && !is_constant[node.Id()] && !node.Is(OPCODE::INDEX);
+    if (!is_work && !node.Is(OPCODE::STATE)) return;
     Expect(static_cast<bool>(open), "it stands outside every phase");
     for (const NODE_PTR operand : node.Operands())
       Expect(is_constant[operand.Id()] || operand.Is(OPCODE::PARAM) || phase_of[operand.Id()] == open,
@@ -183,25 +186,29 @@ void Verify_phases(const FUNC_SCOPE& entry) {
   Expect(!open, "a phase does not end");
 }
 
-// Each phase names a state once, and a name means the same bytes in all of them.
+// Each phase names a state once, and on one shard a name means the same bytes in all of them.
 void Verify_states(const FUNC_SCOPE& entry) {
-  std::map<int64_t, NODE_PTR> by_offset;
+  std::map<std::pair<int64_t, int64_t>, NODE_PTR> placed;
   std::set<std::string_view> named;
+  int64_t shard = 0;
   for (const NODE_PTR node : entry.Nodes()) {
-    if (node.Is(OPCODE::BEGIN_PHASE)) named.clear();
+    if (node.Is(OPCODE::BEGIN_PHASE)) {
+      named.clear();
+      shard = node.Ints(2).empty() ? 0 : node.Ints(2)[0];
+    }
     if (!node.Is(OPCODE::STATE)) continue;
     const STATE state = node.As<STATE>();
-    const NODE_PTR first = by_offset.emplace(state.offset, node).first->second;
+    const NODE_PTR first = placed.emplace(std::pair(shard, state.offset), node).first->second;
     if (!named.insert(state.name).second || first.As<STATE>().name != state.name || first.Type() != node.Type())
       Fail("the state {} is declared twice, or at the offset of another", Quote(state.name));
   }
-  int64_t end = 0;
-  named.clear();
-  for (const auto& [offset, node] : by_offset) {
-    if (!named.insert(node.As<STATE>().name).second)
+  std::pair<int64_t, int64_t> end;
+  std::set<std::pair<int64_t, std::string_view>> shards_names;
+  for (const auto& [start, node] : placed) {
+    if (!shards_names.emplace(start.first, node.As<STATE>().name).second)
       Fail("the state {} is at two offsets", Quote(node.As<STATE>().name));
-    if (offset < end) Fail("the state {} overlaps the one before it", Quote(node.As<STATE>().name));
-    end = offset + node.Type().Bytes().Evaluate({});
+    if (start < end) Fail("the state {} overlaps the one before it", Quote(node.As<STATE>().name));
+    end = {start.first, start.second + node.Type().Bytes().Evaluate({})};
   }
 }
 

@@ -48,15 +48,34 @@ void Verify_composite(NODE_PTR node) {
 }
 
 bool Encoded_shape_fits(NODE_PTR node) {
-  EXPRS matrix(node.Shape());
-  if (!node.Type().Is_encoded() ||
-      (node.Rank() == 3 ? matrix[0] != std::ssize(node.Operands()) : node.Operand_count() != 1))
+  EXPRS end(node.Shape());
+  const auto first = node.Ints(1);
+  if (!node.Type().Is_encoded() || (!first.empty() && first.size() != 2) ||
+      (node.Rank() == 3 ? end[0] != std::ssize(node.Operands()) : node.Operand_count() != 1))
     return false;
-  matrix.erase(matrix.begin(), matrix.end() - 2);
-  if (node.Int() != 0) std::swap(matrix[0], matrix[1]);
+  end.erase(end.begin(), end.end() - 2);
+  for (size_t axis = 0; axis < first.size(); ++axis) {
+    if (first[axis] < 0) return false;
+    end[axis] = end[axis] + first[axis];
+  }
+  if (node.Int() != 0) std::swap(end[0], end[1]);
   return std::ranges::all_of(node.Operands(), [&](NODE_PTR operand) {
-    return operand.Shape() == matrix && Is_float(operand.Dtype()) && !operand.Type().Is_encoded();
+    return operand.Rank() == 2 && Is_float(operand.Dtype()) && !operand.Type().Is_encoded() &&
+           (operand.Shape()[0] - end[0]).Is_nonnegative() && (operand.Shape()[1] - end[1]).Is_nonnegative();
   });
+}
+
+void Verify_exchange(NODE_PTR node, const EXCHANGE& exchange) {
+  const NODES sent = node.Operands(node.Is(OPCODE::LAUNCH) ? 1 : 0);
+  Expect(node.Dtype() == DTYPE::F32 && node.Type().Is_plain(), "only plain f32 tensors are exchanged");
+  Expect(exchange.kind == "Scatter" ? sent.size() <= 1 : sent.size() == (exchange.kind == "Recv" ? 0U : 1U),
+         "an exchange sends one tensor, unless it only receives");
+  if (sent.empty()) return;
+  EXPRS shape = sent[0].Shape();
+  const auto axis = static_cast<size_t>(exchange.axis);
+  if (exchange.kind == "AllGather" && axis < shape.size()) shape[axis] = node.Shape()[axis];
+  Expect(shape == node.Shape() && sent[0].Dtype() == DTYPE::F32 && sent[0].Type().Is_plain(),
+         "what it sends does not fit its result");
 }
 
 bool Tensor_types_fit(NODE_PTR node) {
@@ -205,6 +224,7 @@ void Verify_node(NODE_PTR node) {
                                                            : Scalar_types_fit;
   Expect(types_fit(node), "the types of its operands and its result do not fit");
   if (is_graph) Verify_tensor_attrs(node);
+  if (const auto exchange = EXCHANGE::Of(node)) Verify_exchange(node, *exchange);
   if (node.Is(OPCODE::SOFTMAX) || node.Is(OPCODE::LAYER_NORM)) Verify_composite(node);
 }
 

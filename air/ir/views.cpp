@@ -1,11 +1,41 @@
 #include "air/ir/views.h"
 
+#include <algorithm>
+
 namespace air {
+
+bool PHASE::Runs_on(int64_t shard) const { return shards.empty() || std::ranges::count(shards, shard) != 0; }
+
+bool Is_exchange(NODE_PTR node) {
+  return node.Is(OPCODE::EXCHANGE) || (node.Is(OPCODE::LAUNCH) && node.Str(2) == EXCHANGE::FAMILY);
+}
+
+std::optional<EXCHANGE> EXCHANGE::Of(NODE_PTR node) {
+  if (!Is_exchange(node)) return std::nullopt;
+  const bool is_launch = node.Is(OPCODE::LAUNCH);
+  const std::string_view kind = node.Str(is_launch ? 1 : 0);
+  const auto link = node.Ints(is_launch ? 3 : 1);
+  constexpr std::array<std::string_view, 6> KINDS = {"AllReduce", "AllGather", "Scatter", "Gather", "Send", "Recv"};
+  if (std::ranges::count(KINDS, kind) == 0)
+    Fail("an exchange is an AllReduce, AllGather, Scatter, Gather, Send or Recv");
+  if (link.size() != 4 || link[0] < 0 || link[0] >= static_cast<int64_t>(STRATEGY::DP) || link[2] < 0 ||
+      link[2] >= static_cast<int64_t>(node.Rank()) || link[3] < 1)
+    Fail("an exchange's link is its axis of the mesh, its id, and an axis and a unit of its tensor");
+  return EXCHANGE{kind, static_cast<STRATEGY>(link[0]), link[1], link[2], link[3]};
+}
+
+NODES Outputs(const FUNC_SCOPE& func) {
+  NODES results = func.Nodes(OPCODE::RESULT);
+  ID_MAP<SYM_ID, bool> is_listed;
+  std::erase_if(results, [&](NODE_PTR result) { return std::exchange(is_listed[result.Sym().Id()], true); });
+  return results;
+}
 
 std::vector<PHASE> Phases(const FUNC_SCOPE& func) {
   std::vector<PHASE> phases;
   for (const NODE_PTR node : func.Nodes()) {
-    if (node.Is(OPCODE::BEGIN_PHASE)) phases.push_back({node.Str(0), node.Expr(1), node.Id(), {}});
+    if (node.Is(OPCODE::BEGIN_PHASE))
+      phases.push_back({node.Str(0), node.Expr(1), node.Id(), {}, {node.Ints(2).begin(), node.Ints(2).end()}});
     if (node.Is(OPCODE::END_PHASE) && !phases.empty()) phases.back().end = node.Id();
   }
   return phases;

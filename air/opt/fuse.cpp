@@ -146,7 +146,8 @@ FUNC_SCOPE Fuse_once(const FUNC_SCOPE& func) {
 FUNC_SCOPE Mark_views_lazy(const FUNC_SCOPE& func) {
   auto needs_buffer = Constant_nodes(func);
   for (const NODE_PTR node : func.Nodes()) {
-    if (node.Is(OPCODE::RESULT) || node.Is(OPCODE::TRANSFER)) needs_buffer[node.Operand(0).Id()] = true;
+    if (!node.Is(OPCODE::RESULT) && !node.Is(OPCODE::TRANSFER) && !node.Is(OPCODE::EXCHANGE)) continue;
+    for (const NODE_PTR operand : node.Operands()) needs_buffer[operand.Id()] = true;
   }
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();

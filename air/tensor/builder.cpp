@@ -65,7 +65,15 @@ NODE_PTR TENSOR_BUILDER::Encode(const NODES& matrices, ENCODING encoding, bool i
   if (is_transposed) std::reverse(shape.begin(), shape.end());
   if (is_stack) shape.insert(shape.begin(), Glob().Int(std::ssize(matrices)));
   return Make(OPCODE::ENCODE, Glob().Tensor_type(DTYPE::F32, shape).With({.encoding = encoding}), matrices,
-              Fields().Int(is_transposed ? 1 : 0));
+              Fields().Int(is_transposed ? 1 : 0).Ints({}));
+}
+
+NODE_PTR TENSOR_BUILDER::Encode_part(NODE_PTR whole, const NODES& matrices, const std::vector<int64_t>& first,
+                                     TYPE_PTR type) {
+  std::vector<int64_t> corner(first.end() - 2, first.end());
+  for (size_t axis = 0; axis < whole.Ints(1).size(); ++axis) corner[axis] += whole.Ints(1)[axis];
+  if (corner == std::vector<int64_t>(2)) corner.clear();
+  return Make(OPCODE::ENCODE, type, matrices, Fields().Int(whole.Int()).Ints(corner));
 }
 
 NODE_PTR TENSOR_BUILDER::State(std::string_view name, TYPE_PTR type, int64_t offset) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "air/ir/views.h"
+
 namespace air {
 namespace {
 
@@ -14,7 +16,7 @@ std::optional<DECODER_INFO> DECODER_INFO::Of(GLOB_SCOPE& glob) {
   const SYM_PTR program = glob.Entry_sym();
   if (!program.Has_attr(CONTEXT_KEY)) return std::nullopt;
   const std::vector<DIM_DATA>& dims = glob.Dims();
-  const NODES results = glob.Entry().Nodes(OPCODE::RESULT);
+  const NODES results = Outputs(glob.Entry());
   constexpr std::string_view COMPLAINT =
       "it is marked as a decoder, but does not have a decoder's dimensions and tensors";
   if (dims.size() != 3 || results.empty() || results[0].Rank() != 2) Fail("{}", COMPLAINT);
@@ -26,8 +28,8 @@ std::optional<DECODER_INFO> DECODER_INFO::Of(GLOB_SCOPE& glob) {
                           {ends.begin(), ends.end()}};
 
   std::vector<TYPE_PTR> types;
-  for (const OPCODE opcode : {OPCODE::PARAM, OPCODE::RESULT}) {
-    for (const NODE_PTR tensor : glob.Entry().Nodes(opcode)) types.push_back(tensor.Type().Storage_type());
+  for (const NODES& tensors : {glob.Entry().Nodes(OPCODE::PARAM), results}) {
+    for (const NODE_PTR tensor : tensors) types.push_back(tensor.Type().Storage_type());
   }
   const auto list = [&](EXPR size) { return glob.Tensor_type(DTYPE::I32, {&size, 1}); };
   const auto logits = [&](EXPR rows) { return glob.Tensor_type(DTYPE::F32, EXPRS{rows, glob.Int(info.vocabulary)}); };

@@ -25,8 +25,8 @@ struct DECODER_INFO {
 
   int64_t vocabulary;
   int64_t max_context;
-  int64_t max_batch;
-  int64_t chunk;  // The greatest T and R.
+  int64_t max_batch;  // Of each replica.
+  int64_t chunk;      // The greatest T and R.
   std::vector<int64_t> end_tokens;
 };
 

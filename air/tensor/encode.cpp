@@ -148,11 +148,17 @@ void Encode_panel(std::span<const ROW> panel, ENCODING encoding, const BYTE_SINK
 
 }  // namespace
 
-void Encode_matrix(const HOST_TENSOR& matrix, bool is_transposed, ENCODING encoding, const BYTE_SINK& sink) {
+void Encode_matrix(const HOST_TENSOR& matrix, bool is_transposed, ENCODING encoding, const BYTE_SINK& sink,
+                   std::optional<MATRIX_PART> part) {
   constexpr size_t EVICTED_BYTES = size_t{1} << 22U;
-  const auto columns = static_cast<size_t>(matrix.shape[is_transposed ? 1 : 0]);
-  const auto depth = static_cast<size_t>(matrix.shape[is_transposed ? 0 : 1]);
-  const std::byte* bytes = matrix.bytes.Bytes().data();
+  const auto size = static_cast<size_t>(Size_of(matrix.dtype));
+  const auto rows = static_cast<size_t>(matrix.shape[0]);
+  const auto pitch = static_cast<size_t>(matrix.shape[1]);
+  const auto [first_column, first_step, columns, depth] =
+      part.value_or(is_transposed ? MATRIX_PART{0, 0, pitch, rows} : MATRIX_PART{0, 0, rows, pitch});
+  const size_t across = is_transposed ? 1 : pitch;
+  const size_t along = is_transposed ? pitch : 1;
+  const std::byte* bytes = matrix.bytes.Bytes().data() + (first_column * across + first_step * along) * size;
   std::vector<ROW> panel(Has_blocks(encoding) ? (depth + BLOCK - 1) / BLOCK * BLOCK : depth);
   size_t evicted = 0;
   for (size_t first = 0; first < columns; first += PANEL) {
@@ -160,11 +166,10 @@ void Encode_matrix(const HOST_TENSOR& matrix, bool is_transposed, ENCODING encod
     for (size_t step = 0; step < depth; ++step) {
       panel[step] = {};
       for (size_t i = 0; i < width; ++i)
-        panel[step][i] =
-            Element(matrix.dtype, bytes, is_transposed ? step * columns + first + i : (first + i) * depth + step);
+        panel[step][i] = Element(matrix.dtype, bytes, (first + i) * across + step * along);
     }
     Encode_panel(panel, encoding, sink);
-    const size_t done = (first + width) * depth * static_cast<size_t>(Size_of(matrix.dtype));
+    const size_t done = (first_column + first + width) * pitch * size;
     if (is_transposed || done - evicted < EVICTED_BYTES) continue;
     matrix.bytes.Slice(evicted, done - evicted).Evict();
     evicted = done;

@@ -28,9 +28,13 @@ std::pair<const FUNC_SCOPE*, std::vector<BLOB>> Closure_of(NODE_PTR node, const 
 
 template <typename VALUE>
 void Stream_encoded(NODE_PTR node, const VALUE& value, const BYTE_SINK& sink) {
+  const std::vector<int64_t> shape = Concrete_shape(node.Type(), {});
+  const auto first = [&](size_t axis) { return static_cast<size_t>(node.Ints(1).empty() ? 0 : node.Ints(1)[axis]); };
+  const MATRIX_PART part{first(0), first(1), static_cast<size_t>(shape[shape.size() - 2]),
+                         static_cast<size_t>(shape.back())};
   for (const NODE_PTR matrix : node.Operands()) {
     Encode_matrix({matrix.Dtype(), Concrete_shape(matrix.Type(), {}), value(matrix)}, node.Int() != 0,
-                  node.Type().Encoding(), sink);
+                  node.Type().Encoding(), sink, part);
   }
 }
 
@@ -88,6 +92,7 @@ void Evaluate_constant(NODE_PTR node, const BYTE_SINK& sink) {
 std::vector<HOST_TENSOR> Evaluate(const FUNC_SCOPE& func, std::span<const HOST_TENSOR> inputs) {
   const LEVEL level = Level_of(func);
   if (level == LEVEL::LOOP) Fail("the evaluator does not run loop functions");
+  if (MESH::Of(func.Glob()).Shards() > 1) Fail("the evaluator does not run a program of several shards");
   const std::vector<int64_t> dims = Bind_dims(func, inputs);
   ID_MAP<NODE_ID, BLOB> values;
   const auto value = [&](NODE_PTR operand) { return values[operand.Id()]; };

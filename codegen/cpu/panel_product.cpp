@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "air/tensor/builder.h"
 #include "codegen/cpu/families.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/loop/access.h"
@@ -40,12 +41,15 @@ std::optional<PANEL_PRODUCT> PANEL_PRODUCT::Of(const BODY& body) {
   if (!found.right.Is(OPCODE::LOAD) || !found.right.Operand(0).Type().Is_encoded()) return std::nullopt;
   const LOAD load = found.right.As<LOAD>();
   const NODES innermost = body.Innermost_axis();
-  if (innermost.empty() || !load.guard.empty() || load.index[load.index.size() - 2] != innermost[0].Var() ||
+  if (innermost.empty() || load.index[load.index.size() - 2] != innermost[0].Var() ||
       load.index.back() != found.depth.Var() || body.Depends(found.left, innermost[0]))
     return std::nullopt;
   found.column = innermost[0];
   found.row_axes = Axes_in(body, body.Axes(), ~body.Free(found.column));
   if (load.index.size() == 3) found.matrix = load.index[0];
+  // A guard may only say that the stack lacks the matrix.
+  if (!load.guard.empty() && (!found.matrix || load.guard != Inside({found.matrix}, {load.tensor.Shape()[0]})))
+    return std::nullopt;
   if (found.matrix && (body.Free(found.matrix) & ~body.Free(found.row_axes)) != 0) return std::nullopt;
   return found;
 }
@@ -119,6 +123,17 @@ class PANEL_BUILDER : PANEL_PLAN {
         });
       });
       Multiply_rows(which, _loop.Checked(count.Get(), rows + 1));
+    });
+    const EXPRS guard = right.As<LOAD>().guard;
+    if (guard.empty()) return;
+    _loop.Parallel(rows, [&](EXPR position) {
+      LOWERING row = LOWERING(_loop, _body).At(row_axes, position);
+      EXPRS inside;
+      for (const EXPR part : guard) inside.push_back(row.Index(part));
+      _loop.If(Not(Within_guard(_loop, inside)), [&] {
+        _loop.Vectorised(columns,
+                         [&](EXPR at) { row.At({column}, at).With(dot, Literal(_loop, DTYPE::F32, 0)).Store(); });
+      });
     });
   }
 

@@ -30,29 +30,27 @@ void Check_replaceable(const fs::path& path) {
 
 }  // namespace
 
+std::string Main_text(const UNIT& unit) {
+  return Replace_all(Named_prelude(unit.decoder ? "decoder_main.c" : "main.c", unit.name), "#include \"program.h\"\n",
+                     Named_prelude("program.h", unit.name));
+}
+
 void Emit(GLOB_SCOPE& glob, const std::string& name, const std::string& folder) {
   const UNIT unit(glob, name);
   const bool is_cuda = unit.target.is_cuda;
   const std::string source = name + (is_cuda ? ".cu" : ".c");
-  for (const std::string& file :
-       std::vector<std::string>{name + ".h", source, name + ".weights", name + ".json", "main.c", "Makefile"}) {
-    Check_replaceable(fs::path(folder) / file);
-  }
+  std::vector<std::string> files = {name + ".h", source, name + ".json", "main.c", "Makefile"};
+  for (int64_t shard = 0; shard < unit.mesh.Shards(); ++shard) files.push_back(unit.Weights_file(shard));
+  for (const std::string& file : files) Check_replaceable(fs::path(folder) / file);
   STAGING staging(folder);
 
-  OUTPUT_FILE weights(staging.Add(name + ".weights"));
-  weights.Write(Weights_header(unit, 0));
-  const uint64_t checksum = Stream_weights(unit, [&](std::span<const std::byte> bytes) { weights.Write(bytes); });
-  weights.Rewind();
-  weights.Write(Weights_header(unit, checksum));
-  weights.Close();
-
-  const std::string makefile = Named_prelude(is_cuda ? "Makefile.cuda.in" : "Makefile.c.in", name);
+  const CHECKSUMS checksums = Write_weights(unit, staging);
+  std::string makefile = Named_prelude(is_cuda ? "Makefile.cuda.in" : "Makefile.c.in", name);
+  makefile = Replace_all(makefile, "@compiler", unit.mesh.Ranks() > 1 ? "MPICC ?= mpicc\nCC = $(MPICC)\n" : "");
   staging.Write(name + ".h", Header_text(unit));
-  staging.Write(source, Source_text(unit, checksum));
-  staging.Write(name + ".json", Manifest_text(unit, checksum));
-  staging.Write("main.c", Replace_all(Named_prelude(unit.decoder ? "decoder_main.c" : "main.c", name),
-                                      "#include \"program.h\"\n", Named_prelude("program.h", name)));
+  staging.Write(source, Source_text(unit, checksums));
+  staging.Write(name + ".json", Manifest_text(unit, checksums));
+  staging.Write("main.c", Main_text(unit));
   staging.Write("Makefile", Replace_all(Replace_all(makefile, "@program", name), "@flags", Kernel_flags(unit.target)));
   staging.Commit();
 

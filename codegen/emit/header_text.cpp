@@ -37,13 +37,17 @@ std::string Header_text(const UNIT& unit) {
   define("DIM_COUNT", unit.dim_names.size());
   define("MAX_RANK", max_rank);
   if (unit.is_profiled) define("LAUNCH_COUNT", unit.launches.size());
-  define("WEIGHTS_SIZE", fmt::format("((size_t){}u)", unit.weights_size));
-
-  define("CACHE_SIZE", fmt::format("((size_t){}u)", dag::State_bytes(unit.entry)));
+  if (unit.shards.size() > 1) text += "/* Of the largest shard. */\n";
+  for (const auto& [macro, size] :
+       {std::pair{"WEIGHTS_SIZE", &UNIT::SHARD::weights_size}, {"CACHE_SIZE", &UNIT::SHARD::cache_size}})
+    define(macro, fmt::format("((size_t){}u)", std::ranges::max(unit.shards, {}, size).*size));
   if (unit.decoder) {
     define("VOCABULARY", unit.decoder->vocabulary);
     define("MAX_CONTEXT", unit.decoder->max_context);
-    define("MAX_BATCH", unit.decoder->max_batch);
+    define("MAX_BATCH", unit.decoder->max_batch * unit.mesh[STRATEGY::DP]);
+    define("RANKS", unit.mesh.Ranks());
+    define("SHARDS", unit.mesh.Shards());
+    for (const STRATEGY strategy : STRATEGIES) define(Upper_case(Name_of(strategy)), unit.mesh[strategy]);
   }
 
   const WORKSPACE workspace = unit.entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>();
@@ -62,8 +66,9 @@ std::string Header_text(const UNIT& unit) {
       "otherwise.\n * An output must not overlap any other tensor. */\n" +
       Run_prototype(unit) + ";";
   const std::string decoder = unit.decoder ? "\n" + Named_prelude("decoder.h", unit.name) : "";
-  return Replace_all(Replace_all(Named_prelude("model.h", unit.name), "/* @decoder */\n", decoder),
-                     "/* @declarations */", text);
+  const std::string header = Replace_all(Named_prelude("model.h", unit.name), "/* @includes */\n",
+                                         unit.mesh.Ranks() > 1 ? "\n#include <mpi.h>\n" : "");
+  return Replace_all(Replace_all(header, "/* @decoder */\n", decoder), "/* @declarations */", text);
 }
 
 }  // namespace air::codegen

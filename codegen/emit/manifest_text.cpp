@@ -28,10 +28,14 @@ JSON Operation_json(const SOURCE_TAB& sources, SOURCE_ID id) {
 
 JSON Launch_json(const UNIT& unit, const std::vector<PHASE>& phases, NODE_PTR node) {
   const LAUNCH launch = node.As<LAUNCH>();
-  JSON entry = {{"kernel", unit.Kernel_name(node)}, {"kind", launch.kind}, {"schedule", launch.schedule.family}};
+  JSON entry = {{"kernel", Is_exchange(node) ? JSON() : JSON(unit.Kernel_name(node))},
+                {"kind", launch.kind},
+                {"schedule", launch.schedule.family}};
   Add_type(entry, node.Type());
   const auto phase = std::ranges::find_if(phases, [&](const PHASE& candidate) { return candidate.Holds(node); });
   if (phase != phases.end()) entry["phase"] = phase->name;
+  if (phase != phases.end() && !phase->shards.empty()) entry["shard"] = phase->shards[0];
+  if (const auto exchange = EXCHANGE::Of(node)) entry["strategy"] = Name_of(exchange->strategy);
   entry["in_place"] = Writes_in_place(node);
   entry["modules"] = node.Tags();
   JSON& operations = entry["operations"] = JSON::array();
@@ -53,9 +57,9 @@ JSON Launch_json(const UNIT& unit, const std::vector<PHASE>& phases, NODE_PTR no
   return entry;
 }
 
-JSON Weights_json(const UNIT& unit, uint64_t checksum) {
+JSON Weights_json(const UNIT& unit, size_t shard, uint64_t checksum) {
   JSON tensors = JSON::array();
-  for (const NODE_PTR weight : unit.entry.Nodes(OPCODE::WEIGHT)) {
+  for (const NODE_PTR weight : dag::Weights_of_shard(unit.entry, static_cast<int64_t>(shard))) {
     std::vector<ATTR_LIST> attrs;
     JSON names = JSON::array();
     std::set<NODE_ID> seen;
@@ -71,7 +75,8 @@ JSON Weights_json(const UNIT& unit, uint64_t checksum) {
     Add_type(entry, weight.Type());
     Add_attributes(entry, attrs, weight.Type());
   }
-  return {{"bytes", unit.weights_size}, {"checksum", fmt::format("{:016x}", checksum)}, {"tensors", tensors}};
+  return {
+      {"bytes", unit.shards[shard].weights_size}, {"checksum", fmt::format("{:016x}", checksum)}, {"tensors", tensors}};
 }
 
 JSON Saved_json(const UNIT& unit) {
@@ -90,15 +95,15 @@ JSON Saved_json(const UNIT& unit) {
   return list;
 }
 
-JSON Cache_json(const UNIT& unit) {
+JSON Cache_json(const UNIT& unit, size_t shard) {
   JSON tensors = JSON::array();
   std::set<int64_t> listed;
-  for (const NODE_PTR node : unit.entry.Nodes(OPCODE::STATE)) {
+  for (const NODE_PTR node : dag::Nodes_of_shard(unit.entry, OPCODE::STATE, static_cast<int64_t>(shard))) {
     const STATE state = node.As<STATE>();
     if (listed.insert(state.offset).second)
       Add_type(tensors.emplace_back(JSON{{"name", state.name}, {"offset", state.offset}}), node.Type());
   }
-  return {{"bytes", dag::State_bytes(unit.entry)}, {"tensors", tensors}};
+  return {{"bytes", unit.shards[shard].cache_size}, {"tensors", tensors}};
 }
 
 JSON Removed_json(const SOURCE_TAB& sources) {
@@ -113,7 +118,7 @@ JSON Removed_json(const SOURCE_TAB& sources) {
 
 }  // namespace
 
-std::string Manifest_text(const UNIT& unit, uint64_t checksum) {
+std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
   JSON dims = JSON::array();
   for (const DIM_DATA& dim : unit.glob.Dims()) dims.push_back({{"name", dim.name}, {"min", dim.min}, {"max", dim.max}});
   JSON launches = JSON::array();
@@ -126,15 +131,25 @@ std::string Manifest_text(const UNIT& unit, uint64_t checksum) {
                    {"inputs", Tensors_json(unit.inputs)},
                    {"outputs", Tensors_json(unit.outputs)},
                    {"dims", dims},
-                   {"weights", Weights_json(unit, checksum)},
+                   {"weights", Weights_json(unit, 0, checksums[0])},
                    {"launches", launches},
                    {"saved", Saved_json(unit)},
                    {"removed", Removed_json(unit.glob.Sources())}};
-  if (dag::State_bytes(unit.entry) > 0) manifest["cache"] = Cache_json(unit);
+  if (unit.shards[0].cache_size > 0) manifest["cache"] = Cache_json(unit, 0);
+  if (unit.mesh.Ranks() > 1) {
+    manifest.erase("weights");
+    manifest.erase("cache");
+    for (const STRATEGY strategy : STRATEGIES) manifest["mesh"][std::string(Name_of(strategy))] = unit.mesh[strategy];
+    for (size_t shard = 0; shard < checksums.size(); ++shard) {
+      manifest["shards"].push_back({{"file", unit.Weights_file(static_cast<int64_t>(shard))},
+                                    {"weights", Weights_json(unit, shard, checksums[shard])},
+                                    {"cache", Cache_json(unit, shard)}});
+    }
+  }
   if (unit.decoder) {
     manifest["decoder"] = {{"vocabulary", unit.decoder->vocabulary},
                            {"max_context", unit.decoder->max_context},
-                           {"max_batch", unit.decoder->max_batch},
+                           {"max_batch", unit.decoder->max_batch * unit.mesh[STRATEGY::DP]},
                            {"end_tokens", unit.decoder->end_tokens}};
   }
   Add_attributes(manifest, {unit.glob.Entry_sym().Attrs()}, unit.glob.None_type());

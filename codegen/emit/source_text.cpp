@@ -6,6 +6,7 @@
 #include "air/dag/dag.h"
 #include "air/ir/expr_tab.h"
 #include "codegen/emit/c_text.h"
+#include "codegen/emit/exchange_text.h"
 #include "codegen/emit/header_text.h"
 #include "codegen/emit/kernel_text.h"
 #include "codegen/emit/prelude.h"
@@ -24,17 +25,20 @@ class SOURCE_PRINTER {
       _dims.push_back(fmt::format("dims[{}{}]", unit.macro_prefix, Upper_case(unit.dim_names[i])));
   }
 
-  std::string Print(uint64_t checksum) {
-    Print_prelude(checksum);
+  std::string Print(const CHECKSUMS& checksums) {
+    Print_prelude();
     std::set<FUNC_ID> printed;
     for (const NODE_PTR launch : _unit.launches) {
-      if (Is_empty(launch) || Is_device_copy(launch) || !printed.insert(launch.Func().Id()).second) continue;
+      if (Is_empty(launch) || Is_device_copy(launch) || Is_exchange(launch) ||
+          !printed.insert(launch.Func().Id()).second)
+        continue;
       const SCHEDULE schedule = launch.As<LAUNCH>().schedule;
       _text += "\n" + Comment({fmt::format("Schedule: {}{}{}", schedule.family, schedule.tile.empty() ? "" : " ",
                                            Join(schedule.tile, "x"))},
                               "");
       _text += Kernel_text(launch.Func(), _unit.Kernel_name(launch), _unit.target, _unit.dim_names);
     }
+    Print_shards(checksums);
     Print_tables();
     if (_unit.decoder) Print_decoder_tables(*_unit.decoder);
     Print_dims_fit();
@@ -55,23 +59,25 @@ class SOURCE_PRINTER {
   bool Is_device_copy(NODE_PTR launch) const {
     return _unit.target.is_cuda && launch.As<LAUNCH>().kind == LAUNCH::TRANSFER;
   }
-  bool Is_threaded(NODE_PTR launch) const { return SIGNATURE(launch.Func(), _unit.target).takes_thread; }
+  bool Is_threaded(NODE_PTR launch) const {
+    return !Is_exchange(launch) && SIGNATURE(launch.Func(), _unit.target).takes_thread;
+  }
 
-  void Print_prelude(uint64_t checksum) {
+  void Print_prelude() {
     const TARGET& target = _unit.target;
     if (!target.feature_macro.empty()) {
       Line("#if !defined({}) && !defined(AIRC_ANY_CPU)", target.feature_macro);
       Line("#error \"These kernels are for {}. Build with `{}`, or define AIRC_ANY_CPU to run them slowly.\"\n#endif",
            target.name, Kernel_flags(target));
     }
-    Line("#define AIRC_WEIGHTS_CHECKSUM UINT64_C({:#018x})", checksum);
+
     if (target.is_cuda) {
       Line("#define AIRC_FLAG_BYTES {}", _unit.Flag_bytes());
     } else {
       Line("#define AIRC_IS_THREADED {:d}",
            std::ranges::any_of(_unit.launches, [&](NODE_PTR launch) { return Is_threaded(launch); }));
     }
-    Line("#define AIRC_HAS_CACHE {:d}", dag::State_bytes(_unit.entry) > 0);
+
     if (target.lanes > 1) Line("#define AIRC_LANES {}", target.lanes);
     for (const char* file : {"scalar.h", "weights.h", target.is_cuda ? "launch.cuh" : "threads.h"})
       _text.append("\n").append(Prelude(file));
@@ -79,7 +85,19 @@ class SOURCE_PRINTER {
     if (_unit.is_checked) _text.append("\n").append(Prelude("versions.h"));
     if (_unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK))
       _text.append("\n").append(Prelude("blocks.h"));
-    if (_unit.decoder) _text.append("\n").append(Prelude("sample.h"));
+    if (_unit.decoder) _text.append("\n").append(Prelude("sample.h")).append("\n").append(Prelude("mesh.h"));
+    if (_unit.mesh.Ranks() > 1) _text.append("\n").append(Named_prelude("exchange.h", _unit.name));
+  }
+
+  void Print_shards(const CHECKSUMS& checksums) {
+    Line("\nstatic const struct {{\n  uint64_t weights_size, cache_size, checksum;\n}} shards[] = {{");
+    for (size_t i = 0; i < checksums.size(); ++i)
+      Line("  {{{}u, {}u, UINT64_C({:#018x})}},", _unit.shards[i].weights_size, _unit.shards[i].cache_size,
+           checksums[i]);
+    Line("}};\n\nstatic int shard_of(const {}_context* context) {{", _unit.name);
+    if (_unit.mesh.Ranks() == 1) return Line("  return (void)context, 0;\n}}");
+    Line("  return context->links ? ((const {}_links*)context->links)->rank % {} : -1;\n}}", _unit.name,
+         _unit.mesh.Shards());
   }
 
   std::pair<size_t, size_t> First_place(DIM_ID dim) const {
@@ -192,6 +210,11 @@ class SOURCE_PRINTER {
 
   std::string Call(NODE_PTR node) const {
     const LAUNCH launch = node.As<LAUNCH>();
+    if (Is_exchange(node)) {
+      return "if (thread == 0) " + Exchange_text(node, _unit.mesh, Pointer(launch.destination, false),
+                                                 launch.inputs.empty() ? "NULL" : Pointer(launch.inputs[0], true),
+                                                 _dims);
+    }
     const SIGNATURE signature(*launch.kernel, _unit.target);
     std::vector<std::string> pointers = {Pointer(launch.destination, false)};
     for (size_t i = 0; i < launch.inputs.size(); ++i) {
@@ -249,8 +272,10 @@ class SOURCE_PRINTER {
     NODE_PTR previous;
     for (const NODE_PTR node : _unit.entry.Nodes()) {
       if (node.Is(OPCODE::BEGIN_PHASE)) {
+        const std::string shard =
+            node.Ints(2).empty() ? "" : fmt::format("shard_of(context) == {} && ", node.Ints(2)[0]);
         text += "\n" + Comment({"Phase: " + std::string(node.Str(0))}, "  ") +
-                fmt::format("  if ({} > 0) {{", Text(node.Expr(1)));
+                fmt::format("  if ({}{} > 0) {{", shard, Text(node.Expr(1)));
         phase_start = text.size();
         text += index > 0 && !_unit.target.is_cuda ? "\n" + barrier : "";
         previous = {};
@@ -281,6 +306,7 @@ class SOURCE_PRINTER {
     Line("  char* const workspace = (char*)context->workspace;");
     Line("  (void)inputs, (void)outputs, (void)failed, (void)dims, (void)weights, (void)workspace, {};",
          is_cuda ? "(void)stream" : "(void)thread, (void)threads");
+    if (_unit.mesh.Shards() > 1) Line("  {0}_links* const links = ({0}_links*)context->links;", _unit.name);
     Print_offsets();
     if (_workspace.scratch != 0) {
       Line("  char* const scratch = workspace + ({}) + ({}) * thread;\n  (void)scratch;", Text(_workspace.bytes),
@@ -290,6 +316,8 @@ class SOURCE_PRINTER {
     _text += Launches_text(versions);
     if (_unit.is_profiled && !is_cuda) Line("  AIRC_BARRIER(threads)");
     _text += Hook(_unit.launches.size());
+    if (_unit.mesh.Shards() > 1)
+      Line("  if (thread == 0 && links->has_failed) return {}ERROR_COMMUNICATION;", _unit.macro_prefix);
     Line("{}  return {}OK;\n}}", versions.At_end(), _unit.macro_prefix);
   }
 
@@ -311,9 +339,10 @@ class SOURCE_PRINTER {
 
 }  // namespace
 
-std::string Source_text(const UNIT& unit, uint64_t checksum) {
-  return Replace_all(Named_prelude("model.c", unit.name), "/* @definitions */", SOURCE_PRINTER(unit).Print(checksum)) +
-         (unit.decoder ? "\n" + Named_prelude("decoder.c", unit.name) : "");
+std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums) {
+  return Replace_all(Named_prelude("model.c", unit.name), "/* @definitions */", SOURCE_PRINTER(unit).Print(checksums)) +
+         (unit.decoder ? "\n" + Named_prelude("ranks.c", unit.name) + "\n" + Named_prelude("decoder.c", unit.name)
+                       : "");
 }
 
 }  // namespace air::codegen

@@ -46,15 +46,20 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
       name(std::move(model_name)),
       macro_prefix(Upper_case(name) + "_"),
       inputs(entry.Nodes(OPCODE::PARAM)),
-      outputs(entry.Nodes(OPCODE::RESULT)),
+      outputs(Outputs(entry)),
       launches(entry.Nodes(OPCODE::LAUNCH)),
       storages(Storages(entry)),
       decoder(DECODER_INFO::Of(glob)),
       is_checked(glob.Entry_sym().Has_attr(CHECKED_KEY)),
       is_profiled(glob.Entry_sym().Has_attr(PROFILED_KEY)),
       weights_header_size(AIRC_WEIGHTS_HEADER_SIZE),
-      weights_size(weights_header_size + dag::Weight_bytes(entry)) {
+      mesh(MESH::Of(glob)) {
   Check_name(name);
+  for (int64_t shard = 0; shard < mesh.Shards(); ++shard)
+    shards.push_back({weights_header_size + dag::Weight_bytes(entry, shard), dag::State_bytes(entry, shard)});
+  if (mesh.Ranks() > 1 && !decoder) Fail("only a decoder can be spread over devices");
+  if (std::ranges::any_of(Phases(entry), [](const PHASE& phase) { return phase.shards.size() > 1; }))
+    Fail("one shard stands for several in this program, so it can be looked at but not run");
   if (decoder && target.is_cuda) Fail("decoders compile only to C; --target cuda takes ONNX models");
   WORDS input_words;
   WORDS output_words;
@@ -64,6 +69,7 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
   for (const std::string_view taken : {"count", "infos", "info"}) dim_words.Take(taken);
   for (const DIM_DATA& dim : glob.Dims()) dim_names.push_back("dim_" + dim_words.Take(dim.name));
   for (const NODE_PTR launch : launches) {
+    if (Is_exchange(launch)) continue;
     kernel_names.emplace(launch.Func().Id(),
                          fmt::format("k{}_{}", kernel_names.size(), WORDS().Take(launch.As<LAUNCH>().kind)));
   }
@@ -78,6 +84,10 @@ NODES UNIT::Tensors() const {
 bool UNIT::Has_opcode(OPCODE opcode) const {
   return std::ranges::any_of(kernel_names,
                              [&](const auto& kernel) { return !glob.Func(kernel.first).Nodes(opcode).empty(); });
+}
+
+std::string UNIT::Weights_file(int64_t shard) const {
+  return shards.size() == 1 ? name + ".weights" : fmt::format("{}.{}.weights", name, shard);
 }
 
 int64_t UNIT::Flag_bytes() const { return target.is_cuda && Has_opcode(OPCODE::CHECK) ? dag::ALIGNMENT : 0; }
@@ -97,7 +107,7 @@ std::string Gpu_of(const FUNC_SCOPE& entry) {
   std::string gpu;
   for (const NODE_PTR node : entry.Nodes()) {
     const std::string& device = node.Type().Tensor_attrs().device;
-    if (device.empty() || device == "cpu") continue;
+    if (!device.starts_with("cuda")) continue;
     if (!gpu.empty() && gpu != device) Fail("tensors are on {} and on {}, but a program runs on one GPU", gpu, device);
     gpu = device;
   }

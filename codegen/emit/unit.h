@@ -3,12 +3,15 @@
 #include <map>
 #include <string>
 
+#include "air/base/file.h"
 #include "air/ir/views.h"
 #include "air/tensor/decoder_info.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/target.h"
 
 namespace air::codegen {
+
+using CHECKSUMS = std::vector<uint64_t>;  // Of each shard's weights.
 
 // A loop-level program with the names that its files give to things.
 struct UNIT {
@@ -22,6 +25,8 @@ struct UNIT {
   bool Has_opcode(OPCODE opcode) const;
   // What the workspace holds beside buffers and scratch.
   int64_t Flag_bytes() const;
+  // "net.weights", or "net.3.weights" where there are several shards.
+  std::string Weights_file(int64_t shard) const;
 
   GLOB_SCOPE& glob;
   const FUNC_SCOPE& entry;
@@ -39,7 +44,12 @@ struct UNIT {
   std::vector<std::string> dim_names;       // "dim_batch"
   std::map<FUNC_ID, std::string> kernel_names;
   int64_t weights_header_size;
-  int64_t weights_size;  // Of the file.
+  MESH mesh;
+  struct SHARD {
+    int64_t weights_size;  // Of the file.
+    int64_t cache_size;
+  };
+  std::vector<SHARD> shards;
 };
 
 // The target that lowering recorded in the program, or null.
@@ -52,12 +62,15 @@ void Record_profiled(GLOB_SCOPE& glob);
 std::string Gpu_of(const FUNC_SCOPE& entry);
 
 // Streams the weights that follow the file's header, and returns their checksum.
-uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink);
-std::vector<std::byte> Weights_header(const UNIT& unit, uint64_t checksum);
+uint64_t Stream_weights(const UNIT& unit, int64_t shard, const BYTE_SINK& sink);
+std::vector<std::byte> Weights_header(const UNIT& unit, int64_t shard, uint64_t checksum);
+// Adds each shard's file.
+CHECKSUMS Write_weights(const UNIT& unit, STAGING& staging);
 
 std::string Header_text(const UNIT& unit);
-std::string Source_text(const UNIT& unit, uint64_t checksum);
-std::string Manifest_text(const UNIT& unit, uint64_t checksum);
+std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums);
+std::string Main_text(const UNIT& unit);
+std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums);
 // What the C compiler needs for the kernels to be fast.
 std::string Kernel_flags(const TARGET& target);
 

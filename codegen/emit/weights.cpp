@@ -18,7 +18,7 @@ std::string Culprit(const SOURCE_TAB& sources, NODE_PTR weight) {
 
 }  // namespace
 
-uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink) {
+uint64_t Stream_weights(const UNIT& unit, int64_t shard, const BYTE_SINK& sink) {
   // Gathering pieces gives the checksum whole words, and the sink few calls.
   constexpr size_t CHUNK = size_t{1} << 18U;
   std::vector<std::byte> chunk;
@@ -38,7 +38,7 @@ uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink) {
       if (chunk.size() == CHUNK) flush();
     }
   };
-  for (const NODE_PTR weight : unit.entry.Nodes(OPCODE::WEIGHT)) {
+  for (const NODE_PTR weight : dag::Weights_of_shard(unit.entry, shard)) {
     if (weight.Int() != position)
       Fail("a weight is at offset {}, but the one before it ends at {}", weight.Int(), position);
     Within([&] { return Culprit(unit.glob.Sources(), weight); }, [&] { Evaluate_constant(weight, append); });
@@ -48,11 +48,24 @@ uint64_t Stream_weights(const UNIT& unit, const BYTE_SINK& sink) {
   return checksum;
 }
 
-std::vector<std::byte> Weights_header(const UNIT& unit, uint64_t checksum) {
+std::vector<std::byte> Weights_header(const UNIT& unit, int64_t shard, uint64_t checksum) {
   std::vector<std::byte> header(AIRC_WEIGHTS_HEADER_SIZE);
-  airc_write_weights_header(reinterpret_cast<unsigned char*>(header.data()), static_cast<uint64_t>(unit.weights_size),
-                            checksum);
+  airc_write_weights_header(reinterpret_cast<unsigned char*>(header.data()),
+                            static_cast<uint64_t>(unit.shards[static_cast<size_t>(shard)].weights_size), checksum);
   return header;
+}
+
+CHECKSUMS Write_weights(const UNIT& unit, STAGING& staging) {
+  CHECKSUMS checksums;
+  for (int64_t shard = 0; shard < std::ssize(unit.shards); ++shard) {
+    OUTPUT_FILE file(staging.Add(unit.Weights_file(shard)));
+    file.Write(Weights_header(unit, shard, 0));
+    checksums.push_back(Stream_weights(unit, shard, [&](std::span<const std::byte> bytes) { file.Write(bytes); }));
+    file.Rewind();
+    file.Write(Weights_header(unit, shard, checksums.back()));
+    file.Close();
+  }
+  return checksums;
 }
 
 }  // namespace air::codegen

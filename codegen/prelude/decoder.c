@@ -1,8 +1,12 @@
 /* The decoder's interface. It checks all that it is given before it runs a phase. */
-static model_status check_append(const model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count) {
+#define AIRC_SLOTS (MODEL_MAX_BATCH / MODEL_DP)
+
+static model_status check_append(const model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
+                                 const float* logits) {
   if (decoder == NULL || tokens == NULL || count < 1 || sequence < 0 || sequence >= MODEL_MAX_BATCH)
     return MODEL_ERROR_ARGUMENT;
-  if (decoder->lengths[sequence] < 0) return MODEL_ERROR_ARGUMENT;
+  if (decoder->lengths[sequence] < 0 || !is_aligned(logits, sizeof *logits)) return MODEL_ERROR_ARGUMENT;
+  if (!is_connected(decoder)) return MODEL_ERROR_COMMUNICATION;
   if (count > MODEL_MAX_CONTEXT - decoder->lengths[sequence]) return MODEL_ERROR_CONTEXT;
   for (int32_t i = 0; i < count; ++i) {
     if (tokens[i] < 0 || tokens[i] >= MODEL_VOCABULARY) return MODEL_ERROR_INDEX;
@@ -14,29 +18,55 @@ static model_status check_append(const model_decoder* decoder, int32_t sequence,
              : MODEL_OK;
 }
 
+static int is_batch(const int32_t* sequences, int32_t count, const float* logits) {
+  unsigned char is_listed[MODEL_MAX_BATCH] = {0};
+  if (sequences == NULL || logits == NULL || count < 1 || count > MODEL_MAX_BATCH) return 0;
+  for (int32_t i = 0; i < count; ++i) {
+    if (sequences[i] < 0 || sequences[i] >= MODEL_MAX_BATCH || is_listed[sequences[i]]++) return 0;
+  }
+  return 1;
+}
+
 size_t model_decoder_workspace_size(int threads) {
-  const int64_t prefill[] = {AIRC_CHUNK, AIRC_CHUNK, 0}, decode[] = {0, 0, MODEL_MAX_BATCH};
+  const int64_t prefill[] = {AIRC_CHUNK, AIRC_CHUNK, 0}, decode[] = {0, 0, AIRC_SLOTS};
   const size_t a = model_workspace_size(prefill, threads), b = model_workspace_size(decode, threads);
   return a > b ? a : b;
 }
 
-/* The last `wanted` tokens get logits. */
-static model_status run_prefill(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
-                                int32_t wanted, float* logits) {
-  model_status status =
-      (uintptr_t)logits % sizeof *logits ? MODEL_ERROR_ARGUMENT : check_append(decoder, sequence, tokens, count);
-  for (int32_t done = 0; status == MODEL_OK && done < count; done += AIRC_CHUNK) {
-    const int32_t size = count - done < AIRC_CHUNK ? count - done : AIRC_CHUNK, unwanted = count - wanted - done;
+static model_status run_phase(model_decoder* decoder, const int64_t* dims, const void* const* inputs,
+                              void* const* outputs) {
+  model_context context = decoder->context;
+  context.dims = dims;
+  context.links = links_of(decoder);
+  return model_run_tensors(&context, inputs, outputs);
+}
+
+/* This rank's part. The last `wanted` tokens get logits. A stage goes on to the next chunk as soon as it has sent one.
+ */
+static model_status run_chunks(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
+                               int32_t wanted, float* logits) {
+  const int32_t chunk = (int32_t)airc_microbatch(count, MODEL_PP, AIRC_CHUNK);
+  model_status status = MODEL_OK;
+  if (sequence % MODEL_DP != own_replica(decoder)) return MODEL_OK;
+  for (int32_t done = 0; status == MODEL_OK && done < count; done += chunk) {
+    const int32_t size = count - done < chunk ? count - done : chunk, unwanted = count - wanted - done;
     const int32_t first_row = unwanted < 0 ? 0 : unwanted < size ? unwanted : size;
-    const int32_t place[] = {sequence, decoder->lengths[sequence] + done, decoder->lengths[sequence] + count};
+    const int32_t place[] = {sequence / MODEL_DP, decoder->lengths[sequence] + done,
+                             decoder->lengths[sequence] + count};
     const int64_t dims[] = {size, size - first_row, 0};
     const void* const inputs[] = {tokens + done, place, chunk_rows + first_row, NULL, NULL, NULL};
     void* const outputs[] = {logits, NULL};
-    model_context context = decoder->context;
-    context.dims = dims;
-    status = model_run_tensors(&context, inputs, outputs);
+    status = run_phase(decoder, dims, inputs, outputs);
     if (dims[1] > 0) logits += dims[1] * MODEL_VOCABULARY;
   }
+  return status;
+}
+
+static model_status run_prefill(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
+                                int32_t wanted, float* logits) {
+  model_status status = check_append(decoder, sequence, tokens, count, logits);
+  if (status == MODEL_OK) status = run_chunks(decoder, sequence, tokens, count, wanted, logits);
+  if (status == MODEL_OK) status = share_logits(decoder, sequence, logits, wanted);
   if (status == MODEL_OK) decoder->lengths[sequence] += count;
   return status;
 }
@@ -51,24 +81,49 @@ model_status model_prefill_all(model_decoder* decoder, int32_t sequence, const i
   return logits == NULL ? MODEL_ERROR_ARGUMENT : run_prefill(decoder, sequence, tokens, count, count, logits);
 }
 
+model_status model_prefill_batch(model_decoder* decoder, const int32_t* sequences, const int32_t* const* prompts,
+                                 const int32_t* counts, int32_t count, float* logits) {
+  const int64_t row = MODEL_VOCABULARY;
+  model_status status = MODEL_OK;
+  if (prompts == NULL || counts == NULL || !is_batch(sequences, count, logits)) return MODEL_ERROR_ARGUMENT;
+  for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
+    status = check_append(decoder, sequences[i], prompts[i], counts[i], logits);
+  for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
+    status = run_chunks(decoder, sequences[i], prompts[i], counts[i], 1, logits + i * row);
+  for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
+    status = share_logits(decoder, sequences[i], logits + i * row, 1);
+  for (int32_t i = 0; status == MODEL_OK && i < count; ++i) decoder->lengths[sequences[i]] += counts[i];
+  return status;
+}
+
 model_status model_decode(model_decoder* decoder, const int32_t* sequences, const int32_t* tokens, int32_t count,
                           float* logits) {
+  const int64_t row = MODEL_VOCABULARY;
   const int32_t no_place[] = {0, 0, 0};
-  int32_t positions[MODEL_MAX_BATCH];
-  unsigned char is_listed[MODEL_MAX_BATCH] = {0};
-  if (sequences == NULL || tokens == NULL || count < 1 || count > MODEL_MAX_BATCH) return MODEL_ERROR_ARGUMENT;
+  int32_t own_rows[AIRC_SLOTS], own_tokens[AIRC_SLOTS], slots[AIRC_SLOTS], positions[AIRC_SLOTS], own = 0;
+  model_status status = MODEL_OK;
+  if (tokens == NULL || !is_batch(sequences, count, logits)) return MODEL_ERROR_ARGUMENT;
   for (int32_t i = 0; i < count; ++i) {
-    const model_status status = check_append(decoder, sequences[i], tokens + i, 1);
+    status = check_append(decoder, sequences[i], tokens + i, 1, logits);
     if (status != MODEL_OK) return status;
-    if (is_listed[sequences[i]]++) return MODEL_ERROR_ARGUMENT;
-    positions[i] = decoder->lengths[sequences[i]];
+    if (sequences[i] % MODEL_DP != own_replica(decoder)) continue;
+    own_rows[own] = i;
+    own_tokens[own] = tokens[i];
+    slots[own] = sequences[i] / MODEL_DP;
+    positions[own++] = decoder->lengths[sequences[i]];
   }
-  const int64_t dims[] = {0, 0, count};
-  const void* const inputs[] = {NULL, no_place, NULL, tokens, sequences, positions};
-  void* const outputs[] = {NULL, logits};
-  model_context context = decoder->context;
-  context.dims = dims;
-  const model_status status = model_run_tensors(&context, inputs, outputs);
+  const int32_t piece = (int32_t)airc_microbatch(own, MODEL_PP, AIRC_SLOTS);
+  for (int32_t done = 0; status == MODEL_OK && done < own; done += piece) {
+    const int64_t dims[] = {0, 0, own - done < piece ? own - done : piece};
+    const void* const inputs[] = {NULL, no_place, NULL, own_tokens + done, slots + done, positions + done};
+    void* const outputs[] = {NULL, logits + done * row};
+    status = run_phase(decoder, dims, inputs, outputs);
+  }
+  /* A replica's rows were written together, at the front. */
+  while (status == MODEL_OK && own-- > 0 && own_rows[own] != own)
+    memcpy(logits + own_rows[own] * row, logits + own * row, (size_t)row * sizeof *logits);
+  for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
+    status = share_logits(decoder, sequences[i], logits + i * row, 1);
   for (int32_t i = 0; status == MODEL_OK && i < count; ++i) ++decoder->lengths[sequences[i]];
   return status;
 }

@@ -1,10 +1,34 @@
+#if MODEL_RANKS > 1
+/* model_connect fills this. */
+typedef struct model_links {
+  MPI_Comm all, axes[4];
+  int rank, is_connected, has_failed;
+} model_links;
+#endif
+
 /* A decoder keeps up to MODEL_MAX_BATCH sequences, each of up to MODEL_MAX_CONTEXT tokens. Zero it, and then give its
  * context the weights, the threads, a workspace and a cache. The cache needs no clearing. A call that is refused
  * changes neither the cache nor a length. */
 typedef struct model_decoder {
   model_context context;            /* without dims */
   int32_t lengths[MODEL_MAX_BATCH]; /* tokens in each sequence; lowering one forgets the latest */
+#if MODEL_RANKS > 1
+  model_links links;
+#endif
 } model_decoder;
+
+#if MODEL_RANKS > 1
+/* Rank r runs shard r % MODEL_SHARDS, and loads only that shard's weights file. These give SIZE_MAX for no such rank.
+ */
+size_t model_shard_weights_size(int rank);
+size_t model_shard_cache_size(int rank);
+
+/* Call this on all the MODEL_RANKS ranks of a communicator, once each has filled its context. If one has the wrong
+ * shard or too little memory, all get the error. From then on, all make the same calls with the same sequences and
+ * tokens, from a thread that may call MPI, and all get the logits. */
+model_status model_connect(model_decoder* decoder, MPI_Comm communicator);
+model_status model_disconnect(model_decoder* decoder);
+#endif
 
 /* Exactly what the calls below need, or SIZE_MAX if the thread count is out of range. */
 size_t model_decoder_workspace_size(int threads);
@@ -17,6 +41,11 @@ model_status model_prefill(model_decoder* decoder, int32_t sequence, const int32
 /* The same, with a row of logits for every token. */
 model_status model_prefill_all(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
                                float* logits);
+
+/* Appends counts[i] tokens from prompts[i] to sequences[i], and writes a row of logits for each. The sequences differ
+ * from each other. Replicas, and the stages of a pipeline, work on different prompts at once. */
+model_status model_prefill_batch(model_decoder* decoder, const int32_t* sequences, const int32_t* const* prompts,
+                                 const int32_t* counts, int32_t count, float* logits);
 
 /* Appends tokens[i] to sequences[i], and writes a row of logits for each. The sequences differ from each other, and may
  * have any lengths. */

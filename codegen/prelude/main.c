@@ -294,7 +294,8 @@ int main(int argc, char** argv) {
 
   if (argc < 1) return exit_usage;
   parse_options(argv, &given);
-  void* weights = map_weights(given.weights ? given.weights : default_weights_path(argv[0]), given.verify);
+  void* weights = map_weights(given.weights ? given.weights : beside_program(argv[0], "model.weights"),
+                              MODEL_WEIGHTS_SIZE, given.verify);
   load_tensors(&given, tensors, dims);
   if (given.output_dir) make_directories(given.output_dir);
 

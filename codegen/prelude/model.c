@@ -9,6 +9,26 @@
 
 static int is_aligned(const void* pointer, int bytes) { return (uintptr_t)pointer % (uintptr_t)bytes == 0; }
 
+static int has_weights_of(const void* weights, size_t size, int shard) {
+  return airc_weights_match(weights, size, shards[shard].weights_size, shards[shard].checksum);
+}
+
+/* Or -1. */
+static int shard_with(const void* weights, size_t size) {
+  int shard = (int)(sizeof shards / sizeof *shards) - 1;
+  while (shard >= 0 && !has_weights_of(weights, size, shard)) --shard;
+  return shard;
+}
+
+static model_status check_context(const model_context* context, int shard) {
+  if (context->weights == NULL || context->threads < 1 || context->threads > MODEL_MAX_THREADS)
+    return MODEL_ERROR_ARGUMENT;
+  if (!is_aligned(context->weights, 8) || !is_aligned(context->workspace, 8)) return MODEL_ERROR_ARGUMENT;
+  if (context->weights_size != shards[shard].weights_size) return MODEL_ERROR_WEIGHTS;
+  if (!is_aligned(context->cache, 8)) return MODEL_ERROR_ARGUMENT;
+  return (context->cache == NULL ? 0 : context->cache_size) < shards[shard].cache_size ? MODEL_ERROR_CACHE : MODEL_OK;
+}
+
 static model_status check_dims(const int64_t* dims) {
   for (int i = 0; dim_infos[i].name != NULL; ++i) {
     if (dims == NULL) return MODEL_ERROR_ARGUMENT;
@@ -54,7 +74,7 @@ static model_status execute(const model_context* context, size_t size, const voi
                             void* const* outputs) {
   int failed = 0;
   (void)size;
-  if (model_check_weights(context->weights, context->weights_size) != MODEL_OK) return MODEL_ERROR_WEIGHTS;
+  if (!has_weights_of(context->weights, context->weights_size, shard_of(context))) return MODEL_ERROR_WEIGHTS;
 #ifdef _OPENMP
   if (AIRC_IS_THREADED && context->threads > 1) {
     int worst = MODEL_OK;
@@ -69,15 +89,10 @@ static model_status execute(const model_context* context, size_t size, const voi
 #endif
 
 model_status model_run_tensors(const model_context* context, const void* const* inputs, void* const* outputs) {
-  if (context == NULL || context->weights == NULL || outputs == NULL) return MODEL_ERROR_ARGUMENT;
-  if (context->threads < 1 || context->threads > MODEL_MAX_THREADS) return MODEL_ERROR_ARGUMENT;
-  if (!is_aligned(context->weights, 8) || !is_aligned(context->workspace, 8)) return MODEL_ERROR_ARGUMENT;
-  if (context->weights_size != MODEL_WEIGHTS_SIZE) return MODEL_ERROR_WEIGHTS;
-  if (!is_aligned(context->cache, 8)) return MODEL_ERROR_ARGUMENT;
-#if AIRC_HAS_CACHE
-  if (context->cache == NULL || context->cache_size < MODEL_CACHE_SIZE) return MODEL_ERROR_CACHE;
-#endif
-  const model_status status = check_dims(context->dims);
+  if (context == NULL || outputs == NULL) return MODEL_ERROR_ARGUMENT;
+  if (shard_of(context) < 0) return MODEL_ERROR_COMMUNICATION;
+  model_status status = check_context(context, shard_of(context));
+  if (status == MODEL_OK) status = check_dims(context->dims);
   if (status != MODEL_OK) return status;
   for (int i = 0; i < MODEL_INPUT_COUNT; ++i) {
     if (inputs == NULL || !is_usable(i, context->dims, inputs[i])) return MODEL_ERROR_ARGUMENT;
@@ -99,7 +114,7 @@ size_t model_workspace_size(const int64_t* dims, int threads) {
 
 model_status model_check_weights(const void* weights, size_t size) {
   if (weights == NULL) return MODEL_ERROR_ARGUMENT;
-  return airc_weights_match(weights, size, MODEL_WEIGHTS_SIZE, AIRC_WEIGHTS_CHECKSUM) ? MODEL_OK : MODEL_ERROR_WEIGHTS;
+  return shard_with(weights, size) >= 0 ? MODEL_OK : MODEL_ERROR_WEIGHTS;
 }
 
 model_status model_verify_weights(const void* weights, size_t size) {
@@ -107,7 +122,7 @@ model_status model_verify_weights(const void* weights, size_t size) {
   if (status != MODEL_OK) return status;
   const uint64_t checksum = airc_checksum(AIRC_CHECKSUM_SEED, (const char*)weights + AIRC_WEIGHTS_HEADER_SIZE,
                                           size - AIRC_WEIGHTS_HEADER_SIZE);
-  return checksum == AIRC_WEIGHTS_CHECKSUM ? MODEL_OK : MODEL_ERROR_CHECKSUM;
+  return checksum == shards[shard_with(weights, size)].checksum ? MODEL_OK : MODEL_ERROR_CHECKSUM;
 }
 
 const model_tensor_info* model_tensor(int index) {
@@ -150,6 +165,7 @@ const char* model_status_message(model_status status) {
     case MODEL_ERROR_STALE: return "a launch would have read a tensor that had been overwritten";
     case MODEL_ERROR_CACHE: return "the cache is missing or too small";
     case MODEL_ERROR_CONTEXT: return "the context is full; compile with a larger --max-context";
+    case MODEL_ERROR_COMMUNICATION: return "the ranks are not connected, or their number is wrong, or MPI failed";
     case MODEL_ERROR_DEVICE: return "a CUDA call failed";
   }
   return "unknown status";

@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+/* @includes */
 
 #ifdef __cplusplus
 extern "C" {
@@ -11,16 +12,17 @@ extern "C" {
 
 typedef enum model_status {
   MODEL_OK = 0,
-  MODEL_ERROR_ARGUMENT = 1,  /* a null or misaligned pointer, or a thread count out of range */
-  MODEL_ERROR_WEIGHTS = 2,   /* not this model's weights file */
-  MODEL_ERROR_CHECKSUM = 3,  /* this model's weights file, but damaged */
-  MODEL_ERROR_DIMENSION = 4, /* a dimension out of range, or dimensions that do not fit together */
-  MODEL_ERROR_WORKSPACE = 5, /* the workspace is too small */
-  MODEL_ERROR_INDEX = 6,     /* an index in the data was out of range; the outputs mean nothing */
-  MODEL_ERROR_DEVICE = 7,    /* a CUDA call failed */
-  MODEL_ERROR_STALE = 8,     /* a --checked build met a tensor that had been overwritten */
-  MODEL_ERROR_CACHE = 9,     /* the cache is missing or too small */
-  MODEL_ERROR_CONTEXT = 10   /* a sequence would grow past MODEL_MAX_CONTEXT */
+  MODEL_ERROR_ARGUMENT = 1,      /* a null or misaligned pointer, or a thread count out of range */
+  MODEL_ERROR_WEIGHTS = 2,       /* not this model's weights file */
+  MODEL_ERROR_CHECKSUM = 3,      /* this model's weights file, but damaged */
+  MODEL_ERROR_DIMENSION = 4,     /* a dimension out of range, or dimensions that do not fit together */
+  MODEL_ERROR_WORKSPACE = 5,     /* the workspace is too small */
+  MODEL_ERROR_INDEX = 6,         /* an index in the data was out of range; the outputs mean nothing */
+  MODEL_ERROR_DEVICE = 7,        /* a CUDA call failed */
+  MODEL_ERROR_STALE = 8,         /* a --checked build met a tensor that had been overwritten */
+  MODEL_ERROR_CACHE = 9,         /* the cache is missing or too small */
+  MODEL_ERROR_CONTEXT = 10,      /* a sequence would grow past MODEL_MAX_CONTEXT */
+  MODEL_ERROR_COMMUNICATION = 11 /* the ranks are not connected, are too few or too many, or MPI failed */
 } model_status;
 
 /* What a run needs beside its tensors. Zero it first: later releases may add members. */
@@ -38,6 +40,7 @@ typedef struct model_context {
   void* user;
   void* cache; /* MODEL_CACHE_SIZE bytes that last from run to run, aligned like the weights; a decoder's KV cache */
   size_t cache_size;
+  void* links; /* a decoder sets this itself */
 } model_context;
 
 typedef struct model_tensor_info {

@@ -98,16 +98,17 @@ PROGRAM_FN int option_number(char** option, int max) {
   return (int)number;
 }
 
-PROGRAM_FN const char* default_weights_path(const char* program) {
-  static char path[path_capacity + sizeof "model.weights"];
+/* The result lasts until the next call. */
+PROGRAM_FN const char* beside_program(const char* program, const char* file) {
+  static char path[2 * path_capacity];
+  memset(path, 0, sizeof path);
   if (readlink("/proc/self/exe", path, path_capacity - 1) < 0) snprintf(path, path_capacity, "%s", program);
   char* slash = strrchr(path, '/');
-  strcpy(slash ? slash + 1 : path, "model.weights");
+  snprintf(slash ? slash + 1 : path, path_capacity, "%s", file);
   return path;
 }
 
-PROGRAM_FN void* map_weights(const char* path, int verify) {
-  const size_t size = MODEL_WEIGHTS_SIZE;
+PROGRAM_FN void* map_weights(const char* path, size_t size, int verify) {
   struct stat status;
   const int file = open(path, O_RDONLY);
   if (file < 0 || fstat(file, &status)) fail_on_file(path);

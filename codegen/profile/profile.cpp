@@ -46,7 +46,7 @@ PROFILE Describe_dag(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops
   for (const NODE_PTR node : dag.Nodes()) {
     if (node.Is(OPCODE::LAUNCH)) {
       LAUNCH_PROFILE& launch = profile.launches.emplace_back();
-      launch.flops = static_cast<double>(BODY(node.Func()).Work().Evaluate(dims));
+      launch.flops = static_cast<double>(dag::Launch_flops(node, dims));
       launch.bytes = static_cast<double>(dag::Launch_bytes(node, dims));
       launch.kind = node.As<LAUNCH>().kind;
       launch.schedule = node.As<LAUNCH>().schedule.family;

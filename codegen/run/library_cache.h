@@ -12,12 +12,20 @@ struct SOURCE_FILE {
   std::string text;
 };
 
-// A shared library, built from C with $CC and $CFLAGS unless the cache has it, and loaded into this process for good:
-// closing it would leave OpenMP's idle threads running in unmapped code. The cache is $AIRC_CACHE, or else airc in the
-// XDG cache folder. An entry is named by a hash of its source and its command.
+// $AIRC_CACHE, or else airc in the XDG cache folder.
+std::string Cache_folder();
+
+enum class ARTEFACT : uint8_t { LIBRARY, MPI_PROGRAM };
+
+// Builds the .c files with $CC or $MPICC, and $CFLAGS, unless the cache has the result, and returns its path. An entry
+// is named by a hash of its source and its command.
+std::string Cached_build(const std::vector<SOURCE_FILE>& files, const TARGET& target, bool uses_threads,
+                         ARTEFACT artefact);
+
+// A shared library, loaded into this process for good: closing it would leave OpenMP's idle threads running in unmapped
+// code.
 class LIBRARY {
  public:
-  // The last file is compiled; the others are there for it to include.
   LIBRARY(const std::vector<SOURCE_FILE>& files, const TARGET& target, bool uses_threads);
 
   template <typename FUNCTION>

@@ -4,6 +4,7 @@
 #include "codegen/run/loaded_model.h"
 
 // A library's own model_decoder has at most this many lengths, at its end, so this one can stand for any.
+#define MODEL_RANKS 1
 #define MODEL_MAX_BATCH air::DECODER_INFO::MAX_BATCH
 extern "C" {
 #include "codegen/prelude/decoder.h"

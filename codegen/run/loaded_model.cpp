@@ -37,14 +37,16 @@ LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
       _workspace(nullptr, std::free) {
   // Under this name, codegen/prelude/model.h is the library's own header.
   const UNIT unit(glob, "model");
-  _weights_size = static_cast<size_t>(unit.weights_size);
+  if (unit.mesh.Ranks() > 1)
+    Fail("it is spread over {} ranks, so only `generate` and `bench` can run it", unit.mesh.Ranks());
+  _weights_size = static_cast<size_t>(unit.shards[0].weights_size);
   _weights = Allocate(_weights_size, true);
-  std::byte* next = _weights.get() + Weights_header(unit, 0).size();
+  std::byte* next = _weights.get() + unit.weights_header_size;
   const uint64_t checksum = Stream_weights(
-      unit, [&](std::span<const std::byte> bytes) { next = std::copy(bytes.begin(), bytes.end(), next); });
-  std::ranges::copy(Weights_header(unit, checksum), _weights.get());
+      unit, 0, [&](std::span<const std::byte> bytes) { next = std::copy(bytes.begin(), bytes.end(), next); });
+  std::ranges::copy(Weights_header(unit, 0, checksum), _weights.get());
 
-  _library.emplace(std::vector<SOURCE_FILE>{{"model.h", Header_text(unit)}, {"model.c", Source_text(unit, checksum)}},
+  _library.emplace(std::vector<SOURCE_FILE>{{"model.h", Header_text(unit)}, {"model.c", Source_text(unit, {checksum})}},
                    unit.target, threads > 1);
   _run = _library->Function<void>("model_run_tensors");
 }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "air/dag/dag.h"
 #include "air/ir/rewrite.h"
 #include "air/ir/verify.h"
 
@@ -16,6 +17,9 @@ struct LOWER_OPTIONS {
   LEVEL level = LEVEL::LOOP;
   // Runs every kernel with the naive schedule.
   bool is_naive = false;
+  // The devices to spread a decoder over. Its program has the batch of one replica.
+  MESH mesh = {};
+  dag::SHARD_SET shards = dag::SHARD_SET::ALL;
   // MODULE keeps each launch within one module. OPERATION also leaves every layout as the model has it.
   FUSION_SCOPE fusion = FUSION_SCOPE::MODEL;
   // Has the generated code call its context's `on_launch`.

@@ -5,7 +5,8 @@
 namespace air::driver {
 
 int Bench(const BENCH_OPTIONS& options) {
-  if (Is_checkpoint(options.model) || options.prompt != 0 || options.generated != 0) return Bench_decoder(options);
+  if (Is_checkpoint(options.model) || options.prompt != 0 || options.generated != 0 || options.batch != 0)
+    return Bench_decoder(options);
   NAMED_TENSORS given = Read_tensors(options.inputs);
   const PROGRAM program = Load_model(options.model, given);
   const std::vector<HOST_TENSOR> inputs = Complete_inputs(*program, given);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "air/checkpoint/import.h"
+#include "air/dag/dag.h"
 #include "air/ir/rewrite.h"
 
 // Each command takes its options and returns the exit status. Bad input is an air::DIAGNOSTIC.
@@ -23,6 +24,9 @@ struct MODEL_OPTIONS {
   std::vector<std::string> modules;
   FUSION_SCOPE fusion = FUSION_SCOPE::MODEL;
   checkpoint::IMPORT_OPTIONS decoder;
+  MESH mesh;
+  dag::SHARD_SET shards = dag::SHARD_SET::ALL;
+  std::string hostfile;
   std::string decoder_flag;  // One of the options for checkpoints that was given, if any.
   bool is_profiled = false;
   bool is_naive = false;
@@ -60,6 +64,7 @@ struct BENCH_OPTIONS {
   int iterations = 0;  // As many as fit in about a second.
   int prompt = 0;      // For a decoder. 0 is the usual number, or what the context has room for.
   int generated = 0;
+  int batch = 0;
   bool is_json = false;
 };
 int Bench(const BENCH_OPTIONS& options);
@@ -130,8 +135,22 @@ struct DAG_OPTIONS {
   std::string checked;
   std::string format = "json";
   int steps = 2;
+  bool folds = false;
 };
 int Dag(const DAG_OPTIONS& options);
+
+struct PLAN_OPTIONS {
+  MODEL_OPTIONS model;
+  std::string machine;
+  std::string objective = "tpot";
+  int devices = 0;
+  int prompt = 128;
+  int generated = 128;
+  int batch = 0;  // One sequence, or for throughput, one for each device.
+  int shown = 10;
+  bool is_json = false;
+};
+int Plan(const PLAN_OPTIONS& options);
 
 struct OPT_OPTIONS {
   std::string path;

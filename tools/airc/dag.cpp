@@ -28,14 +28,21 @@ int Check(const DAG_OPTIONS& options) {
 int Dag(const DAG_OPTIONS& options) {
   if (options.model.path.empty() == options.checked.empty()) throw USAGE_ERROR("give either a MODEL or --check FILE");
   if (!options.checked.empty()) return Check(options);
-  const PROGRAM program = Load_model(options.model);
-  Lower_model(*program, options.model, std::max(Level_of(program->Entry()), LEVEL::DAG));
+  if (options.folds && options.format != "dot") throw USAGE_ERROR("--fold goes with --format dot");
+  MODEL_OPTIONS model = options.model;
+  model.decoder.has_weights = !Is_checkpoint(model) || checkpoint::Has_weights(model.path);
+  if (options.format != "air") model.shards = dag::SHARD_SET::UNLIKE;
+  // Like shards differ in their share of a prompt, which shows in their FLOPs.
+  constexpr int64_t FEW_SHARDS = 8;
+  if (model.mesh.Shards() <= FEW_SHARDS) model.shards = dag::SHARD_SET::ALL;
+  const PROGRAM program = Load_model(model);
+  Lower_model(*program, model, std::max(Level_of(program->Entry()), LEVEL::DAG));
   if (options.format == "air") {
     fmt::print("{}", Print_air(*program));
     return 0;
   }
   const dag::GRAPH graph = dag::Unroll(program->Entry(), options.steps, dag::Dims_near(*program, dag::TYPICAL_SIZE));
-  fmt::print("{}", options.format == "dot" ? dag::Graph_dot(graph) : dag::Graph_json(graph));
+  fmt::print("{}", options.format == "dot" ? dag::Graph_dot(graph, options.folds) : dag::Graph_json(graph));
   return 0;
 }
 

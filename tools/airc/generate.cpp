@@ -1,11 +1,13 @@
 // The commands that drive a decoder: generate, and bench of a checkpoint.
 #include <algorithm>
 #include <filesystem>
+#include <numeric>
 
 #include "air/base/file.h"
 #include "air/base/text.h"
 #include "air/tensor/npy.h"
 #include "codegen/run/loaded_decoder.h"
+#include "codegen/run/mpi_job.h"
 #include "codegen/run/timing.h"
 #include "tools/airc/model.h"
 
@@ -22,8 +24,11 @@ std::pair<PROGRAM, DECODER_INFO> Load_decoder(MODEL_OPTIONS options, int64_t con
   PROGRAM program = Load_model(options);
   const auto info = Within([&] { return options.path; }, [&] { return DECODER_INFO::Of(*program); });
   if (!info) Fail("{}: this is not a decoder; give a checkpoint folder", options.path);
-  if (batch > info->max_batch)
-    Fail("{}: it was compiled for {} sequence(s), not {}", options.path, info->max_batch, batch);
+  const MESH mesh = options.mesh == MESH() ? MESH::Of(*program) : options.mesh;
+  if (batch > info->max_batch * mesh[STRATEGY::DP])
+    Fail("{}: it was compiled for {} sequence(s), not {}", options.path, info->max_batch * mesh[STRATEGY::DP], batch);
+  if (!options.hostfile.empty() && mesh.Ranks() == 1)
+    throw USAGE_ERROR("--hostfile needs several ranks: give --tp, --sp, --pp, --ep or --dp");
   return {std::move(program), *info};
 }
 
@@ -33,18 +38,22 @@ void Check_room(const MODEL_OPTIONS& options, const DECODER_INFO& info, int64_t 
        context, info.max_context);
 }
 
+float Temperature(const GENERATE_OPTIONS& options) {
+  const bool samples = options.top_k != 0 || options.top_p != 1;
+  return options.temperature >= 0 ? options.temperature : samples ? 1 : 0;
+}
+
 // All sequences step together, and each leaves the batch when it ends.
 class GENERATION {
  public:
   GENERATION(LOADED_DECODER& decoder, const GENERATE_OPTIONS& options) : _decoder(decoder), _options(options) {}
 
   void Run(const std::vector<TOKENS>& prompts) {
-    const bool samples = _options.top_k != 0 || _options.top_p != 1;
-    const float temperature = _options.temperature >= 0 ? _options.temperature : samples ? 1 : 0;
     tokens.resize(prompts.size());
     for (size_t i = 0; i < prompts.size(); ++i) {
       // Each has its own stream of draws, so that the first does not depend on how many others there are.
-      _samplers.push_back({temperature, _options.top_k, _options.top_p, _options.seed + (uint64_t{i} << 32U)});
+      _samplers.push_back(
+          {Temperature(_options), _options.top_k, _options.top_p, _options.seed + (uint64_t{i} << 32U)});
       Choose(static_cast<int32_t>(i), _decoder.Prefill(static_cast<int32_t>(i), prompts[i]));
     }
     while (!_running.empty()) {
@@ -77,6 +86,93 @@ class GENERATION {
   TOKENS _latest;
 };
 
+// Both of these write the logits to `logits`, unless that is empty.
+std::vector<TOKENS> Generate_here(GLOB_SCOPE& glob, const GENERATE_OPTIONS& options, const std::vector<TOKENS>& prompts,
+                                  const std::string& logits) {
+  LOADED_DECODER decoder(glob, options.threads);
+  GENERATION generation(decoder, options);
+  generation.Run(prompts);
+  if (!logits.empty()) {
+    Write_npy({DTYPE::F32,
+               {std::ssize(generation.tokens[0]), decoder.Info().vocabulary},
+               BLOB(std::move(generation.first_logits))},
+              logits);
+  }
+  return std::move(generation.tokens);
+}
+
+std::vector<TOKENS> Generate_on_ranks(GLOB_SCOPE& glob, const GENERATE_OPTIONS& options,
+                                      const std::vector<TOKENS>& prompts, const std::string& logits) {
+  std::vector<std::string> words;
+  const auto add = [&](const char* flag, const auto& value) {
+    words.insert(words.end(), {flag, fmt::format("{}", value)});
+  };
+  for (const TOKENS& prompt : prompts) add("--tokens", Join(prompt, ","));
+  add("--max-new-tokens", options.max_new_tokens);
+  add("--temperature", Temperature(options));
+  add("--top-p", options.top_p);
+  add("--seed", options.seed);
+  if (options.top_k != 0) add("--top-k", options.top_k);
+  if (!logits.empty()) add("--logits", std::filesystem::absolute(logits).string());
+  if (options.ignores_end) words.emplace_back("--ignore-eos");
+  return codegen::MPI_JOB(glob, options.threads, options.model.hostfile).Run(words).at("tokens");
+}
+
+// In tokens a second, over all sequences, for each run.
+struct RATES {
+  std::vector<double> prefill;
+  std::vector<double> decode;
+};
+
+struct WORKLOAD {
+  int64_t length;
+  int64_t steps;
+  int32_t batch;
+  int runs;
+};
+
+RATES Time_here(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& work) {
+  LOADED_DECODER decoder(glob, options.threads);
+  const TOKENS prompt = Made_up_tokens(work.length, decoder.Info().vocabulary);
+  const auto row = static_cast<size_t>(decoder.Info().vocabulary);
+  model_sampler greedy{};
+  TOKENS sequences(static_cast<size_t>(work.batch));
+  std::iota(sequences.begin(), sequences.end(), 0);
+  TOKENS latest;
+  const auto prefill = [&] {
+    latest.clear();
+    for (const int32_t sequence : sequences) {
+      decoder.Reset(sequence);
+      latest.push_back(decoder.Sample(greedy, decoder.Prefill(sequence, prompt)));
+    }
+  };
+  const auto decode = [&] {
+    for (int64_t step = 0; step < work.steps; ++step) {
+      const std::span<float> logits = decoder.Decode(sequences, latest);
+      for (size_t i = 0; i < latest.size(); ++i) latest[i] = decoder.Sample(greedy, logits.subspan(i * row, row));
+    }
+  };
+  prefill();
+  RATES rates;
+  for (int run = 0; run < work.runs; ++run) {
+    rates.prefill.push_back(static_cast<double>(work.length * work.batch) / codegen::Seconds(prefill));
+    rates.decode.push_back(static_cast<double>(work.steps * work.batch) / codegen::Seconds(decode));
+  }
+  return rates;
+}
+
+RATES Time_on_ranks(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& work) {
+  const codegen::MPI_JOB job(glob, options.threads, options.model.hostfile);
+  RATES rates;
+  for (int run = 0; run < work.runs; ++run) {
+    const PARSED_JSON result = job.Run({"--prompt", std::to_string(work.length), "--batch", std::to_string(work.batch),
+                                        "--max-new-tokens", std::to_string(work.steps + 1), "--ignore-eos"});
+    rates.prefill.push_back(result.at("prefill_tokens_per_s"));
+    rates.decode.push_back(result.at("decode_tokens_per_s"));
+  }
+  return rates;
+}
+
 }  // namespace
 
 int Generate(const GENERATE_OPTIONS& options) {
@@ -93,23 +189,18 @@ int Generate(const GENERATE_OPTIONS& options) {
     }
   }
   Lower_model(*program, options.model);
-  LOADED_DECODER decoder(*program, options.threads);
-  GENERATION generation(decoder, options);
-  Within([&] { return options.model.path; }, [&] { generation.Run(prompts); });
-
-  if (!options.logits.empty()) {
-    const std::filesystem::path path = options.logits;
-    STAGING staging(path.parent_path());
-    Write_npy(
-        {DTYPE::F32, {std::ssize(generation.tokens[0]), info.vocabulary}, BLOB(std::move(generation.first_logits))},
-        staging.Add(path.filename()));
-    staging.Commit();
-  }
+  const std::filesystem::path path = options.logits;
+  std::optional<STAGING> staging;
+  const std::string logits = path.empty() ? "" : staging.emplace(path.parent_path()).Add(path.filename());
+  const auto generate = MESH::Of(*program).Ranks() > 1 ? Generate_on_ranks : Generate_here;
+  GLOB_SCOPE& glob = *program;
+  const std::vector<TOKENS> tokens =
+      Within([&] { return options.model.path; }, [&] { return generate(glob, options, prompts, logits); });
+  if (staging) staging->Commit();
   if (options.is_json) {
-    fmt::print("{{\"tokens\": [[{}]]}}\n",
-               Join(generation.tokens, "], [", [](const TOKENS& own) { return Join(own); }));
+    fmt::print("{{\"tokens\": [[{}]]}}\n", Join(tokens, "], [", [](const TOKENS& own) { return Join(own); }));
   } else {
-    for (const TOKENS& own : generation.tokens) fmt::print("{}\n", Join(own, ","));
+    for (const TOKENS& own : tokens) fmt::print("{}\n", Join(own, ","));
   }
   return 0;
 }
@@ -120,30 +211,18 @@ int Bench_decoder(const BENCH_OPTIONS& options) {
   constexpr int USUAL_ITERATIONS = 3;
   if (!options.inputs.empty()) throw USAGE_ERROR("--input does not apply to a decoder; use --prompt and --gen");
   int64_t length = options.prompt != 0 ? options.prompt : USUAL_PROMPT;
+  const int32_t batch = std::max(options.batch, 1);
   int64_t steps = options.generated != 0 ? options.generated : USUAL_STEPS;
-  const auto [program, info] = Load_decoder(options.model, length + steps, 1);
+  const auto [program, info] = Load_decoder(options.model, length + steps, batch);
   if (options.prompt == 0) length = std::clamp<int64_t>(info.max_context / 2, 1, length);
   if (options.generated == 0) steps = std::clamp<int64_t>(info.max_context - length, 1, steps);
   Check_room(options.model, info, length + steps);
   Lower_model(*program, options.model);
-  LOADED_DECODER decoder(*program, options.threads);
-
-  const TOKENS prompt = Made_up_tokens(length, info.vocabulary);
-  model_sampler greedy{};
-  std::span<float> logits = decoder.Prefill(0, prompt);
-  std::vector<double> prefill_rates;
-  std::vector<double> decode_rates;
-  for (int left = options.iterations != 0 ? options.iterations : USUAL_ITERATIONS; left > 0; --left) {
-    decoder.Reset(0);
-    prefill_rates.push_back(static_cast<double>(length) /
-                            codegen::Seconds([&] { logits = decoder.Prefill(0, prompt); }));
-    decode_rates.push_back(static_cast<double>(steps) / codegen::Seconds([&] {
-                             for (int64_t step = 0; step < steps; ++step)
-                               logits = decoder.Decode({0}, {decoder.Sample(greedy, logits)});
-                           }));
-  }
-  const double prefill = codegen::Median(prefill_rates);
-  const double decode = codegen::Median(decode_rates);
+  const auto time = MESH::Of(*program).Ranks() > 1 ? Time_on_ranks : Time_here;
+  const RATES rates =
+      time(*program, options, {length, steps, batch, options.iterations != 0 ? options.iterations : USUAL_ITERATIONS});
+  const double prefill = codegen::Median(rates.prefill);
+  const double decode = codegen::Median(rates.decode);
   if (options.is_json) {
     fmt::print(
         R"({{"prefill_tokens_per_s": {:.3f}, "decode_tokens_per_s": {:.3f}, "prompt": {}, "gen": {}, "threads": {}}})"

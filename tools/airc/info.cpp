@@ -27,7 +27,7 @@ void Print_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
   const JSON info = {{"format", "airc-info"},
                      {"version", 1},
                      {"inputs", Tensors_json(glob.Entry().Nodes(OPCODE::PARAM))},
-                     {"outputs", Tensors_json(glob.Entry().Nodes(OPCODE::RESULT))},
+                     {"outputs", Tensors_json(Outputs(glob.Entry()))},
                      {"dims", dims},
                      {"modules", modules},
                      {"parameters", summary.parameters},
@@ -49,8 +49,9 @@ std::string Count_text(EXPR count) {
 }
 
 void Print_text(GLOB_SCOPE& glob, const dag::SUMMARY& summary, size_t depth) {
-  for (const auto& [label, opcode] : {std::pair{"input", OPCODE::PARAM}, {"output", OPCODE::RESULT}}) {
-    for (const NODE_PTR tensor : glob.Entry().Nodes(opcode))
+  for (const auto& [label, tensors] :
+       {std::pair{"input", glob.Entry().Nodes(OPCODE::PARAM)}, {"output", Outputs(glob.Entry())}}) {
+    for (const NODE_PTR tensor : tensors)
       fmt::print("{:<11} {} {}\n", label, Printable(tensor.Sym().Name()), tensor.Type().Text());
   }
   for (const DIM_DATA& dim : glob.Dims())

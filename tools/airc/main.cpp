@@ -60,6 +60,25 @@ void Add_decoder_options(CLI::App& command, MODEL_OPTIONS& options) {
       ->check(CLI::Range(int64_t{1}, DECODER_INFO::MAX_BATCH));
 }
 
+void Add_mesh_options(CLI::App& command, MODEL_OPTIONS& options) {
+  for (const auto& [strategy, what] : {std::pair{STRATEGY::TP, "each layer's heads and features"},
+                                       {STRATEGY::SP, "a prompt's tokens"},
+                                       {STRATEGY::EP, "the experts"},
+                                       {STRATEGY::PP, "the layers, as stages"},
+                                       {STRATEGY::DP, "the sequences, as replicas"}}) {
+    command
+        .add_option(fmt::format("--{}", Name_of(strategy)), options.mesh[strategy],
+                    fmt::format("Ranks that share {} (default: 1)", what))
+        ->check(CLI::Range(int64_t{1}, MESH::MAX_RANKS));
+  }
+}
+
+void Add_launch_options(CLI::App& command, MODEL_OPTIONS& options) {
+  Add_mesh_options(command, options);
+  command.add_option("--hostfile", options.hostfile, "For mpirun; the hosts must share $AIRC_CACHE")
+      ->check(CLI::ExistingFile);
+}
+
 void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
   command
       .add_option("--target", options.target,
@@ -145,6 +164,7 @@ class COMMAND_LINE {
     Add_verify();
     Add_generate();
     Add_dag();
+    Add_plan();
     Add_opt();
     _app.add_subcommand("operators", "List the supported ONNX operators")->callback([] {
       fmt::print("{}\n", Join(onnx::Supported_operators(), "\n"));
@@ -176,6 +196,7 @@ class COMMAND_LINE {
     CLI::App& command = Command("compile", "Write a model as C or CUDA source, with its weights and a Makefile",
                                 "model.onnx -o out --name net --dim batch=1 && make -C out", _compile, Compile);
     Add_model(command, _compile.model);
+    Add_mesh_options(command, _compile.model);
     command.add_option("-o,--output", _compile.folder, "The folder to write")->type_name("DIR")->required();
     command.add_option("--name", _compile.name,
                        "The name of the files and the prefix of every symbol (default: model)");
@@ -205,6 +226,8 @@ class COMMAND_LINE {
     Add_timing_options(command, _bench);
     Add_count(command, "--prompt", _bench.prompt, "Tokens for a decoder to prefill (default: 128)");
     Add_count(command, "--gen", _bench.generated, "Decode steps after that (default: 64)");
+    Add_count(command, "--batch", _bench.batch, "Sequences at once (default: 1)");
+    Add_launch_options(command, _bench.model);
   }
 
   void Add_info() {
@@ -289,6 +312,7 @@ class COMMAND_LINE {
     CLI::App& command = Command("generate", "Continue lists of tokens with a decoder",
                                 "SmolLM2-135M --tokens 1,2,3 --max-new-tokens 16 --weights q8", _generate, Generate);
     Add_model(command, _generate.model);
+    Add_launch_options(command, _generate.model);
     Add_repeated(command, "--tokens", _generate.prompts, "1,2,3", "A prompt; several are decoded as a batch");
     command.get_option("--tokens")->required();
     Add_count(command, "--max-new-tokens", _generate.max_new_tokens, "The most to add to each")->required();
@@ -311,11 +335,35 @@ class COMMAND_LINE {
     CLI::App& command = Command("dag", "Print a model's execution DAG, or check one",
                                 "SmolLM2-135M --format dot | dot -Tsvg > dag.svg", _dag, Dag);
     Add_model(command, _dag.model);
+    Add_mesh_options(command, _dag.model);
     command.get_option("MODEL")->required(false);
     command.add_option("--check", _dag.checked, "Validate a DAG in JSON or .air instead")->type_name("FILE");
     command.add_option("--format", _dag.format, "The form to print (default: json)")
         ->check(One_of({"json", "dot", "air"}));
     command.add_option("--steps", _dag.steps, "Decode steps to show (default: 2)")->check(CLI::Range(0, 1024));
+    command.add_flag("--fold", _dag.folds, "In DOT, draw each run of like layers after the first as one node");
+  }
+
+  void Add_plan() {
+    CLI::App& command = Command("plan", "Estimate and rank the ways to spread a decoder over devices",
+                                "Llama-70B --devices 16 --machine machines/8xh100.json", _plan, Plan);
+    command.add_option("CHECKPOINT", _plan.model.path, "A folder with config.json")->required();
+    command.add_option("--devices", _plan.devices, "How many to use")
+        ->required()
+        ->check(CLI::Range(int64_t{1}, MESH::MAX_RANKS));
+    command.add_option("--machine", _plan.machine, "A description, or local to measure this one")
+        ->type_name("FILE.json|local")
+        ->required();
+    command
+        .add_option("--objective", _plan.objective, "Time to first token, time per token (the default) or throughput")
+        ->check(One_of({"ttft", "tpot", "throughput"}));
+    Add_count(command, "--prompt", _plan.prompt, "Tokens in each prompt (default: 128)");
+    Add_count(command, "--gen", _plan.generated, "Tokens generated for each (default: 128)");
+    Add_count(command, "--batch", _plan.batch, "Sequences at once (default: 1; for throughput, one for each device)");
+    Add_decoder_options(command, _plan.model);
+    command.remove_option(command.get_option("--max-batch"));
+    Add_count(command, "--top", _plan.shown, "Strategies to show (default: 10; JSON has all)");
+    command.add_flag("--json", _plan.is_json, "Print JSON");
   }
 
   void Add_opt() {
@@ -346,6 +394,7 @@ class COMMAND_LINE {
   VERIFY_OPTIONS _verify;
   GENERATE_OPTIONS _generate;
   DAG_OPTIONS _dag;
+  PLAN_OPTIONS _plan;
   OPT_OPTIONS _opt;
   int _status = 0;
 };

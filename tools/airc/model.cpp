@@ -78,6 +78,7 @@ PROGRAM Load_checkpoint(const MODEL_OPTIONS& options) {
   if (!options.sidecar.empty()) throw USAGE_ERROR("--tags does not apply to a checkpoint, which has its own");
   checkpoint::IMPORT_OPTIONS decoder = options.decoder;
   decoder.warn = Warn;
+  decoder.max_batch = (decoder.max_batch + options.mesh[STRATEGY::DP] - 1) / options.mesh[STRATEGY::DP];
   return checkpoint::Import(options.path, decoder);
 }
 
@@ -165,6 +166,7 @@ void Note_if_untagged(const SOURCE_TAB& sources, const MODEL_OPTIONS& options) {
 }
 
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
+  options.mesh.Check();
   const std::vector<opt::ATTR_DECLARATION> attrs = Declarations(options.attrs);
   onnx::IMPORT_OPTIONS import = Import_options(options);
   import.offered = inputs;
@@ -192,6 +194,8 @@ void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
   codegen::LOWER_OPTIONS lower{.target = options.target == "cuda" ? options.target : options.cpu,
                                .level = level,
                                .is_naive = options.is_naive,
+                               .mesh = options.mesh,
+                               .shards = options.shards,
                                .fusion = options.fusion,
                                .is_profiled = options.is_profiled,
                                .is_checked = options.is_checked,

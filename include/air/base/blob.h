@@ -15,6 +15,8 @@ class BLOB {
   BLOB() = default;
   explicit BLOB(std::vector<std::byte> bytes);
   static BLOB Map_file(const std::string& path);
+  // They take no memory, however many they are.
+  static BLOB Zeros(size_t size);
 
   std::span<const std::byte> Bytes() const { return _bytes; }
   std::string_view Text() const { return {reinterpret_cast<const char*>(_bytes.data()), _bytes.size()}; }

@@ -18,12 +18,21 @@ struct IMPORT_OPTIONS {
   // Without both phases the program is an ordinary one, for looking at that phase alone.
   bool has_prefill = true;
   bool has_decode = true;
+  // Without weights, only config.json is read and every tensor is zeros. That is enough to plan with.
+  bool has_weights = true;
+  // If there are any, the model has only these of its layers, numbered anew.
+  std::vector<size_t> only_layers = {};
   // Told of tensors that the model does not use.
   std::function<void(const std::string&)> warn = {};
 };
 
 // Reads a folder with config.json and safetensors into a tensor-level program. Weights stay in the mapped files.
 PROGRAM Import(const std::string& folder, const IMPORT_OPTIONS& options = {});
+
+// Whether the folder has any safetensors.
+bool Has_weights(const std::string& folder);
+// For each layer, the first that has the same structure.
+std::vector<size_t> Like_layers(const std::string& folder);
 
 // The values of `model_type` that it takes.
 std::vector<std::string_view> Families();

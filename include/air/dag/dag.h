@@ -8,6 +8,14 @@ namespace air::dag {
 // Buffers and weights start at multiples of this many bytes.
 constexpr int64_t ALIGNMENT = 64;
 
+// Only ALL gives a program that can run. The others are for looking at many devices quickly: UNLIKE lets one shard
+// stand for all that have its shapes, and FIRST builds only shard 0, which has the most to do of any in a single stage.
+enum class SHARD_SET : uint8_t { ALL, UNLIKE, FIRST };
+
+// Rewrites a decoder for the mesh that its program records, with an exchange wherever shards must meet. Composites must
+// have been decomposed. Fails if a strategy cannot apply.
+FUNC_SCOPE Shard(const FUNC_SCOPE& func, SHARD_SET set = SHARD_SET::ALL);
+
 // Makes each tensor node that is not constant a launch with the naive schedule, and gives each constant that a launch
 // reads its place among the weights. Composites must have been decomposed.
 FUNC_SCOPE Build_dag(const FUNC_SCOPE& func);
@@ -25,9 +33,13 @@ void Check_versions(const FUNC_SCOPE& dag);
 // The parts that have been fused into a node, as its KIND_KEY attributes name them.
 std::vector<std::string> Roles(NODE_PTR node);
 
-int64_t State_bytes(const FUNC_SCOPE& func);
+// The nodes with this opcode in the phases that a shard runs. A program without phases is all shard 0's.
+NODES Nodes_of_shard(const FUNC_SCOPE& func, OPCODE opcode, int64_t shard);
+// What a shard's launches read, in the order of their offsets.
+NODES Weights_of_shard(const FUNC_SCOPE& dag, int64_t shard);
+int64_t State_bytes(const FUNC_SCOPE& func, int64_t shard = 0);
 // Without the weights file's header.
-int64_t Weight_bytes(const FUNC_SCOPE& dag);
+int64_t Weight_bytes(const FUNC_SCOPE& dag, int64_t shard = 0);
 // Of a planned dag, for these sizes of the named dimensions.
 int64_t Workspace_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims, int threads);
 // The most bytes that its buffers hold at any one launch: no plan for this order of launches can take fewer.

@@ -32,7 +32,7 @@ class FUNC_SCOPE {
   size_t Sym_count() const { return _tab->locals.syms.Size(); }
   SYM_PTR Sym(SYM_ID id) const { return {_tab->locals, id}; }
 
-  // Which nodes some root needs. A write in place is a root: it has an effect beyond its value.
+  // Which nodes some root needs. A write in place and an exchange are roots: each has an effect beyond its value.
   ID_MAP<NODE_ID, bool> Live_nodes() const;
 
  private:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "air/ir/mesh.h"
 #include "air/ir/scope.h"
 
 // Typed views of the opcodes that have more than one part: `node.As<LOAD>().guard`.
@@ -46,12 +47,14 @@ struct STATE {
 
 // The nodes between a begin_phase and its end_phase. They run only if `size` is positive.
 struct PHASE {
+  bool Runs_on(int64_t shard) const;
   bool Holds(NODE_PTR node) const { return begin < node.Id() && node.Id() < end; }
 
   std::string_view name;
   EXPR size;
   NODE_ID begin;
   NODE_ID end;
+  std::vector<int64_t> shards = {};  // Those that run it. An unsharded program lists none.
 };
 std::vector<PHASE> Phases(const FUNC_SCOPE& func);
 
@@ -63,6 +66,25 @@ struct NORMALISATION {
   NODE_PTR input;
   std::vector<int64_t> axes;
   double epsilon;
+};
+
+// One rank's part in a communication among the ranks along an axis of the mesh: an `exchange`, or the launch that it
+// becomes, whose schedule's tile is then the link.
+//
+//   AllReduce  each gets the sum                      Scatter  each gets the first one's tensor
+//   AllGather  each gets the parts, joined            Gather   the first gets the sum
+//   Send       to the next                            Recv     from the one before
+struct EXCHANGE {
+  static constexpr std::string_view FAMILY = "exchange";
+  // Nothing for any other node. Fails if the node is malformed.
+  static std::optional<EXCHANGE> Of(NODE_PTR node);
+  std::vector<int64_t> Link() const { return {static_cast<int64_t>(strategy), id, axis, unit}; }
+
+  std::string_view kind;
+  STRATEGY strategy;
+  int64_t id;        // The same on all the ranks that meet in it, and on no other exchange of theirs.
+  int64_t axis = 0;  // Along which an AllGather's parts were cut,
+  int64_t unit = 1;  // and at multiples of what.
 };
 
 // How a kernel is to be run.
@@ -97,6 +119,9 @@ struct LAUNCH {
 // For each value of a dag, the param, weight, state, alloc, buffer or output that it lies in. A view lies in its
 // operand's storage, and a launch in its destination's.
 ID_MAP<NODE_ID, NODE_PTR> Storages(const FUNC_SCOPE& dag);
+bool Is_exchange(NODE_PTR node);
+// One result for each output, though several shards may write it.
+NODES Outputs(const FUNC_SCOPE& func);
 // Whether a node is a launch whose destination is a state or another launch's value, or a view of one.
 bool Writes_in_place(NODE_PTR node);
 

@@ -8,6 +8,18 @@ namespace air {
 
 // An attribute that says what part a node plays, where its opcode does not: "Conv", "Norm", "LMHead" and so on.
 constexpr std::string_view KIND_KEY = "airc_kind";
+// What a decoder's nodes say of how they can be shared among devices; air/dag/shard.cpp tells the use of each.
+namespace sharding {
+constexpr std::string_view LAYER_KEY = "airc_layer";  // On each layer's output: its number, an i64.
+constexpr std::string_view ROLE_KEY = "airc_shard";
+constexpr std::string_view UNIT_KEY = "airc_shard_unit";  // The elements of a head, an i64.
+constexpr std::string_view TABLE = "table";
+constexpr std::string_view HEAD = "head";
+constexpr std::string_view DEPTH = "depth";
+constexpr std::string_view EXPERT_INPUT = "expert_input";
+constexpr std::string_view EXPERT_DEPTH = "expert_depth";
+constexpr std::string_view EXPERT_SUM = "expert_sum";
+}  // namespace sharding
 // An attribute with the name of each value that fusion has left inside the node, without a buffer.
 constexpr std::string_view LAZY_KEY = "airc_lazy";
 
@@ -37,6 +49,8 @@ class TENSOR_BUILDER : public BUILDER {
   NODE_PTR Constant(DTYPE dtype, double value);
   // One matrix [columns, depth], or [depth, columns] if transposed; or with `is_stack`, several of one shape.
   NODE_PTR Encode(const NODES& matrices, ENCODING encoding, bool is_transposed = false, bool is_stack = false);
+  // The part of an `encode` node that starts at `first` and has this type. `matrices` are that node's operands here.
+  NODE_PTR Encode_part(NODE_PTR whole, const NODES& matrices, const std::vector<int64_t>& first, TYPE_PTR type);
   NODE_PTR State(std::string_view name, TYPE_PTR type, int64_t offset);
   // An integer or bool tensor whose elements are expressions, such as a shape.
   NODE_PTR Sizes(DTYPE dtype, const EXPRS& shape, const EXPRS& values);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <charconv>
-#include <set>
 #include <unordered_map>
 
 #include "air/base/json.h"
@@ -34,9 +33,30 @@ JSON Node_json(const GRAPH_NODE& node) {
   add("reads", node.reads);
   add("writes", node.writes);
   add("type", node.type);
+  add("strategy", node.strategy);
+  add("partial", node.partial);
+  if (node.is_distributed) json["is_distributed"] = true;
   if (node.flops != 0) json["flops"] = node.flops;
   if (node.bytes != 0) json["bytes"] = node.bytes;
   return json;
+}
+
+JSON Devices_json(const GRAPH& graph) {
+  JSON devices = JSON::array();
+  std::vector<std::array<int64_t, 2>> totals(graph.memory.size());
+  for (const GRAPH_NODE& node : graph.nodes) {
+    for (const int64_t device : node.devices) {
+      if (device < 0 || device >= std::ssize(totals)) continue;
+      totals[static_cast<size_t>(device)][0] += node.flops;
+      totals[static_cast<size_t>(device)][1] += Bytes_sent(node, device);
+    }
+  }
+  for (size_t i = 0; i < totals.size(); ++i) {
+    const auto [weights, cache, workspace] = graph.memory[i];
+    devices.push_back({{"id", i}, {"memory_bytes", weights + cache + workspace}, {"weights_bytes", weights}, {"cache_bytes", cache},
+                       {"workspace_bytes", workspace}, {"flops", totals[i][0]}, {"bytes_sent", totals[i][1]}});
+  }
+  return devices;
 }
 
 std::string Id_text(const PARSED_JSON& id) {
@@ -66,7 +86,7 @@ GRAPH_NODE Parse_node(const PARSED_JSON& json) {
                                   {"phase", &node.phase},
                                   {"tag", &tag},
                                   {"cache", &node.cache},
-                                  {"type", &node.type}})
+                                  {"type", &node.type}, {"strategy", &node.strategy}, {"partial", &node.partial}})
     Read_field(json, key, *text);
   for (const auto& [key, texts] :
        {std::pair{"tags", &node.tags}, {"roles", &node.roles}, {"reads", &node.reads}, {"writes", &node.writes}})
@@ -76,6 +96,7 @@ GRAPH_NODE Parse_node(const PARSED_JSON& json) {
     Read_field(json, key, *devices);
   for (const auto& [key, number] : {std::pair{"step", &step}, {"flops", &node.flops}, {"bytes", &node.bytes}})
     Read_field(json, key, *number);
+  Read_field(json, "is_distributed", node.is_distributed);
   if (step > INT32_MAX) Fail("its `step` is too large");
   if (step >= 0) node.step = step;
   if (node.tags.empty() && !tag.empty()) node.tags = {tag};
@@ -89,6 +110,10 @@ std::string Graph_json(const GRAPH& graph) {
   const auto line = [](const JSON& json) { return json.dump(-1, ' ', false, JSON::error_handler_t::replace); };
   const auto id = [&](size_t node) { return line(Id_json(graph.nodes[node])); };
   std::string text = fmt::format("{{\n\"format\": \"{}\",\n\"version\": {},\n", FORMAT, GRAPH_FORMAT_VERSION);
+  JSON mesh;
+  for (const STRATEGY strategy : STRATEGIES) mesh[std::string(Name_of(strategy))] = graph.mesh[strategy];
+  text += fmt::format("\"mesh\": {},\n", line(mesh));
+  if (!graph.memory.empty()) text += fmt::format("\"devices\": [\n{}\n],\n", Join(Devices_json(graph), ",\n", line));
   if (graph.inputs) text += fmt::format("\"inputs\": {},\n", line(*graph.inputs));
   return text +
          fmt::format("\"nodes\": [\n{}\n],\n\"edges\": [{}],\n\"critical_path\": [{}]\n}}\n",
@@ -96,32 +121,6 @@ std::string Graph_json(const GRAPH& graph) {
                      Join(graph.edges, ",",
                           [&](const auto& edge) { return fmt::format("[{},{}]", id(edge.first), id(edge.second)); }),
                      Join(Critical_path(graph), ",", id));
-}
-
-std::string Graph_dot(const GRAPH& graph) {
-  const std::vector<size_t> path = Critical_path(graph);
-  std::set<std::pair<size_t, size_t>> critical;
-  for (size_t i = 1; i < path.size(); ++i) critical.emplace(path[i - 1], path[i]);
-  std::string text = "digraph dag {\n  node [shape=box];\n";
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    const GRAPH_NODE& node = graph.nodes[i];
-    std::string label = Printable(node.kind);
-    for (const std::string& role : node.roles) label += " + " + Printable(role);
-    if (node.tags.empty() && node.step) label += fmt::format(" {}", *node.step);
-    for (const std::string& line : {node.cache.empty() && !node.tags.empty() ? node.tags[0] : node.cache, node.type}) {
-      if (!line.empty()) label += "\n" + Printable(line);
-    }
-    const NODE_CLASS group = Class_of(node.kind);
-    const char* shape = group == NODE_CLASS::COMPUTE         ? "box"
-                        : group == NODE_CLASS::COMMUNICATION ? "ellipse"
-                        : group == NODE_CLASS::CACHE         ? "cylinder"
-                                                             : "octagon";
-    text += fmt::format("  n{} [label={}, shape={}];\n", i, Dot_string(label), shape);
-  }
-  for (const auto& edge : graph.edges)
-    text += fmt::format("  n{} -> n{}{};\n", edge.first, edge.second,
-                        critical.contains(edge) ? " [color=red, penwidth=2]" : "");
-  return text + "}\n";
 }
 
 GRAPH Parse_graph_json(std::string_view text) {
@@ -134,6 +133,11 @@ GRAPH Parse_graph_json(std::string_view text) {
   }
   GRAPH graph;
   if (json.contains("inputs")) Read_field(json, "inputs", graph.inputs.emplace());
+  if (json.contains("mesh")) {
+    for (const STRATEGY strategy : STRATEGIES)
+      Within([] { return "mesh"; }, [&] { Read_field(json["mesh"], std::string(Name_of(strategy)).c_str(), graph.mesh[strategy]); });
+    graph.mesh.Check();
+  }
   std::unordered_map<std::string, size_t> positions;
   for (const PARSED_JSON& entry : json["nodes"]) {
     const size_t position = graph.nodes.size();

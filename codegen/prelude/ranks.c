@@ -1,0 +1,72 @@
+/* What a decoder does about its ranks. Sequence s is slot s / MODEL_DP of replica s % MODEL_DP. */
+#if MODEL_RANKS == 1
+static int own_replica(const model_decoder* decoder) { return (void)decoder, 0; }
+static int is_connected(const model_decoder* decoder) { return (void)decoder, 1; }
+static void* links_of(model_decoder* decoder) { return (void)decoder, NULL; }
+static model_status share_logits(model_decoder* decoder, int32_t sequence, float* logits, int64_t rows) {
+  return (void)decoder, (void)sequence, (void)logits, (void)rows, MODEL_OK;
+}
+#else
+static int own_replica(const model_decoder* decoder) { return decoder->links.rank / MODEL_SHARDS; }
+static int is_connected(const model_decoder* decoder) { return decoder->links.is_connected; }
+static void* links_of(model_decoder* decoder) { return &decoder->links; }
+
+/* Under TP and SP alone every rank has them already. Otherwise the last stage of the sequence's replica does. */
+static model_status share_logits(model_decoder* decoder, int32_t sequence, float* logits, int64_t rows) {
+  model_links* const links = &decoder->links;
+  const int owner = (sequence % MODEL_DP + 1) * MODEL_SHARDS - MODEL_SHARDS / MODEL_PP;
+  for (int64_t row = 0; MODEL_RANKS > MODEL_TP * MODEL_SP && row < rows; ++row)
+    AIRC_TRY(links, MPI_Bcast(logits + row * MODEL_VOCABULARY, MODEL_VOCABULARY, MPI_FLOAT, owner, links->all));
+  return links->has_failed ? MODEL_ERROR_COMMUNICATION : MODEL_OK;
+}
+
+size_t model_shard_weights_size(int rank) {
+  return rank < 0 || rank >= MODEL_RANKS ? SIZE_MAX : (size_t)shards[rank % MODEL_SHARDS].weights_size;
+}
+
+size_t model_shard_cache_size(int rank) {
+  return rank < 0 || rank >= MODEL_RANKS ? SIZE_MAX : (size_t)shards[rank % MODEL_SHARDS].cache_size;
+}
+
+static model_status check_own_part(const model_decoder* decoder, int rank) {
+  const model_context* const context = &decoder->context;
+  const model_status status = check_context(context, rank % MODEL_SHARDS);
+  if (status != MODEL_OK) return status;
+  if (!has_weights_of(context->weights, context->weights_size, rank % MODEL_SHARDS)) return MODEL_ERROR_WEIGHTS;
+  if (context->workspace_size < model_decoder_workspace_size(context->threads)) return MODEL_ERROR_WORKSPACE;
+  return context->workspace == NULL ? MODEL_ERROR_ARGUMENT : MODEL_OK;
+}
+
+model_status model_connect(model_decoder* decoder, MPI_Comm communicator) {
+  static const int degrees[] = {MODEL_TP, MODEL_SP, MODEL_EP, MODEL_PP};
+  model_links links;
+  int size = 0;
+  if (decoder == NULL || decoder->links.is_connected || communicator == MPI_COMM_NULL) return MODEL_ERROR_ARGUMENT;
+  memset(&links, 0, sizeof links);
+  AIRC_TRY(&links, MPI_Comm_size(communicator, &size));
+  AIRC_TRY(&links, MPI_Comm_rank(communicator, &links.rank));
+  if (size != MODEL_RANKS) return MODEL_ERROR_COMMUNICATION;
+  /* All return the same, so that none is left waiting for one that has given up. */
+  int worst = (int)check_own_part(decoder, links.rank);
+  AIRC_TRY(&links, MPI_Allreduce(MPI_IN_PLACE, &worst, 1, MPI_INT, MPI_MAX, communicator));
+  if (worst != MODEL_OK) return (model_status)worst;
+  AIRC_TRY(&links, MPI_Comm_dup(communicator, &links.all));
+  for (int axis = 0, stride = 1; axis < 4; stride *= degrees[axis++]) {
+    const int place = links.rank / stride % degrees[axis];
+    AIRC_TRY(&links, MPI_Comm_split(links.all, links.rank - place * stride, place, &links.axes[axis]));
+  }
+  if (links.has_failed) return MODEL_ERROR_COMMUNICATION;
+  links.is_connected = 1;
+  decoder->links = links;
+  return MODEL_OK;
+}
+
+model_status model_disconnect(model_decoder* decoder) {
+  if (decoder == NULL || !decoder->links.is_connected) return MODEL_ERROR_ARGUMENT;
+  model_links* const links = &decoder->links;
+  for (int axis = 0; axis < 4; ++axis) AIRC_TRY(links, MPI_Comm_free(&links->axes[axis]));
+  AIRC_TRY(links, MPI_Comm_free(&links->all));
+  links->is_connected = 0;
+  return links->has_failed ? MODEL_ERROR_COMMUNICATION : MODEL_OK;
+}
+#endif
