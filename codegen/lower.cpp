@@ -128,7 +128,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     run("plan-memory");
   }
   // Two steps show every edge that there is between steps.
-  if (options.shards != dag::SHARD_SET::FIRST) dag::Validate(dag::Unroll(glob.Entry(), 2));
+  if (options.validates) dag::Validate(dag::Unroll(glob.Entry(), 2));
   if (options.checks_versions && level() == LEVEL::DAG) run("check-versions");
   if (options.checks_versions && level() == LEVEL::LOOP) dag::Check_versions(glob.Entry());
   if (options.is_checked) Record_checked(glob);

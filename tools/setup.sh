@@ -8,8 +8,9 @@ venv=${AIRC_VENV:-$root/.venv}
 # shellcheck disable=SC2034 # Read by the scripts that source this one.
 {
   build_packages=(g++ make cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libprotozero-dev)
+  mpi_packages=(libopenmpi-dev openmpi-bin)
   python_packages=(python3 python3-venv)
-  test_packages=(libgtest-dev libgmock-dev libopenmpi-dev openmpi-bin "${python_packages[@]}")
+  test_packages=(libgtest-dev libgmock-dev "${mpi_packages[@]}" "${python_packages[@]}")
   lint_packages=(git libbenchmark-dev clang-format shellcheck libomp-dev)
 }
 

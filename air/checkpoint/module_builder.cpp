@@ -1,6 +1,7 @@
 #include "air/checkpoint/module_builder.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "air/base/text.h"
 
@@ -82,6 +83,13 @@ const STORED_TENSORS::value_type* MODULE_BUILDER::Find(const std::string& name) 
 HOST_TENSOR MODULE_BUILDER::Take(const std::string& name, const std::vector<int64_t>& shape) {
   if (!_has_tensors) {
     const size_t size = Byte_size(_absent_type, shape);
+    // Small constants that are equal would become one, and so would what is computed from them.
+    if (size <= GLOB_SCOPE::SMALL_CONSTANT_BYTES) {
+      std::vector<std::byte> bytes(size);
+      const uint64_t mark = Hash_bytes(std::as_bytes(std::span(name))) & 0x3f3f3f3f3f3f3f3fU;  // Finite in any type.
+      std::memcpy(bytes.data(), &mark, std::min(size, sizeof mark));
+      return {_absent_type, shape, BLOB(std::move(bytes))};
+    }
     if (_zeros.Size() < size) _zeros = BLOB::Zeros(size);
     return {_absent_type, shape, _zeros.Slice(0, size)};
   }

@@ -22,7 +22,7 @@ class INSPECTION {
   void Conclude();
 
   std::string Name(size_t node) const { return graph.nodes[node].Describe(); }
-  NODE_CLASS Class(size_t node) const { return Class_of(graph.nodes[node].kind); }
+  NODE_CLASS Class(size_t node) const { return _classes[node]; }
   bool Has_edge(size_t from, size_t to) const { return std::ranges::binary_search(topology.predecessors[to], from); }
   bool Has_path(size_t from, size_t to) const;
 
@@ -31,6 +31,7 @@ class INSPECTION {
 
  private:
   std::vector<size_t> _position;  // In the topology's order.
+  std::vector<NODE_CLASS> _classes;
   std::vector<std::string> _faults;
   size_t _count = 0;
 };

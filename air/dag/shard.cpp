@@ -1,13 +1,11 @@
 // Writes each phase once for each shard, with every tensor cut down to what NEED_FINDER says that the shard needs.
 //
 //   TP  A `depth` product sums its part of the depth, and an AllReduce follows. A `table` is looked up in the shard's
-//   own
-//       rows, with an AllReduce; the `head` computes its own columns, with an AllGather.
+//       own rows, with an AllReduce; the `head` computes its own columns, with an AllGather.
 //   SP  In the prefill each shard takes a run of the tokens. What reads them all, which is a write to the cache and the
 //       choice of rows for logits, gets an AllGather.
 //   EP  The `expert_input` is scattered. Each shard sums the experts that it has, and the `expert_sum` is gathered.
-//   That
-//       sum is linear, so TP's AllReduce of the `expert_depth` product waits until then too.
+//       That sum is linear, so TP's AllReduce of the `expert_depth` product waits until then too.
 //   PP  A layer's output goes by Send and Recv where a stage ends.
 //   DP  Replicas run the same shards, so there is nothing to rewrite.
 #include <algorithm>
@@ -135,6 +133,8 @@ class SHARD_BUILDER {
   NODE_PTR Computed(NODE_PTR node, const NEED& need) {
     const bool is_split = Is_split(node);
     const EXPRS extents = Sizes(Extents(BODY(node.Func()).Axes()), need.axes, is_split);
+    const TENSOR_ATTRS attrs = Own_type(node, Sizes(node.Shape(), need.box, is_split)).Tensor_attrs();
+    _build.Declare({.device = attrs.device, .is_distributed = attrs.is_distributed});
     return _build.Compute(extents, [&](BODY_BUILDER& body, EXPRS at) {
       SPLICE splice(body, node, [&](NODE_PTR operand, EXPRS index, EXPRS guard) {
         const NODE_PTR image = Is_split(operand) && !is_split ? All_tokens(operand) : _images[operand.Id()];
@@ -195,12 +195,19 @@ FUNC_SCOPE Shard(const FUNC_SCOPE& func, SHARD_SET set) {
   NEED_FINDER finder(func, mesh);
   std::vector<std::pair<NEEDS, std::vector<int64_t>>> groups;
   std::map<uint64_t, size_t> positions;
+  std::map<int64_t, size_t> group_of;
   for (int64_t shard = 0; shard < (set == SHARD_SET::FIRST ? 1 : mesh.Shards()); ++shard) {
+    // Ranks along SP need the same.
+    const int64_t twin = shard - mesh.Place(shard, STRATEGY::SP) * mesh.Stride(STRATEGY::SP);
+    if (set == SHARD_SET::UNLIKE && twin != shard) {
+      groups[group_of[twin]].second.push_back(shard);
+      continue;
+    }
     NEEDS needs = finder.For(shard);
     const uint64_t key = set == SHARD_SET::UNLIKE ? Likeness(func, needs) : static_cast<uint64_t>(shard);
     const auto [entry, is_new] = positions.emplace(key, groups.size());
     if (is_new) groups.emplace_back(std::move(needs), std::vector<int64_t>());
-    groups[entry->second].second.push_back(shard);
+    groups[group_of[shard] = entry->second].second.push_back(shard);
   }
 
   FUNC_SCOPE sharded = Empty_like(func);

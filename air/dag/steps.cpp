@@ -1,6 +1,7 @@
 #include "air/dag/steps.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "air/dag/cost.h"
 #include "air/dag/dag.h"
@@ -44,7 +45,11 @@ STEP Step(NODE_PTR node, const MESH& mesh, const ID_MAP<NODE_ID, NODE_PTR>& stor
     while (input.Is(OPCODE::VIEW)) input = input.Operand(0);
     const NODE_PTR storage = storages[input.Id()];
     if (storage.Is(OPCODE::WEIGHT)) continue;
-    step.inputs.push_back({input, storage, storage.Is(OPCODE::STATE) && storage != own ? Type_text(input, mesh) : ""});
+    STEP::INPUT& read = step.inputs.emplace_back(STEP::INPUT{input, storage});
+    if (input.Is(OPCODE::PARAM)) read.name = input.Sym().Name();
+    if (!storage.Is(OPCODE::STATE) || storage == own) continue;
+    read.name = storage.As<STATE>().name;
+    read.cache_type = Type_text(input, mesh);
   }
   return step;
 }
@@ -55,11 +60,20 @@ std::vector<STEP> Steps(const FUNC_SCOPE& dag, const PHASE& phase, const ID_MAP<
                         const std::optional<std::vector<int64_t>>& dims) {
   const MESH mesh = MESH::Of(dag.Glob());
   std::vector<STEP> steps;
+  std::unordered_set<std::string> names = {std::string(STEP::SHARED_OUTPUT)};
+  for (const NODE_PTR param : dag.Nodes(OPCODE::PARAM)) names.emplace(param.Sym().Name());
+  const auto make_unique = [&](std::string& name) {
+    while (!names.insert(name).second) name += fmt::format("#{}", steps.size());
+  };
   const size_t end = phase.begin ? phase.end.Value() : dag.Last().Id().Value() + size_t{1};
   for (size_t id = phase.begin ? phase.begin.Value() : 0; id < end; ++id) {
     const NODE_PTR node = dag.Node(NODE_ID(id));
     if (!node.Is(OPCODE::LAUNCH)) continue;
     STEP& step = steps.emplace_back(Step(node, mesh, storages));
+    for (STEP::INPUT& input : step.inputs) {
+      if (!input.cache_type.empty()) make_unique(input.name);
+    }
+    make_unique(step.name);
     if (step.storage.Is(OPCODE::OUTPUT)) step.output_bytes = dims ? node.Type().Bytes().Evaluate(*dims) : 0;
     if (!dims) continue;
     step.node.flops = step.exchange ? 0 : Launch_flops(node, *dims);

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 #include <unordered_map>
-#include <unordered_set>
+
 
 #include "air/dag/dag.h"
 #include "air/dag/steps.h"
@@ -45,6 +45,12 @@ class UNROLLER {
   }
 
   GRAPH Run(int decode_steps) {
+    size_t room = 0;
+    for (size_t i = 0; i < _phases.size(); ++i) {
+      const auto runs = _phases[i].name == DECODER_INFO::DECODE ? static_cast<size_t>(decode_steps) : 1;
+      room += runs * _steps[i].size() * std::max<size_t>(_phases[i].shards.size(), 1) * static_cast<size_t>(_mesh[STRATEGY::DP]);
+    }
+    _graph.nodes.reserve(room + room / 4);  // The rest is for KVReads and markers.
     std::set<std::string_view> added;
     for (const PHASE& phase : _phases) {
       if (!added.insert(phase.name).second) continue;
@@ -188,7 +194,7 @@ class UNROLLER {
     for (const CURSOR& cursor : _cursors) {
       if (cursor.communication) predecessors.insert(*cursor.communication);
     }
-    node.writes = {Fresh_name("logits")};
+    node.writes = {_prefix + std::string(STEP::SHARED_OUTPUT)};
     Add(std::move(node), _all, predecessors);
   }
 
@@ -203,10 +209,8 @@ class UNROLLER {
     return position;
   }
 
-  std::string Fresh_name(const std::string& wish) {
-    std::string name = _prefix + wish;
-    while (!_names.insert(name).second) name += fmt::format("#{}", _graph.nodes.size());
-    return name;
+  std::string Tensor_name(const std::string& name, int64_t device) const {
+    return _all.size() == 1 ? _prefix + name : fmt::format("{}{}@{}", _prefix, name, device);
   }
 
   void Read(GRAPH_NODE& node, POSITIONS& predecessors, size_t writer) const {
@@ -220,7 +224,7 @@ class UNROLLER {
       if (!input.cache_type.empty()) {
         GRAPH_NODE read{.id = {}, .kind = std::string(KV_READ), .tags = node.tags,
                         .cache = std::string(input.storage.As<STATE>().name), .type = input.cache_type};
-        read.writes = {Fresh_name(read.cache)};
+        read.writes = {Tensor_name(input.name, device)};
         POSITIONS before;
         if (writer != cursor.writers.end()) Read(read, before, writer->second);
         Read(node, predecessors, Add(std::move(read), {device}, before));
@@ -228,7 +232,7 @@ class UNROLLER {
         Read(node, predecessors, writer->second);
       } else if (input.value.Is(OPCODE::PARAM)) {
         std::string& name = _inputs[input.value.Id()];
-        if (name.empty()) name = _graph.inputs->emplace_back(Fresh_name(std::string(input.value.Sym().Name())));
+        if (name.empty()) name = _graph.inputs->emplace_back(_prefix + input.name);
         node.reads.push_back(name);
       }
     }
@@ -244,7 +248,7 @@ class UNROLLER {
       if (const auto readers = cursor.state_readers.extract(cursor.Step().storage.Id()))
         predecessors.insert(readers.mapped().begin(), readers.mapped().end());
     }
-    node.writes = {Fresh_name(Cursor(devices[0]).Step().name)};
+    node.writes = {Tensor_name(Cursor(devices[0]).Step().name, devices[0])};
     const size_t position = Add(std::move(node), devices, predecessors);
     for (const int64_t device : devices) {
       CURSOR& cursor = Cursor(device);
@@ -264,7 +268,7 @@ class UNROLLER {
   std::vector<std::vector<STEP>> _steps;  // Of each phase.
   DEVICES _all;
   GRAPH _graph;
-  std::unordered_set<std::string> _names;
+  
   std::optional<size_t> _last_end;
   // Of the run that is being added.
   std::string _phase;

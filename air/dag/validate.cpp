@@ -154,6 +154,7 @@ class VALIDATOR : INSPECTION {
   void Check_tensors() {
     std::unordered_map<std::string_view, size_t> writers;
     std::unordered_map<std::string_view, size_t> reducers;
+    writers.reserve(_nodes.size());
     for (size_t node = 0; node < _nodes.size(); ++node) {
       for (const std::string& tensor : _nodes[node].writes) {
         const size_t first = writers.emplace(tensor, node).first->second;

@@ -19,7 +19,7 @@ std::optional<EXCHANGE> EXCHANGE::Of(NODE_PTR node) {
   if (std::ranges::count(KINDS, kind) == 0)
     Fail("an exchange is an AllReduce, AllGather, Scatter, Gather, Send or Recv");
   if (link.size() != 4 || link[0] < 0 || link[0] >= static_cast<int64_t>(STRATEGY::DP) || link[2] < 0 ||
-      link[2] >= static_cast<int64_t>(node.Rank()) || link[3] < 1)
+      (kind == "AllGather" && link[2] >= static_cast<int64_t>(node.Rank())) || link[3] < 1)
     Fail("an exchange's link is its axis of the mesh, its id, and an axis and a unit of its tensor");
   return EXCHANGE{kind, static_cast<STRATEGY>(link[0]), link[1], link[2], link[3]};
 }

@@ -16,7 +16,7 @@ PROBE::PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, cons
     if (_positions.emplace(layer, options.only_layers.size()).second) options.only_layers.push_back(layer);
   }
   _program = checkpoint::Import(folder, options);
-  Lower(*_program, {.level = LEVEL::DAG, .mesh = mesh, .shards = dag::SHARD_SET::FIRST, .checks_versions = false});
+  Lower(*_program, {.level = LEVEL::DAG, .mesh = mesh, .shards = dag::SHARD_SET::FIRST, .checks_versions = false, .validates = false});
   const FUNC_SCOPE& dag = _program->Entry();
   _chunk = DECODER_INFO::Of(*_program).value().chunk;
   _workspace_bytes = dag::Workspace_bytes(dag, dag::Largest_dims(dag, {}), 1);

@@ -28,6 +28,8 @@ struct LOWER_OPTIONS {
   bool is_checked = false;
   // Refuses a stale read at compile time. Only a test of `is_checked` has reason to turn this off.
   bool checks_versions = true;
+  // Unrolls the dag and validates it. A caller that wants the graph anyway may do that itself.
+  bool validates = true;
   // Called after each pass and its verification.
   std::function<void(std::string_view pass, double seconds)> after_pass = {};
 };

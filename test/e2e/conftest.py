@@ -14,7 +14,7 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         for item in items:
             if item.get_closest_marker("full"):
-                item.add_marker(pytest.mark.skip(reason="needs the real models: run tools/test --full"))
+                item.add_marker(pytest.mark.skip(reason="is slow or needs real models: run tools/test --full"))
 
 
 @pytest.fixture(scope="session", autouse=True)

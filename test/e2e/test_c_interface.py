@@ -32,6 +32,7 @@ class Context(ctypes.Structure):
         ("user", c_void_p),
         ("cache", c_void_p),
         ("cache_size", c_size_t),
+        ("links", c_void_p),
     )
 
 

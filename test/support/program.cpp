@@ -7,6 +7,7 @@
 #include <random>
 #include <sstream>
 
+#include "air/ir/mesh.h"
 #include "air/ir/text.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/lower.h"
@@ -131,12 +132,14 @@ void Expect_close(const TENSORS& actual, const TENSORS& expected) {
 
 void Run_passes(GLOB_SCOPE& glob, const std::string& passes, const std::string& cpu) {
   const TENSORS inputs = Random_inputs(glob);
-  const TENSORS expected = Evaluate(glob.Entry(), inputs);
+  // Only ranks can run a sharded program, which the end-to-end tests do.
+  const bool can_evaluate = MESH::Of(glob).Shards() == 1;
+  const TENSORS expected = can_evaluate ? Evaluate(glob.Entry(), inputs) : TENSORS();
   std::istringstream names(passes);
   for (std::string pass; std::getline(names, pass, ',');) {
     SCOPED_TRACE("after " + pass);
     codegen::Run_pass(glob, pass, {.target = cpu});
-    if (Level_of(glob.Entry()) != LEVEL::LOOP) Expect_close(Evaluate(glob.Entry(), inputs), expected);
+    if (can_evaluate && Level_of(glob.Entry()) != LEVEL::LOOP) Expect_close(Evaluate(glob.Entry(), inputs), expected);
   }
 }
 

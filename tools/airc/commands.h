@@ -32,6 +32,7 @@ struct MODEL_OPTIONS {
   bool is_naive = false;
   bool is_checked = false;
   bool skips_version_check = false;
+  bool validates = true;
 };
 
 struct COMPILE_OPTIONS {

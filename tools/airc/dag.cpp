@@ -31,10 +31,10 @@ int Dag(const DAG_OPTIONS& options) {
   if (options.folds && options.format != "dot") throw USAGE_ERROR("--fold goes with --format dot");
   MODEL_OPTIONS model = options.model;
   model.decoder.has_weights = !Is_checkpoint(model) || checkpoint::Has_weights(model.path);
-  if (options.format != "air") model.shards = dag::SHARD_SET::UNLIKE;
-  // Like shards differ in their share of a prompt, which shows in their FLOPs.
+  model.validates = options.format == "air";
+  // Letting one shard stand for its like is quicker, but gives all ranks of SP the first one's share of the tokens.
   constexpr int64_t FEW_SHARDS = 8;
-  if (model.mesh.Shards() <= FEW_SHARDS) model.shards = dag::SHARD_SET::ALL;
+  if (options.format != "air" && model.mesh.Shards() > FEW_SHARDS) model.shards = dag::SHARD_SET::UNLIKE;
   const PROGRAM program = Load_model(model);
   Lower_model(*program, model, std::max(Level_of(program->Entry()), LEVEL::DAG));
   if (options.format == "air") {
@@ -42,6 +42,7 @@ int Dag(const DAG_OPTIONS& options) {
     return 0;
   }
   const dag::GRAPH graph = dag::Unroll(program->Entry(), options.steps, dag::Dims_near(*program, dag::TYPICAL_SIZE));
+  Within([&] { return model.path; }, [&] { dag::Validate(graph); });
   fmt::print("{}", options.format == "dot" ? dag::Graph_dot(graph, options.folds) : dag::Graph_json(graph));
   return 0;
 }

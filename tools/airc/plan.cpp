@@ -26,8 +26,9 @@ struct CHOICE {
 CHOICE Build(const codegen::PLAN_REQUEST& request, const MESH& mesh) {
   const checkpoint::IMPORT_OPTIONS options = codegen::Import_options(request, mesh);
   const PROGRAM program = checkpoint::Import(request.folder, options);
-  codegen::Lower(*program, {.level = LEVEL::DAG, .mesh = mesh, .shards = dag::SHARD_SET::UNLIKE});  // This validates it.
+  codegen::Lower(*program, {.level = LEVEL::DAG, .mesh = mesh, .shards = dag::SHARD_SET::UNLIKE, .validates = false});
   const dag::GRAPH graph = dag::Unroll(program->Entry(), 2, dag::Dims_near(*program, dag::TYPICAL_SIZE));
+  dag::Validate(graph);
   CHOICE choice{"", graph.nodes.size(), graph.edges.size(), 0};
   for (const auto [weights, cache, workspace] : graph.memory) choice.memory_bytes = std::max(choice.memory_bytes, weights + cache + workspace);
   for (const STRATEGY strategy : STRATEGIES) {

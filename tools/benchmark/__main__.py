@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark import decoder, llama_cpp, measure, models, perplexity, report, tags
+from benchmark import decoder, llama_cpp, measure, models, parallel, perplexity, report, tags
 from benchmark.rows import ROWS, Row
 
 
@@ -52,6 +52,7 @@ def parse_arguments() -> argparse.Namespace:
     subject.add_argument("--rows", type=rows, default=[], help=f"only time these ONNX models: {','.join(ROWS)}")
     subject.add_argument("--decoder", action="store_true", help="only time SmolLM2, against llama.cpp")
     subject.add_argument("--perplexity", action="store_true", help="compare SmolLM2's perplexity instead")
+    subject.add_argument("--parallel", action="store_true", help="time SmolLM2 on two ranks, and the planner, instead")
     subject.add_argument("--tags", action="store_true", help="time the profile's timers and `airc tags` instead")
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each side (default: %(default)s)")
     parser.add_argument("--threads", type=counts, default="1,2", help="thread counts (default: %(default)s)")
@@ -59,7 +60,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--text", type=text_file, metavar="FILE", help="for --perplexity (default: from Tom Sawyer)")
     parser.add_argument("--list-missing", action="store_true", help="only name the models that have yet to be made")
     args = parser.parse_args()
-    if not (args.rows or args.decoder or args.perplexity or args.tags):
+    if not (args.rows or args.decoder or args.perplexity or args.tags or args.parallel):
         args.rows, args.decoder = list(ROWS.values()), True
     if args.weights and not args.decoder:
         parser.error("--weights is for --decoder")
@@ -72,6 +73,8 @@ def parse_arguments() -> argparse.Namespace:
 def needed_files(args: argparse.Namespace) -> set[str]:
     if args.tags:
         return set(models.ONNX_MAKERS)
+    if args.parallel:
+        return {models.SMOLLM2}
     needed = {row.model for row in args.rows}
     if args.decoder or args.perplexity:
         needed |= {models.SMOLLM2, *map(llama_cpp.gguf_name, args.weights if args.decoder else perplexity.FORMATS)}
@@ -113,6 +116,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="airc-bench-") as scratch:
             if args.tags:
                 tags.benchmark(args.threads, args.rounds, Path(scratch))
+            if args.parallel:
+                parallel.benchmark(args.rounds, Path(scratch))
             if args.perplexity:
                 perplexity.benchmark(args.text, max(args.threads), Path(scratch))
             if args.rows:

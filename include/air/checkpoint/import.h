@@ -18,7 +18,7 @@ struct IMPORT_OPTIONS {
   // Without both phases the program is an ordinary one, for looking at that phase alone.
   bool has_prefill = true;
   bool has_decode = true;
-  // Without weights, only config.json is read and every tensor is zeros. That is enough to plan with.
+  // Without weights, only config.json is read and the tensors are placeholders. That is enough to plan with.
   bool has_weights = true;
   // If there are any, the model has only these of its layers, numbered anew.
   std::vector<size_t> only_layers = {};
