@@ -59,7 +59,11 @@ bool Encoded_shape_fits(NODE_PTR node) {
     end[axis] = end[axis] + first[axis];
   }
   if (node.Int() != 0) std::swap(end[0], end[1]);
-  return std::ranges::all_of(node.Operands(), [&](NODE_PTR operand) {
+  // A stack's hundreds of matrices seldom differ in type.
+  NODES unlike = node.Operands();
+  unlike.erase(std::unique(unlike.begin(), unlike.end(), [](NODE_PTR a, NODE_PTR b) { return a.Type() == b.Type(); }),
+               unlike.end());
+  return std::ranges::all_of(unlike, [&](NODE_PTR operand) {
     return operand.Rank() == 2 && Is_float(operand.Dtype()) && !operand.Type().Is_encoded() &&
            (operand.Shape()[0] - end[0]).Is_nonnegative() && (operand.Shape()[1] - end[1]).Is_nonnegative();
   });

@@ -1,4 +1,5 @@
-/* Under mpirun, with limits.c: measures one rank alone, all ranks together and the link between them, and prints JSON. */
+/* Under mpirun, with limits.c: measures one rank alone, all ranks together and the link between them, and prints JSON.
+ */
 #define _DEFAULT_SOURCE /* for madvise */
 #include <mpi.h>
 #include <stdio.h>
@@ -9,20 +10,24 @@
 double airc_multiply_add(int threads);
 void airc_read(const void* data, size_t bytes, int threads);
 
-enum { TRIALS = 9, HUGE_PAGE = 1 << 21, SMALL = 8, LARGE = 1 << 18, REPEATS = 20 };
+enum { TRIALS = 9, HUGE_PAGE = 1 << 21, SMALL = 8, LARGE = 1 << 18, REPEATS = 20, STAGGER = 1093 * 256 };
 
 static int rank, ranks;
 static char* data;
 static size_t size;
 
-static int compare(const void* a, const void* b) { return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b); }
+static int compare(const void* a, const void* b) {
+  return (*(const double*)a > *(const double*)b) - (*(const double*)a < *(const double*)b);
+}
 
 /* Each of these returns how much it has done. */
 static double compute(void) { return airc_multiply_add(1); }
-static double stream(void) { return airc_read(data, size, 1), (double)size; }
+/* In huge pages, streams that are a power of two apart fight over the same cache sets. */
+static double stream(void) { return airc_read(data, size - STAGGER, 1), (double)(size - STAGGER); }
 static double swap(int bytes) {
   for (int i = 0; i < REPEATS && rank < 2; ++i) {
-    MPI_Sendrecv(data, bytes, MPI_BYTE, 1 - rank, 0, data + LARGE, bytes, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(data, bytes, MPI_BYTE, 1 - rank, 0, data + LARGE, bytes, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
   }
   return REPEATS;
 }
@@ -59,8 +64,11 @@ int main(int argc, char** argv) {
   const double all_flops = ranks * rate(compute, ranks), all_bytes = ranks * rate(stream, ranks);
   const double latency = 1 / rate(swap_small, 2), link = rate(swap_large, 2);
   if (rank == 0) {
-    printf("{\"device\": {\"flops_per_s\": %g, \"bytes_per_s\": %g}, \"node\": {\"flops_per_s\": %g, \"bytes_per_s\": %g}, "
-           "\"link\": {\"latency_s\": %g, \"bytes_per_s\": %g}}\n", flops, bytes, all_flops, all_bytes, latency, link);
+    printf(
+        "{\"device\": {\"flops_per_s\": %g, \"bytes_per_s\": %g}, \"node\": {\"flops_per_s\": %g, \"bytes_per_s\": "
+        "%g}, "
+        "\"link\": {\"latency_s\": %g, \"bytes_per_s\": %g}}\n",
+        flops, bytes, all_flops, all_bytes, latency, link);
   }
   free(memory);
   return MPI_Finalize();

@@ -95,4 +95,5 @@ def test_a_bad_machine_is_refused(tmp_path, keys, cause):
 def test_a_measured_machine_can_be_saved_and_gives_the_same_plan(tmp_path):
     require("mpirun")
     measured = plan(tmp_path, DENSE, "local", devices=2)
-    assert plan(tmp_path, DENSE, save(tmp_path / "machine.json", measured["machine"]), devices=2) == measured
+    again = plan(tmp_path, DENSE, save(tmp_path / "machine.json", measured["machine"]), devices=2)
+    assert again["strategies"] == measured["strategies"]

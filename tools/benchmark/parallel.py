@@ -5,7 +5,6 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -111,10 +110,8 @@ def large_table(scratch: Path) -> str:
             "--machine",
             models.ROOT / "machines/8xh100.json",
         ]
-        start = time.perf_counter()
         with (scratch / "plan.json").open("w") as output:
             _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
-        seconds = time.perf_counter() - start
         if status != 0:
             raise measure.BenchmarkError(f"planning {title} failed")
         plan = json.loads((scratch / "plan.json").read_text())
@@ -125,7 +122,7 @@ def large_table(scratch: Path) -> str:
             len(plan["strategies"]),
             f"`{flags}`",
             f"{chosen['nodes']:,}",
-            f"{seconds:.1f}",
+            *(f"{plan['seconds'][step]:.1f}" for step in ("plan", "build")),
             f"{usage.ru_maxrss * 1024 / report.MB:.0f}",
         ]
 
@@ -134,7 +131,8 @@ def large_table(scratch: Path) -> str:
         "Strategies that fit",
         "Chosen",
         "Its DAG's nodes",
-        "Plan, build and validate, s",
+        "Plan, s",
+        "Build and validate, s",
         "Peak memory, MB",
     ]
     return report.table(header, map(cells, LARGE))
