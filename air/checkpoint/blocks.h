@@ -57,8 +57,8 @@ class BLOCKS {
   VALUE Mlp(const MODULE& layer, const VALUE& x);
 
   // In attention.cpp.
-  VALUE Attention(const MODULE& layer, size_t number, const VALUE& x);
-  const VALUE& Rotation(size_t rope);
+  VALUE Attention(const MODULE& parent, size_t number, const VALUE& x);
+  const VALUE& Rotation(size_t number);
   VALUE Rotate(const MODULE& module, const std::string& name, const VALUE& x, size_t rope);
   VALUE Remember(const MODULE& module, size_t layer, bool is_key, const VALUE& x);
   EXPRS Cache_index(BODY_BUILDER& body, bool is_key, EXPR row, EXPR head, EXPR position, EXPR element) const;

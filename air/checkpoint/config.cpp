@@ -34,7 +34,7 @@ int64_t CONFIG::Size(const char* key, std::optional<int64_t> absent, int64_t lea
   const PARSED_JSON* value = Find(key);
   if (value == nullptr && absent) return *absent;
   const double number = value != nullptr && value->is_number() ? value->get<double>() : NAN;
-  if (!(number >= static_cast<double>(least) && number <= LIMIT && number == std::floor(number)))
+  if (number != std::floor(number) || number < static_cast<double>(least) || number > LIMIT)
     Refuse(key, fmt::format("a whole number from {} to {}", least, LIMIT));
   return static_cast<int64_t>(number);
 }

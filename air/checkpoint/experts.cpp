@@ -30,6 +30,7 @@ VALUE BLOCKS::Expert_matrices(const MODULE& layer, size_t which) {
   const auto spellings = _build.Has_weight(experts + ".0.w1.weight") ? std::array{"w1", "w3", "w2"}
                                                                      : std::array{"gate_proj", "up_proj", "down_proj"};
   std::vector<std::string> names;
+  names.reserve(static_cast<size_t>(_model.experts));
   for (int64_t expert = 0; expert < _model.experts; ++expert)
     names.push_back(fmt::format("{}.{}.{}.weight", experts, expert, spellings[which]));
   return _build.Stack(names, columns, depth, _options.weights);

@@ -99,6 +99,7 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   DESCRIPTION model = Within(in_config, [&] { return Describe(config); });
   if (!options.only_layers.empty()) {
     std::vector<LAYER> kept;
+    kept.reserve(options.only_layers.size());
     for (const size_t number : options.only_layers) kept.push_back(model.layers.at(number));
     model.layers = kept;
   }

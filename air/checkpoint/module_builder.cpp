@@ -120,8 +120,8 @@ VALUE MODULE_BUILDER::Vector(const std::string& name, int64_t length, double off
   NODE_PTR& node = _vectors[name];
   if (node) return {node, name};
   const HOST_TENSOR stored = Take(name, {length});
-  std::vector<double> values;
-  for (size_t i = 0; i < stored.Elements(); ++i) values.push_back(stored.Real_at(i) + offset);
+  std::vector<double> values(stored.Elements());
+  for (size_t i = 0; i < values.size(); ++i) values[i] = stored.Real_at(i) + offset;
   return {node = Floats(name, values).node, name};
 }
 

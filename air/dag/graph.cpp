@@ -34,7 +34,8 @@ std::string GRAPH_NODE::Describe() const {
                      tags.empty() || tags[0] == "/" ? "" : " in " + Printable(tags[0]));
 }
 
-TOPOLOGY::TOPOLOGY(size_t nodes, const std::vector<std::pair<size_t, size_t>>& edges) : predecessors(nodes), successors(nodes) {
+TOPOLOGY::TOPOLOGY(size_t nodes, const std::vector<std::pair<size_t, size_t>>& edges)
+    : predecessors(nodes), successors(nodes) {
   std::vector<size_t> waits_for(nodes);
   for (const auto& [from, to] : edges) {
     successors.at(from).push_back(to);
@@ -53,7 +54,8 @@ TOPOLOGY::TOPOLOGY(size_t nodes, const std::vector<std::pair<size_t, size_t>>& e
 }
 
 int64_t Bytes_sent(const GRAPH_NODE& node, int64_t device) {
-  if (Class_of(node.kind) != NODE_CLASS::COMMUNICATION || node.kind == "Recv" || std::ranges::count(node.source, device) == 0)
+  if (Class_of(node.kind) != NODE_CLASS::COMMUNICATION || node.kind == "Recv" ||
+      std::ranges::count(node.source, device) == 0)
     return 0;
   const int64_t ranks = std::ssize(node.source);
   if (node.kind == "AllReduce") return 2 * node.bytes / ranks * (ranks - 1);

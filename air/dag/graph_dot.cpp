@@ -56,8 +56,9 @@ void Fold_layers(const GRAPH& graph, FOLDING& folding) {
       }
       const size_t stand_in = stack[first].nodes[0];
       for (const size_t node : stack[i].nodes) folding.drawn[node] = stand_in;
-      folding.labels[stand_in] = fmt::format("{} more layer{}\n{}{}", i + 1 - first, i == first ? "" : "s", Printable(stack[first].name),
-                                             i == first ? "" : "\nto " + Printable(stack[i].name));
+      folding.labels[stand_in] =
+          fmt::format("{} more layer{}\n{}{}", i + 1 - first, i == first ? "" : "s", Printable(stack[first].name),
+                      i == first ? "" : "\nto " + Printable(stack[i].name));
     }
   }
 }
@@ -67,7 +68,8 @@ std::string Node_text(const GRAPH_NODE& node) {
   std::string label = Printable(node.kind);
   for (const std::string& role : node.roles) label += " + " + Printable(role);
   if (node.tags.empty() && node.step) label += fmt::format(" {}", *node.step);
-  if (group == NODE_CLASS::COMMUNICATION) label += fmt::format(" [{}] to [{}]", Join(node.source), Join(node.destination));
+  if (group == NODE_CLASS::COMMUNICATION)
+    label += fmt::format(" [{}] to [{}]", Join(node.source), Join(node.destination));
   for (const std::string& line : {node.cache.empty() && !node.tags.empty() ? node.tags[0] : node.cache, node.type}) {
     if (!line.empty()) label += "\n" + Printable(line);
   }
@@ -96,13 +98,16 @@ std::string Graph_dot(const GRAPH& graph, bool folds) {
   std::map<int64_t, std::string> clusters;
   for (const auto& [node, home] : homes) {
     const auto label = folding.labels.find(node);
-    clusters[home] += fmt::format("  n{} [{}];\n", node, label == folding.labels.end() ? Node_text(graph.nodes[node])
-                                                          : fmt::format("label={}, shape=box3d", Dot_string(label->second)));
+    clusters[home] +=
+        fmt::format("  n{} [{}];\n", node,
+                    label == folding.labels.end() ? Node_text(graph.nodes[node])
+                                                  : fmt::format("label={}, shape=box3d", Dot_string(label->second)));
   }
   // Ranking all nodes together keeps the clusters side by side.
   std::string text = "digraph dag {\n  newrank=true;\n  node [shape=box];\n";
   for (const auto& [device, nodes] : clusters)
-    text += device == SHARED ? nodes : fmt::format("subgraph cluster_{0} {{\n  label=\"device {0}\";\n{1}}}\n", device, nodes);
+    text += device == SHARED ? nodes
+                             : fmt::format("subgraph cluster_{0} {{\n  label=\"device {0}\";\n{1}}}\n", device, nodes);
 
   std::map<std::pair<size_t, size_t>, bool> is_critical;
   for (const auto& [from, to] : graph.edges) is_critical[{folding.drawn[from], folding.drawn[to]}] = false;

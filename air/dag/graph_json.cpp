@@ -53,8 +53,13 @@ JSON Devices_json(const GRAPH& graph) {
   }
   for (size_t i = 0; i < totals.size(); ++i) {
     const auto [weights, cache, workspace] = graph.memory[i];
-    devices.push_back({{"id", i}, {"memory_bytes", weights + cache + workspace}, {"weights_bytes", weights}, {"cache_bytes", cache},
-                       {"workspace_bytes", workspace}, {"flops", totals[i][0]}, {"bytes_sent", totals[i][1]}});
+    devices.push_back({{"id", i},
+                       {"memory_bytes", weights + cache + workspace},
+                       {"weights_bytes", weights},
+                       {"cache_bytes", cache},
+                       {"workspace_bytes", workspace},
+                       {"flops", totals[i][0]},
+                       {"bytes_sent", totals[i][1]}});
   }
   return devices;
 }
@@ -86,7 +91,9 @@ GRAPH_NODE Parse_node(const PARSED_JSON& json) {
                                   {"phase", &node.phase},
                                   {"tag", &tag},
                                   {"cache", &node.cache},
-                                  {"type", &node.type}, {"strategy", &node.strategy}, {"partial", &node.partial}})
+                                  {"type", &node.type},
+                                  {"strategy", &node.strategy},
+                                  {"partial", &node.partial}})
     Read_field(json, key, *text);
   for (const auto& [key, texts] :
        {std::pair{"tags", &node.tags}, {"roles", &node.roles}, {"reads", &node.reads}, {"writes", &node.writes}})
@@ -135,7 +142,8 @@ GRAPH Parse_graph_json(std::string_view text) {
   if (json.contains("inputs")) Read_field(json, "inputs", graph.inputs.emplace());
   if (json.contains("mesh")) {
     for (const STRATEGY strategy : STRATEGIES)
-      Within([] { return "mesh"; }, [&] { Read_field(json["mesh"], std::string(Name_of(strategy)).c_str(), graph.mesh[strategy]); });
+      Within([] { return "mesh"; },
+             [&] { Read_field(json["mesh"], std::string(Name_of(strategy)).c_str(), graph.mesh[strategy]); });
     graph.mesh.Check();
   }
   std::unordered_map<std::string, size_t> positions;

@@ -6,7 +6,8 @@
 
 namespace air::dag {
 
-INSPECTION::INSPECTION(const GRAPH& inspected) : graph(inspected), topology(inspected), _position(inspected.nodes.size()) {
+INSPECTION::INSPECTION(const GRAPH& inspected)
+    : graph(inspected), topology(inspected), _position(inspected.nodes.size()) {
   for (size_t i = 0; i < topology.order.size(); ++i) _position[topology.order[i]] = i;
   for (const GRAPH_NODE& node : graph.nodes) _classes.push_back(Class_of(node.kind));
 }

@@ -28,8 +28,12 @@ std::string Type_text(NODE_PTR value, const MESH& mesh) {
 STEP Step(NODE_PTR node, const MESH& mesh, const ID_MAP<NODE_ID, NODE_PTR>& storages) {
   const LAUNCH launch = node.As<LAUNCH>();
   const NODE_PTR own = storages[node.Id()];
-  STEP step{node, own, {.id = {}, .kind = launch.kind, .tags = node.Tags(), .type = Type_text(node, mesh)},
-            node.Tensor_name(), {}, EXCHANGE::Of(node)};
+  STEP step{node,
+            own,
+            {.id = {}, .kind = launch.kind, .tags = node.Tags(), .type = Type_text(node, mesh)},
+            node.Tensor_name(),
+            {},
+            EXCHANGE::Of(node)};
   GRAPH_NODE& entry = step.node;
   entry.is_distributed = node.Type().Tensor_attrs().is_distributed;
   if (step.exchange) {

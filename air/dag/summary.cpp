@@ -13,8 +13,9 @@ namespace air::dag {
 std::vector<int64_t> Largest_dims(const FUNC_SCOPE& dag, std::vector<int64_t> otherwise) {
   const auto decoder = DECODER_INFO::Of(dag.Glob());
   if (!decoder) return otherwise;
-  return std::max<std::vector<int64_t>>({decoder->chunk, decoder->chunk, 0}, {0, 0, decoder->max_batch},
-        [&](const auto& a, const auto& b) { return Workspace_bytes(dag, a, 0) < Workspace_bytes(dag, b, 0); });
+  return std::max<std::vector<int64_t>>(
+      {decoder->chunk, decoder->chunk, 0}, {0, 0, decoder->max_batch},
+      [&](const auto& a, const auto& b) { return Workspace_bytes(dag, a, 0) < Workspace_bytes(dag, b, 0); });
 }
 
 SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops) {

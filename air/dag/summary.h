@@ -26,8 +26,8 @@ struct SUMMARY {
   int64_t scratch_bytes;  // For each thread.
 };
 
-// The sizes that a decoder's workspace is for: its largest prefill or its largest decode step. `otherwise` for any other
-// planned dag.
+// The sizes that a decoder's workspace is for: its largest prefill or its largest decode step. `otherwise` for any
+// other planned dag.
 std::vector<int64_t> Largest_dims(const FUNC_SCOPE& dag, std::vector<int64_t> otherwise);
 
 // Of a planned dag, and of what Operation_flops said before it was lowered.

@@ -5,7 +5,6 @@
 #include <set>
 #include <unordered_map>
 
-
 #include "air/dag/dag.h"
 #include "air/dag/steps.h"
 #include "air/dag/summary.h"
@@ -48,7 +47,8 @@ class UNROLLER {
     size_t room = 0;
     for (size_t i = 0; i < _phases.size(); ++i) {
       const auto runs = _phases[i].name == DECODER_INFO::DECODE ? static_cast<size_t>(decode_steps) : 1;
-      room += runs * _steps[i].size() * std::max<size_t>(_phases[i].shards.size(), 1) * static_cast<size_t>(_mesh[STRATEGY::DP]);
+      room += runs * _steps[i].size() * std::max<size_t>(_phases[i].shards.size(), 1) *
+              static_cast<size_t>(_mesh[STRATEGY::DP]);
     }
     _graph.nodes.reserve(room + room / 4);  // The rest is for KVReads and markers.
     std::set<std::string_view> added;
@@ -128,7 +128,9 @@ class UNROLLER {
       if (i < 0 || i >= _mesh[strategy] || Cursor(member).Is_done()) return false;
       const std::optional<EXCHANGE>& met = Cursor(member).Step().exchange;
       if (!met || met->id != step.exchange->id || met->strategy != step.exchange->strategy ||
-          met->kind != (!is_pair ? step.exchange->kind : members.empty() ? "Send" : "Recv"))
+          met->kind != (!is_pair          ? step.exchange->kind
+                        : members.empty() ? "Send"
+                                          : "Recv"))
         return false;
       members.push_back(member);
     }
@@ -222,8 +224,11 @@ class UNROLLER {
     for (const STEP::INPUT& input : cursor.Step().inputs) {
       const auto writer = cursor.writers.find(input.value.Id().Value());
       if (!input.cache_type.empty()) {
-        GRAPH_NODE read{.id = {}, .kind = std::string(KV_READ), .tags = node.tags,
-                        .cache = std::string(input.storage.As<STATE>().name), .type = input.cache_type};
+        GRAPH_NODE read{.id = {},
+                        .kind = std::string(KV_READ),
+                        .tags = node.tags,
+                        .cache = std::string(input.storage.As<STATE>().name),
+                        .type = input.cache_type};
         read.writes = {Tensor_name(input.name, device)};
         POSITIONS before;
         if (writer != cursor.writers.end()) Read(read, before, writer->second);
@@ -268,7 +273,7 @@ class UNROLLER {
   std::vector<std::vector<STEP>> _steps;  // Of each phase.
   DEVICES _all;
   GRAPH _graph;
-  
+
   std::optional<size_t> _last_end;
   // Of the run that is being added.
   std::string _phase;

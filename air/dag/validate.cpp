@@ -193,9 +193,12 @@ class VALIDATOR : INSPECTION {
     }
     const DEVICES& held_on = was_sent ? _nodes[writer].destination : _nodes[writer].devices;
     const GRAPH_NODE& own = _nodes[reader];
-    const DEVICES& read_on = own.kind == "Recv" ? own.destination : Class(reader) == NODE_CLASS::COMMUNICATION ? own.source : own.devices;
+    const DEVICES& read_on = own.kind == "Recv"                           ? own.destination
+                             : Class(reader) == NODE_CLASS::COMMUNICATION ? own.source
+                                                                          : own.devices;
     if (!_nodes[writer].partial.empty() && own.kind != _nodes[writer].partial) {
-      Report("communication", "{} reads {}, of which {} computes only a part: it bypasses the {}", Name(reader), Quote(tensor), Name(writer), Printable(_nodes[writer].partial));
+      Report("communication", "{} reads {}, of which {} computes only a part: it bypasses the {}", Name(reader),
+             Quote(tensor), Name(writer), Printable(_nodes[writer].partial));
     }
     if (!Share_a_device(held_on, read_on)) {
       Report("communication",

@@ -36,7 +36,8 @@ std::vector<size_t> Check_pairs(INSPECTION& check) {
   std::map<std::pair<DEVICES, DEVICES>, std::array<std::vector<size_t>, 2>> channels;
   for (const size_t node : check.topology.order) {
     const GRAPH_NODE& own = nodes[node];
-    if (own.kind == "Send" || own.kind == "Recv") channels[{own.source, own.destination}][own.kind == "Recv" ? 1 : 0].push_back(node);
+    if (own.kind == "Send" || own.kind == "Recv")
+      channels[{own.source, own.destination}][own.kind == "Recv" ? 1 : 0].push_back(node);
   }
   for (const auto& channel : channels) {
     const auto& [sends, recvs] = channel.second;
@@ -52,8 +53,8 @@ std::vector<size_t> Check_pairs(INSPECTION& check) {
       if (!check.Has_edge(sends[i], recvs[i]))
         check.Report("pairing", "{} has no edge from {}", check.Name(recvs[i]), check.Name(sends[i]));
       if (send.type != recv.type || send.bytes != recv.bytes) {
-        check.Report("pairing", "{} sends {} of {} bytes, but {} takes {} of {}", check.Name(sends[i]), Quote(send.type),
-                     send.bytes, check.Name(recvs[i]), Quote(recv.type), recv.bytes);
+        check.Report("pairing", "{} sends {} of {} bytes, but {} takes {} of {}", check.Name(sends[i]),
+                     Quote(send.type), send.bytes, check.Name(recvs[i]), Quote(recv.type), recv.bytes);
       }
     }
   }
@@ -72,7 +73,8 @@ void Check_order(INSPECTION& check, const std::vector<size_t>& meetings) {
     for (const int64_t device : Members(graph.nodes[node])) {
       const size_t before = std::exchange(latest.try_emplace(device, node).first->second, node);
       if (before != node && std::exchange(checked, before) != before && !check.Has_path(before, node))
-        check.Report("order", "device {} may meet {} and {} in either order", device, check.Name(before), check.Name(node));
+        check.Report("order", "device {} may meet {} and {} in either order", device, check.Name(before),
+                     check.Name(node));
     }
   }
 
@@ -84,7 +86,8 @@ void Check_order(INSPECTION& check, const std::vector<size_t>& meetings) {
   for (const size_t node : TOPOLOGY(graph.nodes.size(), edges).order) can_run[node] = true;
   for (const size_t node : check.topology.order) {
     if (can_run[meetings[node]]) continue;
-    check.Report("order", "the ranks meet communication in different orders, so {} would wait for ever", check.Name(node));
+    check.Report("order", "the ranks meet communication in different orders, so {} would wait for ever",
+                 check.Name(node));
     break;
   }
 }
@@ -94,12 +97,14 @@ void Check_sp(INSPECTION& check) {
   const auto is_sp = [&](size_t node) { return nodes[node].strategy == Name_of(STRATEGY::SP); };
   for (size_t node = 0; node < nodes.size(); ++node) {
     if (!is_sp(node)) continue;
-    if (nodes[node].phase == DECODER_INFO::DECODE) check.Report("sp", "{} is of SP, but stands in a decode step", check.Name(node));
+    if (nodes[node].phase == DECODER_INFO::DECODE)
+      check.Report("sp", "{} is of SP, but stands in a decode step", check.Name(node));
     if (check.Class(node) != NODE_CLASS::COMPUTE) continue;
     for (const size_t next : check.topology.successors[node]) {
       if (!is_sp(next) && check.Class(next) != NODE_CLASS::COMMUNICATION &&
           std::ranges::find_first_of(nodes[next].reads, nodes[node].writes) != nodes[next].reads.end()) {
-        check.Report("sp", "{} needs all tokens, but reads the share of {}: it bypasses the AllGather", check.Name(next), check.Name(node));
+        check.Report("sp", "{} needs all tokens, but reads the share of {}: it bypasses the AllGather",
+                     check.Name(next), check.Name(node));
       }
     }
   }
@@ -109,7 +114,9 @@ void Check_replicas(INSPECTION& check) {
   const GRAPH& graph = check.graph;
   if (graph.mesh[STRATEGY::DP] == 1) return;
   std::vector<std::optional<int64_t>> replicas(graph.nodes.size());
-  const auto is_marker = [&](size_t node) { return check.Class(node) == NODE_CLASS::BEGIN || check.Class(node) == NODE_CLASS::END; };
+  const auto is_marker = [&](size_t node) {
+    return check.Class(node) == NODE_CLASS::BEGIN || check.Class(node) == NODE_CLASS::END;
+  };
   for (size_t node = 0; node < graph.nodes.size(); ++node) {
     const GRAPH_NODE& own = graph.nodes[node];
     if (is_marker(node) || (own.kind == "Gather" && own.strategy == OUTPUT_STRATEGY)) continue;

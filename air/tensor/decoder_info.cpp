@@ -21,11 +21,11 @@ std::optional<DECODER_INFO> DECODER_INFO::Of(GLOB_SCOPE& glob) {
       "it is marked as a decoder, but does not have a decoder's dimensions and tensors";
   if (dims.size() != 3 || results.empty() || results[0].Rank() != 2) Fail("{}", COMPLAINT);
   const auto ends = program.Attr_array<int64_t>(END_KEY);
-  const DECODER_INFO info{results[0].Shape()[1].Constant().value_or(0),
-                          program.Attr<int64_t>(CONTEXT_KEY),
-                          dims[2].max,
-                          dims[0].max,
-                          {ends.begin(), ends.end()}};
+  DECODER_INFO info{results[0].Shape()[1].Constant().value_or(0),
+                    program.Attr<int64_t>(CONTEXT_KEY),
+                    dims[2].max,
+                    dims[0].max,
+                    {ends.begin(), ends.end()}};
 
   std::vector<TYPE_PTR> types;
   for (const NODES& tensors : {glob.Entry().Nodes(OPCODE::PARAM), results}) {

@@ -281,7 +281,7 @@ class SOURCE_PRINTER {
         previous = {};
       } else if (node.Is(OPCODE::END_PHASE)) {
         const std::string inside = Replace_all(Replace_all(text.substr(phase_start), "\n", "\n  "), "\n  \n", "\n\n");
-        text = text.substr(0, phase_start) + inside + "}\n";
+        text.replace(phase_start, std::string::npos, inside).append("}\n");
       } else if (node.Is(OPCODE::LAUNCH)) {
         const bool is_step = !Is_empty(node) || _unit.is_profiled;
         if (is_step && previous && (Is_threaded(previous) || Is_threaded(node))) text += barrier;

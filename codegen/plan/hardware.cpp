@@ -35,7 +35,8 @@ double Number(const PARSED_JSON& json, const std::string& path, std::optional<do
 
 HARDWARE Parse(const PARSED_JSON& json) {
   if (!json.is_object()) Fail("it is not a description of a machine");
-  if (Number(json, "version", VERSION) > VERSION) Fail("it is of a version newer than {}, the last that this airc knows", VERSION);
+  if (Number(json, "version", VERSION) > VERSION)
+    Fail("it is of a version newer than {}, the last that this airc knows", VERSION);
   const double devices = Number(json, "devices_per_node");
   if (devices != std::floor(devices) || devices > MESH::MAX_RANKS)
     Fail("its `devices_per_node` must be a whole number up to {}", MESH::MAX_RANKS);
@@ -45,8 +46,10 @@ HARDWARE Parse(const PARSED_JSON& json) {
           static_cast<int64_t>(devices),
           Number(json, "device/memory_bytes"),
           device,
-          {Number(json, "node/flops_per_s", devices * device.flops_per_s), Number(json, "node/bytes_per_s", devices * device.bytes_per_s)},
-          {Number(json, "efficiency/flops", USUAL_EFFICIENCY.flops_per_s), Number(json, "efficiency/bytes", USUAL_EFFICIENCY.bytes_per_s)},
+          {Number(json, "node/flops_per_s", devices * device.flops_per_s),
+           Number(json, "node/bytes_per_s", devices * device.bytes_per_s)},
+          {Number(json, "efficiency/flops", USUAL_EFFICIENCY.flops_per_s),
+           Number(json, "efficiency/bytes", USUAL_EFFICIENCY.bytes_per_s)},
           Number(json, "device/launch_s", 0),
           link,
           {Number(json, "network/latency_s", link.latency_s), Number(json, "network/bytes_per_s", link.bytes_per_s)}};
@@ -59,8 +62,9 @@ HARDWARE HARDWARE::Read(const std::string& path) {
 }
 
 HARDWARE HARDWARE::Measure(int64_t devices) {
-  const std::string program = Cached_build({{"limits.c", std::string(Prelude("limits.c"))}, {"calibrate.c", std::string(Prelude("calibrate.c"))}},
-                                           Find_target("native"), false, ARTEFACT::MPI_PROGRAM);
+  const std::string program = Cached_build(
+      {{"limits.c", std::string(Prelude("limits.c"))}, {"calibrate.c", std::string(Prelude("calibrate.c"))}},
+      Find_target("native"), false, ARTEFACT::MPI_PROGRAM);
   PARSED_JSON json = Run_ranks({std::clamp<int64_t>(devices, 2, std::max(Usable_cores(), 2))}, {program});
   json["name"] = "this machine";
   json["devices_per_node"] = devices;
@@ -70,11 +74,19 @@ HARDWARE HARDWARE::Measure(int64_t devices) {
 
 JSON HARDWARE::Json() const {
   const auto link_json = [](LINK own) { return JSON{{"latency_s", own.latency_s}, {"bytes_per_s", own.bytes_per_s}}; };
-  return {{"format", "airc-machine"}, {"version", VERSION}, {"name", name}, {"devices_per_node", devices_per_node},
-          {"device", {{"memory_bytes", memory_bytes}, {"flops_per_s", device.flops_per_s}, {"bytes_per_s", device.bytes_per_s}, {"launch_s", launch_s}}},
+  return {{"format", "airc-machine"},
+          {"version", VERSION},
+          {"name", name},
+          {"devices_per_node", devices_per_node},
+          {"device",
+           {{"memory_bytes", memory_bytes},
+            {"flops_per_s", device.flops_per_s},
+            {"bytes_per_s", device.bytes_per_s},
+            {"launch_s", launch_s}}},
           {"node", {{"flops_per_s", node.flops_per_s}, {"bytes_per_s", node.bytes_per_s}}},
           {"efficiency", {{"flops", efficiency.flops_per_s}, {"bytes", efficiency.bytes_per_s}}},
-          {"link", link_json(link)}, {"network", link_json(network)}};
+          {"link", link_json(link)},
+          {"network", link_json(network)}};
 }
 
 }  // namespace air::codegen

@@ -17,9 +17,16 @@ int64_t Ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 class ESTIMATOR {
  public:
-  ESTIMATOR(const PLAN_REQUEST& request, const HARDWARE& hardware, const PROBE& probe, const std::vector<size_t>& like, const MESH& mesh)
-      : _request(request), _hardware(hardware), _probe(probe), _like(like), _mesh(mesh), _stages(mesh[STRATEGY::PP]),
-        _batch(Ceiling(request.batch, mesh[STRATEGY::DP])), _replicas(std::min(request.batch, mesh[STRATEGY::DP])) {}
+  ESTIMATOR(const PLAN_REQUEST& request, const HARDWARE& hardware, const PROBE& probe, const std::vector<size_t>& like,
+            const MESH& mesh)
+      : _request(request),
+        _hardware(hardware),
+        _probe(probe),
+        _like(like),
+        _mesh(mesh),
+        _stages(mesh[STRATEGY::PP]),
+        _batch(Ceiling(request.batch, mesh[STRATEGY::DP])),
+        _replicas(std::min(request.batch, mesh[STRATEGY::DP])) {}
 
   ESTIMATE Estimate() const {
     const double step = Decode();
@@ -41,7 +48,8 @@ class ESTIMATOR {
 
   int64_t Memory() const {
     std::vector<int64_t> bytes(static_cast<size_t>(_stages), _probe.Workspace_bytes());
-    For_each_part([&](size_t stage, const PROBE::PART& part) { bytes[stage] += part.weight_bytes + _batch * part.cache_bytes; });
+    For_each_part(
+        [&](size_t stage, const PROBE::PART& part) { bytes[stage] += part.weight_bytes + _batch * part.cache_bytes; });
     if (_stages > 1) bytes.back() += _probe.Tied_bytes();
     return std::ranges::max(bytes);
   }
@@ -76,9 +84,11 @@ class ESTIMATOR {
         const auto bytes = static_cast<double>(dag::Launch_bytes(launch, dims));
         const auto exchange = EXCHANGE::Of(launch);
         // Arithmetic and memory overlap, but not fully where they take about as long.
-        entry->second += exchange ? Exchange(*exchange, bytes)
-            : _hardware.launch_s + std::hypot(static_cast<double>(dag::Launch_flops(launch, dims)) / rate(&HARDWARE::RATES::flops_per_s),
-                                              bytes / rate(&HARDWARE::RATES::bytes_per_s));
+        entry->second += exchange
+                             ? Exchange(*exchange, bytes)
+                             : _hardware.launch_s + std::hypot(static_cast<double>(dag::Launch_flops(launch, dims)) /
+                                                                   rate(&HARDWARE::RATES::flops_per_s),
+                                                               bytes / rate(&HARDWARE::RATES::bytes_per_s));
       }
       times[stage] += entry->second;
     });
@@ -103,15 +113,18 @@ class ESTIMATOR {
 
   double Share_logits(int64_t rows) const {
     if (_mesh.Ranks() == _mesh.Stride(STRATEGY::EP)) return 0;
-    const auto bytes = static_cast<double>(_probe.Back().decode.back().Type().Bytes().Evaluate(std::vector<int64_t>{0, 0, 1}));
-    return static_cast<double>(rows) * Transfer(STRATEGY::DP, std::ceil(std::log2(static_cast<double>(_mesh.Ranks()))), bytes);
+    const auto bytes =
+        static_cast<double>(_probe.Back().decode.back().Type().Bytes().Evaluate(std::vector<int64_t>{0, 0, 1}));
+    return static_cast<double>(rows) *
+           Transfer(STRATEGY::DP, std::ceil(std::log2(static_cast<double>(_mesh.Ranks()))), bytes);
   }
 
   double Prefill(int64_t prompts, int64_t replicas) const {
     const int64_t chunk = airc_microbatch(_request.prompt, _stages, _probe.Chunk());
     std::vector<std::vector<int64_t>> microbatches;
     for (int64_t prompt = 0; prompt < prompts; ++prompt) {
-      for (int64_t left = _request.prompt; left > 0; left -= chunk) microbatches.push_back({std::min(left, chunk), left <= chunk ? 1 : 0, 0});
+      for (int64_t left = _request.prompt; left > 0; left -= chunk)
+        microbatches.push_back({std::min(left, chunk), left <= chunk ? 1 : 0, 0});
     }
     return Pipeline(true, microbatches, replicas) + Share_logits(prompts * replicas);
   }
@@ -183,14 +196,17 @@ PLAN Make_plan(const PLAN_REQUEST& request, const HARDWARE& hardware) {
       plan.rejected.push_back({mesh, fmt::format("a replica takes at most {} sequences", DECODER_INFO::MAX_BATCH)});
     } else if (const ESTIMATE estimate = ESTIMATOR(request, hardware, *probe, like, mesh).Estimate();
                static_cast<double>(estimate.memory_bytes) > hardware.memory_bytes) {
-      plan.rejected.push_back({mesh, fmt::format("a device would need {:.3g} GB, and has {:.3g}", static_cast<double>(estimate.memory_bytes) / 1e9, hardware.memory_bytes / 1e9)});
+      plan.rejected.push_back(
+          {mesh, fmt::format("a device would need {:.3g} GB, and has {:.3g}",
+                             static_cast<double>(estimate.memory_bytes) / 1e9, hardware.memory_bytes / 1e9)});
     } else {
       plan.ranked.push_back(estimate);
     }
   }
   const auto cost = [&](const ESTIMATE& estimate) {
-    const double first = request.objective == OBJECTIVE::FIRST_TOKEN ? estimate.first_token_s
-                         : request.objective == OBJECTIVE::EACH_TOKEN ? estimate.each_token_s : -estimate.tokens_per_s;
+    const double first = request.objective == OBJECTIVE::FIRST_TOKEN  ? estimate.first_token_s
+                         : request.objective == OBJECTIVE::EACH_TOKEN ? estimate.each_token_s
+                                                                      : -estimate.tokens_per_s;
     return std::tuple(first, -estimate.tokens_per_s, estimate.mesh.degrees);
   };
   std::ranges::sort(plan.ranked, {}, cost);

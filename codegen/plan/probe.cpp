@@ -9,14 +9,19 @@
 
 namespace air::codegen {
 
-PROBE::PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, const std::vector<size_t>& like, const MESH& mesh) {
+PROBE::PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, const std::vector<size_t>& like,
+             const MESH& mesh) {
   options.has_weights = false;
   options.only_layers = {0};
   for (const size_t layer : like) {
     if (_positions.emplace(layer, options.only_layers.size()).second) options.only_layers.push_back(layer);
   }
   _program = checkpoint::Import(folder, options);
-  Lower(*_program, {.level = LEVEL::DAG, .mesh = mesh, .shards = dag::SHARD_SET::FIRST, .checks_versions = false, .validates = false});
+  Lower(*_program, {.level = LEVEL::DAG,
+                    .mesh = mesh,
+                    .shards = dag::SHARD_SET::FIRST,
+                    .checks_versions = false,
+                    .validates = false});
   const FUNC_SCOPE& dag = _program->Entry();
   _chunk = DECODER_INFO::Of(*_program).value().chunk;
   _workspace_bytes = dag::Workspace_bytes(dag, dag::Largest_dims(dag, {}), 1);
@@ -27,7 +32,9 @@ PROBE::PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, cons
     for (const NODE_PTR launch : dag.Nodes(OPCODE::LAUNCH)) {
       if (!phase.Holds(launch)) continue;
       (phase.name == DECODER_INFO::PREFILL ? _parts[part].prefill : _parts[part].decode).push_back(launch);
-      if (launch.Has_attr(sharding::LAYER_KEY) && launch.Attr<int64_t>(sharding::LAYER_KEY) == static_cast<int64_t>(part)) ++part;
+      if (launch.Has_attr(sharding::LAYER_KEY) &&
+          launch.Attr<int64_t>(sharding::LAYER_KEY) == static_cast<int64_t>(part))
+        ++part;
     }
   }
   const auto storages = Storages(dag);
@@ -39,7 +46,8 @@ PROBE::PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, cons
         if (!storage.Is(OPCODE::WEIGHT) && !storage.Is(OPCODE::STATE)) continue;
         const int64_t bytes = storage.Type().Bytes().Evaluate({});
         if (counted.insert(storage.Id()).second) {
-          (storage.Is(OPCODE::WEIGHT) ? part.weight_bytes : part.cache_bytes) += storage.Is(OPCODE::WEIGHT) ? bytes : bytes / options.max_batch;
+          (storage.Is(OPCODE::WEIGHT) ? part.weight_bytes : part.cache_bytes) +=
+              storage.Is(OPCODE::WEIGHT) ? bytes : bytes / options.max_batch;
         } else if (&part == &_parts.back()) {
           _tied_bytes += bytes;
         }

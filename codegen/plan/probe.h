@@ -8,7 +8,8 @@
 namespace air::codegen {
 
 // The dag of a decoder's busiest shard, for a model cut down to one layer of each structure, and without a pipeline.
-// A device runs its launches in turn and the others wait for this one in each collective, so they are the critical path.
+// A device runs its launches in turn and the others wait for this one in each collective, so they are the critical
+// path.
 class PROBE {
  public:
   // A stretch of the model: what comes before the layers, a layer, or what comes after.
@@ -20,7 +21,8 @@ class PROBE {
   };
 
   // `like` is what checkpoint::Like_layers says. Fails if the mesh cannot apply.
-  PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, const std::vector<size_t>& like, const MESH& mesh);
+  PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, const std::vector<size_t>& like,
+        const MESH& mesh);
 
   // The model's first layer, with all that comes before it.
   const PART& Front() const { return _parts.front(); }

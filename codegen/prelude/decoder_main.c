@@ -102,7 +102,7 @@ static int read_prompt(const options* given, int sequence, int32_t* tokens) {
     if (count == MODEL_MAX_CONTEXT) check(MODEL_ERROR_CONTEXT, "the prompt");
     tokens[count++] = (int32_t)token;
   }
-  
+
   return count;
 }
 

@@ -23,7 +23,8 @@ static void load(net_context* context, const char* folder, int rank) {
 static void run(MPI_Comm team, const char* folder) {
   static net_decoder decoder;
   static float logits[3][NET_VOCABULARY];
-  const int32_t first[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19}, second[] = {4}, third[] = {3, 9, 8};
+  const int32_t first[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19}, second[] = {4},
+                third[] = {3, 9, 8};
   const int32_t* const prompts[] = {second, third};
   const int32_t sequences[] = {3, 0, 1}, counts[] = {1, 3}, outside = NET_VOCABULARY;
   int32_t tokens[3];

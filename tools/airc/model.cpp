@@ -199,7 +199,8 @@ void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
                                .fusion = options.fusion,
                                .is_profiled = options.is_profiled,
                                .is_checked = options.is_checked,
-                               .checks_versions = !options.skips_version_check, .validates = options.validates};
+                               .checks_versions = !options.skips_version_check,
+                               .validates = options.validates};
   if (options.target == "c" && options.cpu.empty()) lower.target = "native";
   Within([&] { return options.path; }, [&] { codegen::Lower(glob, lower); });
 }

@@ -36,7 +36,7 @@ struct GRAPH_NODE {
   // Of a communication: the axis of the mesh that it runs along, or "output". "sp" also marks a node that computes only
   // its share of the tokens.
   std::string strategy = {};
-  std::string partial = {};  // The kind of collective that must complete what it writes.
+  std::string partial = {};     // The kind of collective that must complete what it writes.
   bool is_distributed = false;  // It writes a part of a tensor.
 };
 
@@ -56,8 +56,8 @@ struct GRAPH {
 };
 
 // A node for each launch on each device, with the decode phase repeated. The ranks that meet in a collective share one
-// node. A KVRead stands before each launch that reads a state. With `dims`, and kernels that are still bodies, nodes have
-// their FLOPs and bytes.
+// node. A KVRead stands before each launch that reads a state. With `dims`, and kernels that are still bodies, nodes
+// have their FLOPs and bytes.
 GRAPH Unroll(const FUNC_SCOPE& dag, int decode_steps, const std::optional<std::vector<int64_t>>& dims = {});
 
 // Fails unless the graph keeps every rule. The error has a line for each fault, which names the rule and the nodes.
