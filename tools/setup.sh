@@ -45,6 +45,10 @@ has_package() {
     libbenchmark-dev) has_header benchmark/benchmark.h ;;
     libclang-rt-dev) clang -fsanitize=address,undefined -x c - -o /dev/null <<<'int main(void) { return 0; }' &>/dev/null ;;
     libomp-dev) has_header omp.h clang ;;
+    libopenmpi-dev) has_header mpi.h mpicc ;;
+    openmpi-bin) has_command mpirun ;;
+    graphviz) has_command dot ;;
+    iproute2) has_command ip ;;
     python3-venv) python3 -c 'import ensurepip, venv' &>/dev/null ;;
     *) has_command "$1" ;;
   esac

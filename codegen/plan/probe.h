@@ -8,8 +8,7 @@
 namespace air::codegen {
 
 // The dag of a decoder's busiest shard, for a model cut down to one layer of each structure, and without a pipeline.
-// A device runs its launches in turn and the others wait for this one in each collective, so they are the critical
-// path.
+// Its launches are the critical path: it runs them in turn, and the others wait for it in each collective.
 class PROBE {
  public:
   // A stretch of the model: what comes before the layers, a layer, or what comes after.

@@ -22,8 +22,7 @@ enum class ARTEFACT : uint8_t { LIBRARY, MPI_PROGRAM };
 std::string Cached_build(const std::vector<SOURCE_FILE>& files, const TARGET& target, bool uses_threads,
                          ARTEFACT artefact);
 
-// A shared library, loaded into this process for good: closing it would leave OpenMP's idle threads running in unmapped
-// code.
+// A shared library, loaded for good: closing it would leave OpenMP's idle threads running in unmapped code.
 class LIBRARY {
  public:
   LIBRARY(const std::vector<SOURCE_FILE>& files, const TARGET& target, bool uses_threads);

@@ -253,7 +253,7 @@ def test_info_counts_parameters_and_shows_the_modules():
 
 def test_tags_are_the_module_paths_and_classes_of_transformers():
     operations = json_of("tags", DECODERS / "gpt2_bare_masks")["node_tags"]
-    found = operations["/transformer/h.1/attn/c_attn/Linear"]
+    found = operations["/transformer/h.1/attn/c_attn/Linear_key"]
     assert found["tags"] == ["/transformer/h.1/attn/c_attn"]
     assert found["aliases"] == ["/GPT2LMHeadModel/GPT2Model/GPT2Block.1/GPT2Attention/Conv1D"]
 
