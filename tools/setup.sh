@@ -138,5 +138,5 @@ build_airc() {
 
 # unit_tests FOLDER
 unit_tests() {
-  ctest --test-dir "$root/$1" --output-on-failure --no-tests=error --progress --parallel 2
+  ctest --test-dir "$root/$1" --output-on-failure --no-tests=error --progress --parallel 2 "${@:2}"
 }
