@@ -27,7 +27,8 @@ class LAYOUTS {
       return (body.Free(body.Axes()[static_cast<size_t>(axis)]) & channels) == 0;
     };
     ORDER moved;
-    if ((channels & body.Free(body.Innermost_axis())) == 0) {
+    // A scatter has no channels, and may have fewer axes than its result.
+    if (channels != 0 && (channels & body.Free(body.Innermost_axis())) == 0) {
       moved.assign(std::stable_partition(order.begin(), order.end(), stays), order.end());
     }
     if (moved.empty() &&
