@@ -7,7 +7,7 @@ import pytest
 from driver import ROOT, airc, error_of, json_of, require
 from ranks import LOCAL
 
-NODE = ROOT / "machines/8xh100.json"
+NODE = ROOT / "tools/machines/8xh100.json"
 AXES = ("tp", "sp", "ep", "pp", "dp")
 # 0.4 GB in bf16.
 DENSE = {"model_type": "llama", "hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 10}

@@ -346,7 +346,7 @@ class COMMAND_LINE {
 
   void Add_plan() {
     CLI::App& command = Command("plan", "Estimate and rank the ways to spread a decoder over devices",
-                                "Llama-70B --devices 16 --machine machines/8xh100.json", _plan, Plan);
+                                "Llama-70B --devices 16 --machine tools/machines/8xh100.json", _plan, Plan);
     command.add_option("CHECKPOINT", _plan.model.path, "A folder with config.json")->required();
     command.add_option("--devices", _plan.devices, "How many to use")
         ->required()

@@ -108,7 +108,7 @@ def large_table(scratch: Path) -> str:
             str(DEVICES),
             "--json",
             "--machine",
-            models.ROOT / "machines/8xh100.json",
+            models.ROOT / "tools/machines/8xh100.json",
         ]
         with (scratch / "plan.json").open("w") as output:
             _, status, usage = os.wait4(subprocess.Popen(command, stdout=output).pid, 0)
