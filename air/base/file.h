@@ -14,10 +14,6 @@ namespace air {
 // The message for errno.
 std::string System_error();
 
-// Maps a file that `referrer` names by a relative path. Once links are followed it must lie under the referrer's
-// folder or under the folder of the referrer's own target, which admits the Hugging Face cache.
-BLOB Map_companion(const std::string& referrer, const std::string& location);
-
 // A file being written. Every failure throws.
 class OUTPUT_FILE {
  public:

@@ -1,6 +1,6 @@
 #include "air/ir/value_parser.h"
 
-#include "air/base/file.h"
+#include "air/base/companion.h"
 
 namespace air {
 

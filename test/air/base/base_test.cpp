@@ -1,3 +1,4 @@
+#include "air/base/companion.h"
 #include "air/base/file.h"
 #include "air/base/intern.h"
 #include "air/base/text.h"
