@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeAlias
@@ -11,10 +12,11 @@ from jinja2.ext import Extension
 from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 from airc._command import Error
+from airc._text_files import read_config, read_text
+from airc._tokenizer import load_tokenizer
 
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
 
@@ -44,66 +46,50 @@ def template_environment() -> jinja2.Environment:
     return environment
 
 
-def read_text(file: Path) -> str:
-    data = file.read_bytes()
-    try:
-        return data.decode(json.detect_encoding(data))
-    except UnicodeError as error:
-        raise Error(f"{file}: {error}") from error
-
-
-def read_config(file: Path) -> dict[str, Any]:
-    try:
-        config = json.loads(read_text(file)) if file.exists() else {}
-    except ValueError as error:
-        raise Error(f"{file}: {error}") from error
-    if not isinstance(config, dict):
-        raise Error(f"{file}: it is not a JSON object")
-    return config
-
-
 def find_template(folder: Path, config: Mapping[str, Any]) -> str | None:
-    if (folder / "chat_template.jinja").exists():
-        return read_text(folder / "chat_template.jinja")
+    for name in ("additional_chat_templates/default.jinja", "chat_template.jinja"):
+        if (folder / name).exists():
+            return read_text(folder / name)
     found = config.get("chat_template") or read_config(folder / "chat_template.json").get("chat_template")
     if isinstance(found, list):
         return next((entry["template"] for entry in found if entry["name"] == "default"), None)
-    return found
+    return found.get("default") if isinstance(found, dict) else found
 
 
 class Text:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        file = folder / "tokenizer.json"
-        if not file.exists():
-            raise Error(f"{folder}: there is no tokenizer.json; transformers writes one with save_pretrained")
-        content = read_text(file)
-        try:
-            self._tokenizer = Tokenizer.from_str(content)
-        except Exception as error:  # tokenizers raises nothing narrower.
-            raise Error(f"{file}: {error}") from error
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        config = read_config(folder / "special_tokens_map.json") | read_config(folder / "tokenizer_config.json")
-        self._special_tokens = {
-            key: value["content"] if isinstance(value, dict) else value
-            for key, value in config.items()
-            if key.endswith("_token") and isinstance(value, str | dict)
-        }
+        config = read_config(folder / "tokenizer_config.json")
+        self._tokenizer, self._special_tokens = load_tokenizer(folder, config)
         self.template = find_template(folder, config)
         end = self._special_tokens.get("eos_token")
         self.end_token: int | None = self._tokenizer.token_to_id(end) if end else None
+
+    def __getstate__(self) -> tuple[dict[str, Any], bool]:
+        """A pickled tokenizer forgets whether it splits special tokens."""
+        return vars(self), self._tokenizer.encode_special_tokens
+
+    def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
+        vars(self).update(state[0])
+        self._tokenizer.encode_special_tokens = state[1]
 
     def encode(self, text: str, adds_special_tokens: bool = True) -> list[int]:
         try:
             text.encode()
         except UnicodeError as error:
             raise Error(f"the prompt is not valid Unicode: {error}") from error
-        return list(self._tokenizer.encode(text, add_special_tokens=adds_special_tokens).ids)
+        if (fill := self._special_tokens.get("fill_token")) and fill in text:
+            warnings.warn(f"{fill} stays one token; airc does not rearrange a prompt for infilling", stacklevel=3)
+        try:
+            return list(self._tokenizer.encode(text, add_special_tokens=adds_special_tokens).ids)
+        except Exception as error:  # tokenizers raises nothing narrower.
+            raise Error(f"{self._folder}: the tokenizer: {error}") from error
 
     def encode_chat(self, messages: Messages) -> list[int]:
         if self.template is None:
             raise Error(f"{self._folder}: it has no chat template, so it can only continue a text")
+        # transformers drops keys that are None, which a template would print or take for a tool call.
+        messages = [{key: value for key, value in message.items() if value is not None} for message in messages]
         try:
             template = template_environment().from_string(self.template)
             text = template.render(
