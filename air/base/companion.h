@@ -7,7 +7,7 @@
 namespace air {
 
 // Maps a file that `referrer` names by a relative path. Once links are followed it must lie under the referrer's
-// folder or under the folder of the referrer's own target, which admits the Hugging Face cache.
+// folder, under the folder of the referrer's own target, or in the Hugging Face cache that holds the referrer.
 BLOB Map_companion(const std::string& referrer, const std::string& location);
 
 }  // namespace air
