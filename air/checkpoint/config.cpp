@@ -2,31 +2,92 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
+#include "air/base/blob.h"
 #include "air/base/diagnostic.h"
 #include "air/base/json.h"
 #include "air/base/text.h"
 
 namespace air::checkpoint {
 
+namespace {
+
+// Parse_json reads Python's NaN and Infinity as null, which here would select the default. They are the nulls that
+// remain when the text's own are spelt as something else.
+PARSED_JSON Parse_keeping_nan(std::string text) {
+  using namespace std::string_view_literals;
+  PARSED_JSON json = Parse_json(text);
+  for (const auto& [null, other] : {std::pair{"null"sv, "true"sv}, {"n\0u\0l\0l"sv, "t\0r\0u\0e"sv}}) {  // And UTF-16.
+    for (size_t at = text.find(null); at != std::string::npos; at = text.find(null, at))
+      text.replace(at, null.size(), other);
+  }
+  const PARSED_JSON respelt = Parse_json(text);
+  std::vector<std::pair<PARSED_JSON*, const PARSED_JSON*>> pending = {{&json, &respelt}};
+  while (!pending.empty()) {
+    const auto [value, twin] = pending.back();
+    pending.pop_back();
+    if (value->is_null() && twin->is_null()) *value = NAN;
+    if (!value->is_object()) continue;
+    for (const auto& item : value->items()) {
+      if (twin->contains(item.key())) pending.emplace_back(&item.value(), &(*twin)[item.key()]);
+    }
+  }
+  return json;
+}
+
+std::string Value_text(const PARSED_JSON& value) {
+  constexpr size_t MAX_LENGTH = 80;
+  // transformers saves them as {"__float__": "NaN"}.
+  if (value.contains("__float__") || (value.is_number() && std::isnan(value.get<double>()))) return "NaN or infinity";
+  if (value.is_structured()) return fmt::format("this {}", value.type_name());
+  return Printable(value.dump().substr(0, MAX_LENGTH));
+}
+
+bool Is_finite_f32(const PARSED_JSON& value) {
+  return value.is_number() && std::abs(value.get<double>()) <= std::numeric_limits<float>::max();
+}
+
+}  // namespace
+
 CONFIG CONFIG::Read(const std::string& path) {
-  auto json = std::make_shared<const PARSED_JSON>(Read_json(path));
+  auto json = std::make_shared<const PARSED_JSON>(Parse_keeping_nan(std::string(BLOB::Map_file(path).Text())));
   if (!json->is_object()) Fail("it is not a JSON object");
   return {std::move(json), ""};
 }
 
 const PARSED_JSON* CONFIG::Find(const char* key) const {
-  return _json && _json->contains(key) && !(*_json)[key].is_null() ? &(*_json)[key] : nullptr;
+  for (const PARSED_JSON* object : {_json.get(), _base.get()}) {
+    if (object != nullptr && object->contains(key)) return (*object)[key].is_null() ? nullptr : &(*object)[key];
+  }
+  return nullptr;
 }
 
 bool CONFIG::Is_null(const char* key) const { return _json && _json->contains(key) && !Has(key); }
 bool CONFIG::Is_empty() const { return !_json || _json->empty(); }
 
+bool CONFIG::Is_active(const char* key, std::optional<double> neutral) const {
+  const PARSED_JSON* value = Find(key);
+  if (value == nullptr) return false;
+  if (value->is_boolean()) return value->get<bool>();
+  if (value->is_number()) return value->get<double>() != neutral;
+  return !value->is_array() || !value->empty();
+}
+
+bool CONFIG::Is_below(const char* key, int64_t limit) const {
+  const PARSED_JSON* value = Find(key);
+  return value != nullptr && value->is_number() && *value > 0 && *value < limit;
+}
+
+std::string CONFIG::Assignment(const char* key) const {
+  const PARSED_JSON* value = Find(key);
+  return value == nullptr || value->is_structured() ? key : fmt::format("{}={}", key, Value_text(*value));
+}
+
 void CONFIG::Refuse(const char* key, std::string_view wanted) const {
   const PARSED_JSON* value = Find(key);
   if (value == nullptr) Fail("{}{} is missing", _prefix, key);
-  const std::string found = value->is_structured() ? fmt::format("this {}", value->type_name()) : value->dump();
-  Fail("{}{} must be {}, not {}", _prefix, key, wanted, Printable(found.substr(0, 80)));
+  Fail("{}{} must be {}, not {}", _prefix, key, wanted, Value_text(*value));
 }
 
 int64_t CONFIG::Size(const char* key, std::optional<int64_t> absent, int64_t least) const {
@@ -42,8 +103,8 @@ int64_t CONFIG::Size(const char* key, std::optional<int64_t> absent, int64_t lea
 double CONFIG::Real(const char* key, std::optional<double> absent, bool may_be_zero) const {
   const PARSED_JSON* value = Find(key);
   if (value == nullptr && absent) return *absent;
-  if (value == nullptr || !value->is_number() || (may_be_zero ? *value < 0 : *value <= 0))
-    Refuse(key, "a positive number");
+  if (value == nullptr || !Is_finite_f32(*value) || (may_be_zero ? *value < 0 : *value <= 0))
+    Refuse(key, "a positive number that is finite in f32");
   return value->get<double>();
 }
 
@@ -77,7 +138,8 @@ std::vector<int64_t> CONFIG::Integers(const char* key) const {
 }
 
 std::vector<double> CONFIG::Reals(const char* key) const {
-  return List<double>(key, "positive numbers", [](const PARSED_JSON& item) { return item.is_number() && item > 0; });
+  return List<double>(key, "finite positive numbers",
+                      [](const PARSED_JSON& item) { return Is_finite_f32(item) && item > 0; });
 }
 
 std::vector<std::string> CONFIG::Texts(const char* key) const {
@@ -88,6 +150,13 @@ CONFIG CONFIG::Child(const char* key) const {
   const PARSED_JSON* value = Find(key);
   if (value != nullptr && !value->is_object()) Refuse(key, "an object");
   return {std::shared_ptr<const PARSED_JSON>(_json, value), _prefix + key + "."};
+}
+
+CONFIG CONFIG::Over(const CONFIG& base) const {
+  if (Is_empty()) return base;
+  CONFIG merged = *this;
+  merged._base = base._json;
+  return merged;
 }
 
 }  // namespace air::checkpoint

@@ -9,7 +9,7 @@
 namespace air::checkpoint {
 
 // An object of a JSON configuration. A key that is null counts as absent, and one of the wrong type is an error that
-// names it.
+// names it. So is NaN or an infinity.
 class CONFIG {
  public:
   static CONFIG Read(const std::string& path);
@@ -17,10 +17,16 @@ class CONFIG {
   bool Has(const char* key) const { return Find(key) != nullptr; }
   bool Is_null(const char* key) const;
   bool Is_empty() const;
+  // Whether the key has a value other than false, an empty list and `neutral`.
+  bool Is_active(const char* key, std::optional<double> neutral = {}) const;
+  // Whether the key is a positive number that is less than `limit`.
+  bool Is_below(const char* key, int64_t limit) const;
+  // "key=value" for a message, or only the key if its value is a list or an object.
+  std::string Assignment(const char* key) const;
 
   // From 1 to 2^24, unless `least` says otherwise. Without `absent`, the key is required.
   int64_t Size(const char* key, std::optional<int64_t> absent = {}, int64_t least = 1) const;
-  // Finite, and positive unless `may_be_zero`.
+  // Finite in f32, and positive unless `may_be_zero`.
   double Real(const char* key, std::optional<double> absent = {}, bool may_be_zero = false) const;
   bool Flag(const char* key, bool absent) const;
   std::string Text(const char* key, std::optional<std::string> absent = {}) const;
@@ -29,6 +35,8 @@ class CONFIG {
   std::vector<double> Reals(const char* key) const;
   std::vector<std::string> Texts(const char* key) const;
   CONFIG Child(const char* key) const;
+  // This object, with `base` for the keys that it lacks.
+  CONFIG Over(const CONFIG& base) const;
 
  private:
   CONFIG(std::shared_ptr<const nlohmann::json> json, std::string prefix)
@@ -41,6 +49,7 @@ class CONFIG {
 
   std::shared_ptr<const nlohmann::json> _json;
   std::string _prefix;
+  std::shared_ptr<const nlohmann::json> _base;
 };
 
 }  // namespace air::checkpoint

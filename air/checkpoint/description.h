@@ -70,6 +70,8 @@ struct DESCRIPTION {
   double embedding_scale = 1;
   double logit_cap = 0;
   bool is_tied = false;
+  // Keys that the family's attention does not read, but that make transformers' cache keep only that many tokens.
+  std::vector<const char*> cache_limits;
 
   int64_t experts = 0;
   int64_t routed_experts = 0;

@@ -51,10 +51,12 @@ DESCRIPTION Like_llama(const CONFIG& config, const char* stem, const DEFAULTS& u
   DESCRIPTION model = Sizes_like_llama(config, stem, usual);
   model.activation = Find_activation(config.Text("hidden_act", "silu"));
   const CONFIG older = config.Child("rope_scaling");
-  model.ropes = {Read_rope(older.Is_empty() ? config.Child("rope_parameters") : older,
-                           {config.Real("rope_theta", usual.theta), model.head_size, model.max_positions,
-                            config.Size("original_max_position_embeddings", is_phi3 ? 4096 : 0),
-                            config.Real("partial_rotary_factor", 1), is_phi3})};
+  const CONFIG parameters = older.Is_empty() ? config.Child("rope_parameters") : older;
+  if (parameters.Has("full_attention") || parameters.Has("sliding_attention"))
+    Fail("this family cannot have RoPE parameters for each layer type");
+  model.ropes = {Read_rope(parameters, {config.Real("rope_theta", usual.theta), model.head_size, model.max_positions,
+                                        config.Size("original_max_position_embeddings", is_phi3 ? 4096 : 0),
+                                        config.Real("partial_rotary_factor", 1), is_phi3})};
   return model;
 }
 
@@ -86,8 +88,15 @@ void Set_windows(DESCRIPTION& model, const CONFIG& config, int64_t window, const
   }
 }
 
+void Find_cache_limits(DESCRIPTION& model, const CONFIG& config, std::initializer_list<const char*> keys) {
+  const std::vector<std::string> types = config.Texts("layer_types");
+  if (types.empty() || std::ranges::count(types, "full_attention") != std::ssize(types)) model.cache_limits = keys;
+}
+
+// These families mask every layer alike, whatever `layer_types` says.
 void Slide_everywhere(DESCRIPTION& model, const CONFIG& config, int64_t window) {
-  Set_windows(model, config, window, [](int64_t) { return true; });
+  for (LAYER& layer : model.layers) layer.window = window;
+  if (window == 0) Find_cache_limits(model, config, {"attention_chunk_size"});
 }
 
 void Set_qwen_windows(DESCRIPTION& model, const CONFIG& config) {
@@ -109,12 +118,18 @@ DESCRIPTION Llama(const CONFIG& config) {
   DESCRIPTION model = Like_llama(config, "Llama", {32000, 4096, 11008, 32, 32, 0, 0, 2048});
   Set_attention_biases(model, config);
   for (PART* part : {&model.gate, &model.up, &model.down}) part->has_bias = config.Flag("mlp_bias", false);
+  Find_cache_limits(model, config, {"sliding_window", "attention_chunk_size"});
   return model;
 }
 
 DESCRIPTION Mistral(const CONFIG& config) {
   DESCRIPTION model = Like_llama(config, "Mistral", {32000, 4096, 14336, 32, 32, 8, 0, 131072});
-  Slide_everywhere(model, config, Window(config, 4096));
+  // With layer_types, transformers loads it as Ministral.
+  if (config.Has("layer_types")) {
+    Set_windows(model, config, Window(config, 4096), [](int64_t) { return true; });
+  } else {
+    Slide_everywhere(model, config, Window(config, 4096));
+  }
   return model;
 }
 
@@ -159,12 +174,10 @@ DESCRIPTION Gemma3(const CONFIG& config) {
   Add_head_norms(model);
 
   const CONFIG by_type = config.Child("rope_parameters");
-  const CONFIG older = config.Child("rope_scaling");
-  const CONFIG full = by_type.Child("full_attention");
+  const CONFIG full = config.Child("rope_scaling").Over(by_type.Child("full_attention"));
   if (!by_type.Is_empty() && !by_type.Has("full_attention") && !by_type.Has("sliding_attention"))
     Fail("this family's rope_parameters must stand under full_attention and sliding_attention");
-  model.ropes = {Read_rope(older.Is_empty() ? full : older, {full.Real("rope_theta", config.Real("rope_theta", 1e6)),
-                                                             model.head_size, model.max_positions}),
+  model.ropes = {Read_rope(full, {config.Real("rope_theta", 1e6), model.head_size, model.max_positions}),
                  Read_rope(by_type.Child("sliding_attention"),
                            {config.Real("rope_local_base_freq", 1e4), model.head_size, model.max_positions})};
   const int64_t period = config.Size("sliding_window_pattern", 6);
@@ -210,6 +223,7 @@ DESCRIPTION Gpt2(const CONFIG& config) {
     if (!config.Flag("scale_attn_weights", true)) layer.score_scale = 1;
     if (config.Flag("scale_attn_by_inverse_layer_idx", false)) layer.score_scale /= ++depth;
   }
+  Find_cache_limits(model, config, {"sliding_window", "attention_chunk_size"});
   return model;
 }
 

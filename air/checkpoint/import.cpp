@@ -5,6 +5,7 @@
 
 #include "air/base/text.h"
 #include "air/checkpoint/blocks.h"
+#include "air/checkpoint/generation.h"
 #include "air/tensor/decoder_info.h"
 
 namespace air::checkpoint {
@@ -34,21 +35,6 @@ void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
     bytes *= static_cast<double>(factor);
   if (bytes > TYPE_PTR::MAX_BYTES)
     Fail("the KV cache would take {:.0f} GiB; lower --max-context or --max-batch", bytes / 0x1p30);
-}
-
-std::vector<int64_t> End_tokens(const fs::path& folder, const CONFIG& config, int64_t vocabulary) {
-  const char* const name = "generation_config.json";
-  std::vector<int64_t> tokens = Within([] { return "config.json"; }, [&] { return config.Integers("eos_token_id"); });
-  std::error_code ignored;
-  if (fs::exists(fs::symlink_status(folder / name, ignored))) {
-    const auto more =
-        Within([&] { return name; }, [&] { return CONFIG::Read(folder / name).Integers("eos_token_id"); });
-    tokens.insert(tokens.end(), more.begin(), more.end());
-  }
-  std::erase_if(tokens, [&](int64_t token) { return token < 0 || token >= vocabulary; });
-  std::sort(tokens.begin(), tokens.end());
-  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
-  return tokens;
 }
 
 TOKEN_ROWS Prefill_rows(MODULE_BUILDER& build, int64_t chunk) {
@@ -83,17 +69,62 @@ TOKEN_ROWS Decode_rows(MODULE_BUILDER& build, int64_t max_batch) {
   return {count, tokens, {sequences, positions}, entry(sequences), entry(positions), length, {}};
 }
 
-void Warn_of_unused(std::vector<std::string> names, const std::string& folder, const IMPORT_OPTIONS& options) {
+// A file of a PEFT adapter, such as a LoRA, if the folder has one.
+std::optional<std::string> Adapter_file(const fs::path& folder) {
+  std::error_code ignored;
+  for (const char* name : {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"}) {
+    if (fs::exists(fs::symlink_status(folder / name, ignored))) return name;
+  }
+  return std::nullopt;
+}
+
+constexpr std::string_view MERGE_ADVICE = "merge it into the model with PEFT's merge_and_unload, and save that";
+
+void Refuse_lone_adapter(const fs::path& folder) {
+  std::error_code ignored;
+  const auto adapter = Adapter_file(folder);
+  if (adapter && !fs::exists(fs::symlink_status(folder / "config.json", ignored)))
+    Fail("this is only an adapter ({}), without a config.json; {}", *adapter, MERGE_ADVICE);
+}
+
+std::string Unused_tensors_warning(std::vector<std::string> names) {
   constexpr size_t MAX_NAMED = 5;
   const size_t count = names.size();
-  if (count == 0 || !options.warn) return;
   names.resize(std::min(count, MAX_NAMED));
-  options.warn(fmt::format("{}: config.json has no use for {} tensor(s): {}{}", folder, count,
-                           Join(names, ", ", [](const std::string& name) { return Quote(name); }),
-                           count > MAX_NAMED ? ", ..." : ""));
+  return fmt::format("config.json has no use for {} tensor(s): {}{}", count,
+                     Join(names, ", ", [](const std::string& name) { return Quote(name); }),
+                     count > MAX_NAMED ? ", ..." : "");
+}
+
+// Says what transformers would act on, and the program does not.
+void Report_ignored(const std::string& folder, const CONFIG& config, const DESCRIPTION& model,
+                    const GENERATION_CONFIG& generation, const IMPORT_OPTIONS& options) {
+  const auto warn = [&](const std::string& message) {
+    if (options.warn) options.warn(folder + ": " + message);
+  };
+  if (const auto adapter = Adapter_file(folder))
+    warn(fmt::format("the adapter beside the weights ({}) is not applied; {}", *adapter, MERGE_ADVICE));
+  if (config.Is_active("configuration_files"))
+    warn("config.json: configuration_files is ignored; transformers may read one of those in place of config.json");
+  for (const char* key : model.cache_limits) {
+    if (!config.Is_below(key, options.max_context)) continue;
+    warn(
+        fmt::format("config.json: {} is ignored, as in this family's attention, but transformers' generate() keeps "
+                    "only that many tokens in its cache",
+                    config.Assignment(key)));
+  }
+  if (!generation.unsupported.empty()) {
+    warn(fmt::format("{}: airc ignores {}, so its tokens can differ from transformers'", generation.file,
+                     Join(generation.unsupported)));
+  }
+  if (!generation.left_to_caller.empty() && options.note) {
+    options.note(fmt::format("{}: {} has {}, but airc takes sampling and length only from its own options", folder,
+                             generation.file, Join(generation.left_to_caller)));
+  }
 }
 
 PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
+  Refuse_lone_adapter(folder);
   const auto in_config = [] { return "config.json"; };
   const CONFIG config = Within(in_config, [&] { return CONFIG::Read(fs::path(folder) / "config.json"); });
   DESCRIPTION model = Within(in_config, [&] { return Describe(config); });
@@ -108,14 +139,17 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
     Fail("a batch of {} is outside the limits, 1 to {}", options.max_batch, DECODER_INFO::MAX_BATCH);
   if (options.cache != DTYPE::F32 && options.cache != DTYPE::F16) Fail("the cache must be f32 or f16");
   Check_cache_size(model, options);
+  const GENERATION_CONFIG generation = Read_generation_config(folder, config, model.vocabulary);
   const DECODER_INFO info{model.vocabulary, options.max_context, options.max_batch,
-                          std::min(CHUNK, options.max_context), End_tokens(folder, config, model.vocabulary)};
+                          std::min(CHUNK, options.max_context), generation.end_tokens};
 
   auto program = std::make_unique<GLOB_SCOPE>();
   FUNC_SCOPE func(*program);
   const std::string stored_type =
       Within(in_config, [&] { return config.Text("dtype", config.Text("torch_dtype", "")); });
-  MODULE_BUILDER build(func, model, options.has_weights ? std::optional(Read_weights(folder)) : std::nullopt,
+  const std::string weights_file = Within(in_config, [&] { return config.Text("transformers_weights", ""); });
+  MODULE_BUILDER build(func, model,
+                       options.has_weights ? std::optional(Read_weights(folder, weights_file)) : std::nullopt,
                        stored_type == "bfloat16"  ? DTYPE::BF16
                        : stored_type == "float16" ? DTYPE::F16
                                                   : DTYPE::F32);
@@ -128,7 +162,9 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   if (options.has_prefill) add_phase(DECODER_INFO::PREFILL, Prefill_rows(build, info.chunk));
   if (options.has_decode) add_phase(DECODER_INFO::DECODE, Decode_rows(build, info.max_batch));
   if (options.has_prefill && options.has_decode) info.Record(*program);
-  Warn_of_unused(build.Unused_weights(), folder, options);
+  if (const auto unused = build.Unused_weights(); !unused.empty() && options.warn)
+    options.warn(folder + ": " + Unused_tensors_warning(unused));
+  Report_ignored(folder, config, model, generation, options);
 
   // A weight of one element has become a literal, and a reshape to the same shape nothing.
   const SOURCE_TAB& sources = program->Sources();
@@ -150,9 +186,16 @@ PROGRAM Import(const std::string& folder, const IMPORT_OPTIONS& options) {
 
 bool Has_weights(const std::string& folder) {
   std::error_code ignored;
-  return std::ranges::any_of(fs::directory_iterator(folder, ignored), [](const fs::directory_entry& entry) {
+  const auto is_weights = [](const fs::directory_entry& entry) {
     return entry.path().filename().string().find(".safetensors") != std::string::npos;
-  });
+  };
+  if (std::ranges::any_of(fs::directory_iterator(folder, ignored), is_weights)) return true;
+  // transformers_weights may name a file in a subfolder.
+  const fs::path path = fs::path(folder) / "config.json";
+  if (!fs::exists(path, ignored)) return false;
+  const std::string named =
+      Within([&] { return path.string(); }, [&] { return CONFIG::Read(path).Text("transformers_weights", ""); });
+  return !named.empty() && fs::exists(fs::path(folder) / named, ignored);
 }
 
 std::vector<size_t> Like_layers(const std::string& folder) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "air/base/text.h"
@@ -38,7 +39,8 @@ void Apply_yarn(ROPE& rope, const CONFIG& parameters, double original, double fa
   };
   double first = pair_with("beta_fast", 32);
   double last = pair_with("beta_slow", 1);
-  if (parameters.Flag("truncate", true)) std::tie(first, last) = std::pair(std::floor(first), std::ceil(last));
+  if (parameters.Flag("truncate", !parameters.Is_null("truncate")))
+    std::tie(first, last) = std::pair(std::floor(first), std::ceil(last));
   first = std::max(first, 0.0);
   last = std::min(last, 2 * pairs - 1);
   const double span = last == first ? 0.001 : last - first;
@@ -96,6 +98,11 @@ ROPE Read_rope(const CONFIG& parameters, const ROPE_DEFAULTS& defaults) {
   } else if (type != "default") {
     Fail("the RoPE type {} is unknown; airc knows default, linear, llama3, yarn, dynamic and longrope", Quote(type));
   }
+  const auto are_finite = [](const std::vector<double>& values) {
+    return std::ranges::all_of(values, [](double value) { return value <= std::numeric_limits<float>::max(); });
+  };
+  if (!are_finite(rope.frequencies) || !are_finite(rope.long_frequencies) || !are_finite({rope.gain}))
+    Fail("a rope_theta of {} with the RoPE type {} and its parameters gives NaN or infinity", theta, Quote(type));
   return rope;
 }
 

@@ -39,6 +39,28 @@ std::vector<int64_t> Sizes(const PARSED_JSON& entry, const char* key) {
       Quote(*others.begin()));
 }
 
+// Shards are named from the folder of `referrer`, wherever the index is.
+STORED_TENSORS Read_shards(const PARSED_JSON& index, const std::string& index_name, const fs::path& referrer) {
+  if (!index.contains("weight_map") || !index["weight_map"].is_object()) Fail("{} has no weight_map", index_name);
+  std::set<std::string> shards;
+  for (const auto& item : index["weight_map"].items()) {
+    if (!item.value().is_string()) Fail("{} names no file for {}", index_name, Quote(item.key()));
+    shards.insert(item.value().get<std::string>());
+  }
+  STORED_TENSORS tensors;
+  for (const std::string& shard : shards) {
+    STORED_TENSORS own = Within([&] { return "shard " + Quote(shard); },
+                                [&] { return Parse_safetensors(Map_companion(referrer, shard)); });
+    tensors.merge(own);
+    if (!own.empty()) Fail("the tensor {} is in two shards, one of them {}", Quote(own.begin()->first), Quote(shard));
+  }
+  for (const auto& item : index["weight_map"].items()) {
+    if (!tensors.contains(item.key()))
+      Fail("the tensor {} is missing from the shard {}", Quote(item.key()), Quote(item.value().get<std::string>()));
+  }
+  return tensors;
+}
+
 }  // namespace
 
 STORED_TENSORS Parse_safetensors(const BLOB& file) {
@@ -78,7 +100,17 @@ STORED_TENSORS Parse_safetensors(const BLOB& file) {
   return tensors;
 }
 
-STORED_TENSORS Read_weights(const std::string& folder) {
+STORED_TENSORS Read_weights(const std::string& folder, const std::string& named) {
+  if (!named.empty()) {
+    const fs::path config = fs::path(folder) / "config.json";
+    return Within([&] { return "transformers_weights " + Quote(named); },
+                  [&] {
+                    if (named.ends_with(".safetensors")) return Parse_safetensors(Map_companion(config, named));
+                    if (!named.ends_with(".safetensors.index.json"))
+                      Fail("it must name a .safetensors or a .safetensors.index.json file");
+                    return Read_shards(Parse_json(Map_companion(config, named).Text()), "the index", config);
+                  });
+  }
   const char* const whole = "model.safetensors";
   const char* const index_name = "model.safetensors.index.json";
   const fs::path index_path = fs::path(folder) / index_name;
@@ -87,26 +119,7 @@ STORED_TENSORS Read_weights(const std::string& folder) {
   if (fs::exists(fs::symlink_status(fs::path(folder) / whole, ignored)))
     return Within([&] { return whole; }, [&] { return Parse_safetensors(BLOB::Map_file(fs::path(folder) / whole)); });
   if (!fs::exists(fs::symlink_status(index_path, ignored))) Fail_for_lack_of_weights(folder);
-
-  const PARSED_JSON index = Within([&] { return index_name; }, [&] { return Read_json(index_path); });
-  if (!index.contains("weight_map") || !index["weight_map"].is_object()) Fail("{} has no weight_map", index_name);
-  std::set<std::string> shards;
-  for (const auto& item : index["weight_map"].items()) {
-    if (!item.value().is_string()) Fail("{} names no file for {}", index_name, Quote(item.key()));
-    shards.insert(item.value().get<std::string>());
-  }
-  STORED_TENSORS tensors;
-  for (const std::string& shard : shards) {
-    STORED_TENSORS own = Within([&] { return "shard " + Quote(shard); },
-                                [&] { return Parse_safetensors(Map_companion(index_path, shard)); });
-    tensors.merge(own);
-    if (!own.empty()) Fail("the tensor {} is in two shards, one of them {}", Quote(own.begin()->first), Quote(shard));
-  }
-  for (const auto& item : index["weight_map"].items()) {
-    if (!tensors.contains(item.key()))
-      Fail("the tensor {} is missing from the shard {}", Quote(item.key()), Quote(item.value().get<std::string>()));
-  }
-  return tensors;
+  return Read_shards(Within([&] { return index_name; }, [&] { return Read_json(index_path); }), index_name, index_path);
 }
 
 }  // namespace air::checkpoint

@@ -15,7 +15,8 @@ using STORED_TENSORS = std::map<std::string, STORED_TENSOR>;
 
 STORED_TENSORS Parse_safetensors(const BLOB& file);
 
-// model.safetensors, or exactly the shards that model.safetensors.index.json names.
-STORED_TENSORS Read_weights(const std::string& folder);
+// Reads `named`, which is config.json's transformers_weights, or if that is empty model.safetensors or its index. Of an
+// index, it reads exactly the shards that it names.
+STORED_TENSORS Read_weights(const std::string& folder, const std::string& named);
 
 }  // namespace air::checkpoint

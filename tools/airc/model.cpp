@@ -78,6 +78,7 @@ PROGRAM Load_checkpoint(const MODEL_OPTIONS& options) {
   if (!options.sidecar.empty()) throw USAGE_ERROR("--tags does not apply to a checkpoint, which has its own");
   checkpoint::IMPORT_OPTIONS decoder = options.decoder;
   decoder.warn = Warn;
+  decoder.note = Note;
   decoder.max_batch = (decoder.max_batch + options.mesh[STRATEGY::DP] - 1) / options.mesh[STRATEGY::DP];
   return checkpoint::Import(options.path, decoder);
 }

@@ -22,14 +22,16 @@ struct IMPORT_OPTIONS {
   bool has_weights = true;
   // If there are any, the model has only these of its layers, numbered anew.
   std::vector<size_t> only_layers = {};
-  // Told of tensors that the model does not use.
+  // Told of what the checkpoint has and the program ignores: tensors, generation settings, an adapter.
   std::function<void(const std::string&)> warn = {};
+  // Told of the checkpoint's settings for sampling and length, which the program takes from its caller instead.
+  std::function<void(const std::string&)> note = {};
 };
 
 // Reads a folder with config.json and safetensors into a tensor-level program. Weights stay in the mapped files.
 PROGRAM Import(const std::string& folder, const IMPORT_OPTIONS& options = {});
 
-// Whether the folder has any safetensors.
+// Whether the folder has any safetensors, or the file that its config.json names as transformers_weights.
 bool Has_weights(const std::string& folder);
 // For each layer, the first that has the same structure.
 std::vector<size_t> Like_layers(const std::string& folder);
