@@ -12,7 +12,7 @@ venv=${AIRC_VENV:-$root/.venv}
   python_packages=(python3 python3-venv)
   firmware_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm)
   test_packages=(libgtest-dev libgmock-dev dpkg-dev file graphviz "${mpi_packages[@]}" "${python_packages[@]}")
-  cross_packages=(qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)
+  cross_packages=(qemu-user gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross)
   lint_packages=(git libbenchmark-dev clang-format shellcheck libomp-dev)
 }
 
@@ -51,6 +51,7 @@ has_package() {
     openmpi-bin) has_command mpirun ;;
     qemu-user) has_command qemu-aarch64 ;;
     gcc-aarch64-linux-gnu) has_command aarch64-linux-gnu-gcc ;;
+    g++-aarch64-linux-gnu) has_command aarch64-linux-gnu-g++ ;;
     libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -x c - <<<'#include <stdio.h>' &>/dev/null ;;
     gcc-arm-none-eabi) has_command arm-none-eabi-gcc ;;
     libnewlib-arm-none-eabi) arm-none-eabi-gcc -E -x c - <<<'#include <math.h>' &>/dev/null ;;

@@ -39,7 +39,7 @@ enum { airc_rounded_floats = 10, airc_scale_bytes = 64 };
 #define AIRC_AVX512_BLOCKS
 #elif !defined(AIRC_PLAIN_BLOCKS) && defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #define AIRC_AVX2_BLOCKS
-#elif !defined(AIRC_PLAIN_BLOCKS) && defined(__aarch64__) && defined(__ARM_FEATURE_DOTPROD)
+#elif !defined(AIRC_PLAIN_BLOCKS) && defined(__aarch64__) && defined(__ARM_NEON)
 #define AIRC_NEON_BLOCKS
 #else
 

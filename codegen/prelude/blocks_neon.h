@@ -1,5 +1,5 @@
-/* The functions of blocks.h in NEON with the dot product. That takes both sides signed, so there is no bias. A q4 level
- * goes to the high nibble, where flipping a bit takes its 8 away, and its scale is divided by 16. */
+/* The functions of blocks.h in NEON. Its products take both sides signed, so there is no bias. A q4 level goes to the
+ * high nibble, where flipping a bit takes its 8 away, and its scale is divided by 16. */
 #ifdef AIRC_NEON_BLOCKS
 #include <arm_neon.h>
 
@@ -18,6 +18,32 @@ AIRC_BLOCK_FN void airc_round_block(float* to, const float* from) {
   }
   to[8] = largest / 127 + largest * 0;
   to[9] = 0;
+}
+
+/* The dots of four columns with a row. Each of the 8 vectors of `quads` has four steps of each column. */
+AIRC_BLOCK_FN int32x4_t airc_dot_quads(const int8x16_t* quads, const int8x16_t* levels) {
+#ifdef __ARM_FEATURE_DOTPROD
+  int32x4_t dots = vdupq_n_s32(0);
+  AIRC_EACH_OF(2, i) {
+    dots = vdotq_laneq_s32(dots, quads[4 * i], levels[i], 0);
+    dots = vdotq_laneq_s32(dots, quads[4 * i + 1], levels[i], 1);
+    dots = vdotq_laneq_s32(dots, quads[4 * i + 2], levels[i], 2);
+    dots = vdotq_laneq_s32(dots, quads[4 * i + 3], levels[i], 3);
+  }
+  return dots;
+#else
+  /* A row's levels are at least -127, so the sum of two products fits in 16 bits. */
+  int32x4_t low = vdupq_n_s32(0), high = low;
+  AIRC_EACH_OF(4, pair) {
+    const int32x4_t row = vreinterpretq_s32_s8(levels[pair / 2]);
+    const int8x16_t a = vreinterpretq_s8_s32(pair % 2 ? vdupq_laneq_s32(row, 2) : vdupq_laneq_s32(row, 0));
+    const int8x16_t b = vreinterpretq_s8_s32(pair % 2 ? vdupq_laneq_s32(row, 3) : vdupq_laneq_s32(row, 1));
+    const int8x16_t first = quads[2 * pair], second = quads[2 * pair + 1];
+    low = vpadalq_s16(low, vmlal_s8(vmull_s8(vget_low_s8(first), vget_low_s8(a)), vget_low_s8(second), vget_low_s8(b)));
+    high = vpadalq_s16(high, vmlal_high_s8(vmull_high_s8(first, a), second, b));
+  }
+  return vpaddq_s32(low, high);
+#endif
 }
 
 /* Eight columns of the block stay in 18 registers while the rows pass. A row is two more, whose lanes are its quads. */
@@ -43,13 +69,7 @@ AIRC_BLOCK_FN void airc_multiply_bytes(float* sums, const uint8_t* block, const 
       const int8x16_t levels[2] = {vld1q_s8((const int8_t*)own), vld1q_s8((const int8_t*)own + 16)};
       AIRC_EACH_OF(2, half) {
         float* const sum = sums + 32 * row + first + 4 * half;
-        int32x4_t dots = vdupq_n_s32(0);
-        AIRC_EACH_OF(2, i) {
-          dots = vdotq_laneq_s32(dots, quads[half][4 * i], levels[i], 0);
-          dots = vdotq_laneq_s32(dots, quads[half][4 * i + 1], levels[i], 1);
-          dots = vdotq_laneq_s32(dots, quads[half][4 * i + 2], levels[i], 2);
-          dots = vdotq_laneq_s32(dots, quads[half][4 * i + 3], levels[i], 3);
-        }
+        const int32x4_t dots = airc_dot_quads(quads[half], levels);
         vst1q_f32(sum, vfmaq_f32(vld1q_f32(sum), vcvtq_f32_s32(dots), vmulq_n_f32(scales[half], own[8])));
       }
     }

@@ -2,6 +2,10 @@
 #ifndef AIRC_INTEGERS_H_
 #define AIRC_INTEGERS_H_
 
+#if defined(__aarch64__) && defined(__ARM_NEON)
+#include <arm_neon.h>
+#endif
+
 typedef int32_t airc_ints __attribute__((vector_size(4 * AIRC_LANES)));
 typedef uint8_t airc_bytes __attribute__((vector_size(AIRC_LANES)));
 
@@ -88,6 +92,12 @@ AIRC_VEC_FN airc_ints airc_ints_add_quads(airc_ints sums, const uint8_t* left, a
   __asm__("udot %0.4s, %1.16b, %2.16b" : "+w"(excess) : "w"(quads), "w"(offset));
   __asm__("udot %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(quads), "w"(right ^ offset));
   return airc_ints_sub(sums, excess);
+#elif AIRC_LANES == 4 && defined(__aarch64__) && defined(__ARM_NEON)
+  /* Both sides are widened to 16 bits, where each product fits. */
+  const int16x8_t row = vreinterpretq_s16_u16(vmovl_u8(vget_low_u8((uint8x16_t)quads)));
+  const int32x4_t low = vpaddlq_s16(vmulq_s16(row, vmovl_s8(vget_low_s8((int8x16_t)right))));
+  const int32x4_t high = vpaddlq_s16(vmulq_s16(row, vmovl_high_s8((int8x16_t)right)));
+  return airc_ints_add(sums, (airc_ints)vpaddq_s32(low, high));
 #else
   for (int shift = 0; shift < 32; shift += 8)
     sums = airc_ints_add(sums, airc_ints_to_u8(quads >> shift) * airc_ints_to_i8(right >> shift));

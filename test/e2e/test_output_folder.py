@@ -41,7 +41,8 @@ CPUS = {
     "avx2": (("x86_64",), "avx2"),
     "avx512bw": (("x86_64",), "avx512bw"),
     "avx512": (("x86_64",), "avx512_vnni"),
-    "neon": (("aarch64", "arm64"), None),
+    "armv8": (("aarch64", "arm64"), None),
+    "neon": (("aarch64", "arm64"), "asimddp"),
 }
 
 
