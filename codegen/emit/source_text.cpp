@@ -63,6 +63,7 @@ class SOURCE_PRINTER {
     const auto include = [&](std::string_view file, bool is_needed = true) {
       if (is_needed) _text.append("\n").append(Named_prelude(file, _unit.name));
     };
+    include("arithmetic.h");
     include("scalar.h");
     include("processor.h");
     include("weights.h");

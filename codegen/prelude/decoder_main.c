@@ -249,6 +249,7 @@ int main(int argc, char** argv) {
   double prompted = 0;
   int room = MODEL_MAX_CONTEXT;
   if (argc < 1) return exit_usage;
+  reset_arithmetic();
   parse_options(argv, &given);
   for (int i = 0; i < given.batch; ++i) {
     int32_t* const prompt = (int32_t*)allocate(MODEL_MAX_CONTEXT * sizeof *prompt);

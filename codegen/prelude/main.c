@@ -184,6 +184,7 @@ int main(int argc, char** argv) {
   static void* zeros;
 
   if (argc < 1) return exit_usage;
+  reset_arithmetic();
   parse_options(argv, &given);
   void* weights = uses_embedded_weights(given.run.weights, given.run.verify)
                       ? NULL

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fenv.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdarg.h>
@@ -24,6 +25,9 @@ enum { exit_error = 1, exit_usage = 2 };
 enum { alignment = 64, huge_page = 1 << 21, path_capacity = 4096 };
 
 #define PROGRAM_FN static __attribute__((unused))
+
+/* Linking with fast-math turns on flush-to-zero before main. */
+PROGRAM_FN void reset_arithmetic(void) { fesetenv(FE_DFL_ENV); }
 
 PROGRAM_FN __attribute__((noreturn, format(printf, 2, 3))) void fail(int code, const char* format, ...) {
   va_list arguments;

@@ -1,5 +1,5 @@
 /* Vectors of AIRC_LANES floats, in the vector extensions of gcc and clang. Any width is correct on any CPU, but one
- * wider than the CPU's is very slow. Do not build with -ffast-math.
+ * wider than the CPU's is very slow.
  *
  * The polynomials come from tools/fit_polynomials.py. The stated errors hold with or without FMA, measured on every
  * float of magnitude 2^-10 to 2^8 and a sample of the rest. */

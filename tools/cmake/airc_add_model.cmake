@@ -12,9 +12,16 @@ function(_airc_build_as_c name airc cpu has_threads)
     message(FATAL_ERROR "airc_add_model(${name}): ${airc}: ${status}\n${error}")
   endif()
   if(CMAKE_C_COMPILER_ID MATCHES "GNU|Clang")
-    separate_arguments(flags UNIX_COMMAND "${flags}")
+    string(STRIP "${flags}" flags)
+    # The project may use fast-math, which the kernels refuse. clang warns that this also resets contraction.
+    # SHELL: keeps CMake from dropping an option that the project has given earlier.
+    target_compile_options(${name} PRIVATE "SHELL:-fno-fast-math ${flags}"
+      "$<$<C_COMPILER_ID:Clang,AppleClang>:-Wno-unknown-warning-option;-Wno-overriding-t-option;-Wno-overriding-option>")
+    if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_C_COMPILER_VERSION VERSION_GREATER_EQUAL 10)
+      target_compile_options(${name} PRIVATE -fno-allow-store-data-races)  # The rest of -Ofast.
+    endif()
     # Unoptimised kernels are useless even for debugging the program around them.
-    target_compile_options(${name} PRIVATE ${flags} $<$<NOT:$<CONFIG:Release,RelWithDebInfo,MinSizeRel>>:-O2>)
+    target_compile_options(${name} PRIVATE $<$<NOT:$<CONFIG:Release,RelWithDebInfo,MinSizeRel>>:-O2>)
     target_link_libraries(${name} PRIVATE m)
   endif()
   target_compile_features(${name} PRIVATE c_std_99)
