@@ -1,8 +1,6 @@
 #include "air/base/file.h"
 
 #include <cerrno>
-#include <csignal>
-#include <cstdlib>
 #include <filesystem>
 
 #include "air/base/diagnostic.h"
@@ -11,6 +9,17 @@ namespace air {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The nearest folder that exists is on the destination's file system, so the moves are renames.
+SCRATCH_FOLDER Scratch_near(const std::string& destination) {
+  try {
+    fs::path parent = fs::absolute(destination);
+    while (!fs::exists(parent)) parent = parent.parent_path();
+    return SCRATCH_FOLDER(parent);
+  } catch (const std::system_error& error) {
+    Fail("cannot write to {}: {}", destination, error.code().message());
+  }
+}
 
 }  // namespace
 
@@ -33,24 +42,12 @@ void OUTPUT_FILE::Check(bool succeeded) const {
   if (!succeeded) Fail("cannot write {}: {}", _path, System_error());
 }
 
-STAGING::STAGING(std::string destination) : _destination(destination.empty() ? "." : std::move(destination)) {
-  // The nearest folder that exists is on the destination's file system, so the moves are renames.
-  fs::path parent = fs::absolute(_destination);
-  std::error_code error;
-  while (!fs::exists(parent, error) && !error) parent = parent.parent_path();
-  if (error) Fail("cannot write to {}: {}", _destination, error.message());
-  _folder = parent / ".airc-XXXXXX";
-  if (mkdtemp(_folder.data()) == nullptr) Fail("cannot write to {}: {}", _destination, System_error());
-}
-
-STAGING::~STAGING() {
-  std::error_code ignored;
-  fs::remove_all(_folder, ignored);
-}
+STAGING::STAGING(std::string destination)
+    : _destination(destination.empty() ? "." : std::move(destination)), _folder(Scratch_near(_destination)) {}
 
 std::string STAGING::Add(const std::string& name) {
   _names.push_back(name);
-  return fs::path(_folder) / name;
+  return fs::path(Folder()) / name;
 }
 
 void STAGING::Write(const std::string& name, std::string_view text) {
@@ -67,15 +64,11 @@ void STAGING::Commit() {
       Fail("cannot write {}: it is a folder", (destination / name).string());
   }
   // Ctrl-C waits, or old and new files would stand side by side.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_BLOCK, &all, &before);
+  const SIGNAL_BLOCK block;
   fs::create_directories(destination, error);
   for (const std::string& name : _names) {
-    if (!error) fs::rename(fs::path(_folder) / name, destination / name, error);
+    if (!error) fs::rename(fs::path(Folder()) / name, destination / name, error);
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error) Fail("cannot write to {}: {}", _destination, error.message());
 }
 

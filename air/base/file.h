@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "air/base/blob.h"
+#include "air/base/scratch_folder.h"
 
 namespace air {
 
@@ -36,11 +37,8 @@ class OUTPUT_FILE {
 class STAGING {
  public:
   explicit STAGING(std::string destination);
-  STAGING(const STAGING&) = delete;
-  STAGING& operator=(const STAGING&) = delete;
-  ~STAGING();
 
-  const std::string& Folder() const { return _folder; }
+  const std::string& Folder() const { return _folder.Path(); }
   // Where to write the file that Commit will move to `name`.
   std::string Add(const std::string& name);
   void Write(const std::string& name, std::string_view text);
@@ -48,7 +46,7 @@ class STAGING {
 
  private:
   std::string _destination;
-  std::string _folder;
+  SCRATCH_FOLDER _folder;
   std::vector<std::string> _names;
 };
 

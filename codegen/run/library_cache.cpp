@@ -1,14 +1,19 @@
 #include "codegen/run/library_cache.h"
 
 #include <dlfcn.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <charconv>
 #include <filesystem>
+#include <fstream>
 
 #include "air/base/diagnostic.h"
 #include "air/base/file.h"
 #include "air/base/text.h"
+#include "codegen/run/fast_math.h"
 #include "codegen/run/process.h"
 
 namespace air::codegen {
@@ -33,8 +38,8 @@ uintmax_t Cache_limit() {
   return uintmax_t{megabytes} << 20U;
 }
 
-// Removes the entries that were used longest ago, and what interrupted runs have left. Another run may be about to load
-// a recent one, and may remove any at the same time. Files that are not airc's stay.
+// Removes the entries that were used longest ago, and old scratch folders that have no lock to go by. Another run may
+// be about to load a recent entry, and may remove any at the same time. Files that are not airc's stay.
 void Trim(const fs::path& folder) {
   constexpr size_t HASH_DIGITS = 32;
   const auto now = fs::file_time_type::clock::now();
@@ -43,7 +48,9 @@ void Trim(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const std::string name = entry.path().filename();
     const auto used = entry.last_write_time(error);
-    if (!error && name.starts_with(".airc-") && now - used > std::chrono::days(7)) fs::remove_all(entry.path(), error);
+    if (!error && name.starts_with(".airc-") && now - used > std::chrono::days(7) &&
+        !SCRATCH_FOLDER::Is_one(entry.path()))
+      fs::remove_all(entry.path(), error);
     const std::string stem = name.ends_with(".so") ? entry.path().stem().string() : name;
     if (stem.size() != HASH_DIGITS || stem.find_first_not_of("0123456789abcdef") != std::string::npos) continue;
     const uintmax_t size = entry.file_size(error);
@@ -58,6 +65,52 @@ void Trim(const fs::path& folder) {
   }
 }
 
+// An entry ends in this, which the loader ignores. Loading a damaged one could crash, or compute anything.
+std::string Checksum_text(std::string_view content, std::string_view name) {
+  return fmt::format("{:016x}",
+                     Hash_bytes(std::as_bytes(std::span(content)), Hash_bytes(std::as_bytes(std::span(name)))));
+}
+
+void Append_checksum(const fs::path& path) {
+  const std::string checksum = Checksum_text(BLOB::Map_file(path).Text(), path.filename().string());
+  if (!(std::ofstream(path, std::ios::binary | std::ios::app) << checksum << std::flush))
+    Fail("cannot write {}: {}", path.string(), System_error());
+}
+
+bool Is_intact(const fs::path& path, ARTEFACT artefact) {
+  constexpr size_t DIGITS = 16;
+  if (access(path.c_str(), artefact == ARTEFACT::LIBRARY ? R_OK : R_OK | X_OK) != 0) return false;
+  try {
+    const BLOB entry = BLOB::Map_file(path);
+    const std::string_view text = entry.Text();
+    return text.size() > DIGITS &&
+           text.ends_with(Checksum_text(text.substr(0, text.size() - DIGITS), path.filename().string()));
+  } catch (const DIAGNOSTIC&) {
+    return false;
+  }
+}
+
+void Check_can_execute_in([[maybe_unused]] const fs::path& folder) {
+#ifdef ST_NOEXEC
+  struct statvfs mount = {};
+  if (statvfs(folder.c_str(), &mount) == 0 && (mount.f_flag & ST_NOEXEC) != 0) {
+    Fail(
+        "the cache {} is on a file system mounted noexec, so no compiled model can run from it; set AIRC_CACHE to "
+        "another folder",
+        folder.string());
+  }
+#endif
+}
+
+// A library that was linked with fast-math turns on flush-to-zero as it loads.
+void* Open_library(const std::string& path) {
+  std::fenv_t environment;
+  std::fegetenv(&environment);
+  void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::fesetenv(&environment);
+  return handle;
+}
+
 }  // namespace
 
 std::string Cache_folder() {
@@ -69,9 +122,9 @@ std::string Cache_folder() {
 BUILD_COMMAND BUILD_COMMAND::For_c(const TARGET& target, bool uses_threads, ARTEFACT artefact) {
   if (!Runs_here(target)) Fail("this processor cannot run {} code; use --cpu native", target.name);
   const bool is_library = artefact == ARTEFACT::LIBRARY;
-  return {fmt::format("{} -O2 {} {} {} {}", is_library ? Environment("CC", "cc") : Environment("MPICC", "mpicc"),
-                      Environment("CFLAGS"), Kernel_flags(target), uses_threads ? "-fopenmp" : "",
-                      is_library ? "-fPIC -shared" : ""),
+  const std::string compiler = is_library ? Environment("CC", "cc") : Environment("MPICC", "mpicc");
+  return {fmt::format("{} {} {} {}", Without_fast_math(compiler + " -O2 " + Environment("CFLAGS")),
+                      Kernel_flags(target), uses_threads ? "-fopenmp" : "", is_library ? "-fPIC -shared" : ""),
           "-lm", "the C compiler", is_library ? "set CC" : "install Open MPI, or set MPICC"};
 }
 
@@ -80,8 +133,9 @@ BUILD_COMMAND BUILD_COMMAND::For(const UNIT& unit, bool uses_threads, ARTEFACT a
   const std::string kind = artefact == ARTEFACT::LIBRARY
                                ? "-Xcompiler -fPIC -shared"
                                : fmt::format("-ccbin {} -DOMPI_SKIP_MPICXX", Environment("MPICXX", "mpicxx"));
-  return {fmt::format("{} -O2 {} {}", Environment("NVCC", "nvcc"), Environment("NVCCFLAGS", "-arch=sm_80"), kind),
-          Cuda_libraries(unit), "the CUDA compiler", "install the CUDA toolkit, or set NVCC"};
+  const std::string command = Environment("NVCC", "nvcc") + " -O2 " + Environment("NVCCFLAGS", "-arch=sm_80");
+  return {fmt::format("{} {}", Nvcc_without_fast_math(command), kind), Cuda_libraries(unit), "the CUDA compiler",
+          "install the CUDA toolkit, or set NVCC"};
 }
 
 std::vector<SOURCE_FILE> Model_files(const UNIT& unit, const CHECKSUMS& checksums, std::span<const std::byte> weights) {
@@ -100,9 +154,13 @@ std::string Cached_build(const std::vector<SOURCE_FILE>& files, const BUILD_COMM
   const std::string name =
       fmt::format("{:016x}{:016x}{}", Hash_bytes(bytes, 1), Hash_bytes(bytes, 2), is_library ? ".so" : "");
   const fs::path folder = Cache_folder();
+  Check_can_execute_in(folder);
+  SCRATCH_FOLDER::Sweep(folder);
   std::error_code read_only;
   fs::last_write_time(folder / name, fs::file_time_type::clock::now(), read_only);
-  if (fs::exists(folder / name)) return folder / name;
+  if (Is_intact(folder / name, artefact)) return folder / name;
+  // Any other damaged entry is replaced in one step, since another run may just have repaired it.
+  if (fs::is_directory(folder / name, read_only)) fs::remove_all(folder / name, read_only);
   Trim(folder);
 
   STAGING sources(folder);
@@ -112,18 +170,23 @@ std::string Cached_build(const std::vector<SOURCE_FILE>& files, const BUILD_COMM
     sources.Write(file.name, file.text);
     if (file.name.ends_with(".c") || file.name.ends_with(".cu")) command.push_back(sources.Folder() + "/" + file.name);
   }
-  command.insert(command.end(), {"-o", built.Add(name)});
+  const std::string output = built.Add(name);
+  command.insert(command.end(), {"-o", output});
   for (std::string& library : Words(build.libraries)) command.push_back(std::move(library));
   const std::string log = sources.Add("log");
   constexpr size_t MAX_LOG = 2000;
-  if (!Run_process(command, log, PROCESS_KIND::TOOL, build.compiler_name, build.remedy))
-    Fail("{} {} failed:\n{}", build.compiler_name, Quote(command[0]), BLOB::Map_file(log).Text().substr(0, MAX_LOG));
+  if (const auto failure = Run_process(command, log, PROCESS_KIND::TOOL, build.compiler_name, build.remedy)) {
+    const std::string said(BLOB::Map_file(log).Text().substr(0, MAX_LOG));
+    Fail("{} {} {}{}{}", build.compiler_name, Quote(command[0]), *failure, said.empty() ? "" : ":\n", said);
+  }
+  if (!fs::exists(output)) Fail("{} {} wrote no output", build.compiler_name, Quote(command[0]));
+  Append_checksum(output);
   built.Commit();
   return folder / name;
 }
 
 LIBRARY::LIBRARY(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build)
-    : _handle(dlopen(Cached_build(files, build, ARTEFACT::LIBRARY).c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    : _handle(Open_library(Cached_build(files, build, ARTEFACT::LIBRARY))) {
   if (_handle == nullptr) Fail("cannot load the compiled model: {}", dlerror());
 }
 

@@ -19,7 +19,7 @@ enum class ARTEFACT : uint8_t { LIBRARY, MPI_PROGRAM };
 
 // A compiler with its options, and what follows the files.
 struct BUILD_COMMAND {
-  // $CC or $MPICC, with $CFLAGS.
+  // $CC or $MPICC, with $CFLAGS but never fast-math.
   static BUILD_COMMAND For_c(const TARGET& target, bool uses_threads, ARTEFACT artefact);
   // The same, or for a CUDA program $NVCC with $NVCCFLAGS.
   static BUILD_COMMAND For(const UNIT& unit, bool uses_threads, ARTEFACT artefact);
@@ -35,7 +35,7 @@ std::vector<SOURCE_FILE> Model_files(const UNIT& unit, const CHECKSUMS& checksum
                                      std::span<const std::byte> weights = {});
 
 // Builds the C and CUDA among the files, unless the cache has the result, and returns its path. An entry is named by a
-// hash of its source and its command.
+// hash of its source and its command, and is built again if it is damaged.
 std::string Cached_build(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build, ARTEFACT artefact);
 
 // A shared library, loaded for good: closing it would leave OpenMP's idle threads running in unmapped code.

@@ -36,8 +36,9 @@ PARSED_JSON Run_ranks(const LAUNCH_OPTIONS& options, const std::vector<std::stri
   words.insert(words.end(), command.begin(), command.end());
   STAGING scratch(Cache_folder());
   const std::string log = scratch.Add("output");
-  if (!Run_process(words, log, PROCESS_KIND::JOB, "the launcher", "install Open MPI, or set MPIRUN"))
-    Fail("the job of {} ranks failed", options.ranks);
+  if (const auto failure =
+          Run_process(words, log, PROCESS_KIND::JOB, "the launcher", "install Open MPI, or set MPIRUN"))
+    Fail("the job of {} ranks {}", options.ranks, *failure);
   // The launcher may print notices of its own around it.
   const BLOB output = BLOB::Map_file(log);
   const std::string_view text = output.Text().substr(std::min(output.Text().find("{\""), output.Size()));

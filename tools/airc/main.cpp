@@ -2,12 +2,14 @@
 #include <CLI/CLI.hpp>
 #include <cmath>
 
+#include "air/base/interrupt.h"
 #include "air/base/text.h"
 #include "air/onnx/import.h"
 #include "air/tensor/decoder_info.h"
 #include "codegen/prelude/model.h"
 #include "codegen/target.h"
 #include "tools/airc/model.h"
+#include "tools/airc/python.h"
 
 namespace air::driver {
 namespace {
@@ -452,7 +454,9 @@ int Report(std::string_view message, int status) {
 
 int main(int argc, char** argv) {
   using air::driver::Report;
+  air::Handle_interrupts();
   try {
+    air::driver::Follow_python_caller();
     const int status = air::driver::COMMAND_LINE().Execute(argc, argv);
     return std::fflush(stdout) == 0 ? status : Report("cannot write to standard output", air::driver::BAD_INPUT);
   } catch (const air::driver::USAGE_ERROR& error) {

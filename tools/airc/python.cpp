@@ -1,9 +1,26 @@
-// The commands that only the Python package calls.
+// What only the Python package uses.
+#include "tools/airc/python.h"
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "air/base/scratch_folder.h"
 #include "air/onnx/declaration.h"
 #include "codegen/run/library_cache.h"
+#include "codegen/run/process.h"
 #include "tools/airc/model.h"
 
 namespace air::driver {
+
+void Follow_python_caller() {
+  constexpr const char* VARIABLE = "AIRC_PYTHON_FOLDER";
+  static const std::string folder = codegen::Environment(VARIABLE);
+  if (!SCRATCH_FOLDER::Is_one(folder)) return;
+  unsetenv(VARIABLE);
+  static const ON_INTERRUPT remove_folder([] { SCRATCH_FOLDER::Remove(folder.c_str()); });
+  Interrupt_at_end_of_input();
+  SCRATCH_FOLDER::Sweep(std::filesystem::path(folder).parent_path());
+}
 
 // Writes the manifest and the weights into the folder, and prints where the cache has the library.
 int Load(const RUN_OPTIONS& options) {

@@ -1,0 +1,9 @@
+#pragma once
+
+namespace air::driver {
+
+// The Python package names its scratch folder in $AIRC_PYTHON_FOLDER, and holds the pipe that is standard input. If it
+// lets go or dies, this process ends and removes that folder.
+void Follow_python_caller();
+
+}  // namespace air::driver
