@@ -20,9 +20,14 @@ static model_status execute(const model_context* context, const void* const* inp
   if (context->threads > 1 && spare_tasks(context->dims) >= AIRC_MIN_TASKS) {
     int worst = MODEL_OK;
     airc_barrier barrier = {0, 0};
-#pragma omp parallel num_threads(context->threads) reduction(| : failed) reduction(max : worst)
-    worst = (int)launch_all(context, inputs, outputs, &failed, &barrier, omp_get_thread_num(), omp_get_num_threads());
-    return failed ? MODEL_ERROR_INDEX : (model_status)worst;
+    /* For two reductions gcc takes a global lock, which a fork in another thread could inherit while it is held. */
+    enum { bad_index = 1 << 16 };
+#pragma omp parallel num_threads(context->threads) firstprivate(failed) reduction(max : worst)
+    {
+      worst = (int)launch_all(context, inputs, outputs, &failed, &barrier, omp_get_thread_num(), omp_get_num_threads());
+      if (failed) worst = bad_index;
+    }
+    return worst == bad_index ? MODEL_ERROR_INDEX : (model_status)worst;
   }
 #endif
   const model_status status = launch_all(context, inputs, outputs, &failed, NULL, 0, 1);

@@ -1,11 +1,13 @@
 """Runs the airc program, which does all the compiling."""
 
 import contextlib
+import fcntl
 import functools
 import importlib.metadata
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tempfile
 import warnings
@@ -15,6 +17,8 @@ from typing import Protocol, TypeAlias, TypedDict, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+from airc._fork import Descriptor, no_fork
 
 
 class Error(RuntimeError):
@@ -108,7 +112,7 @@ class Call:
     def run(self, command: str, options: Mapping[str, object], *positionals: str) -> str:
         words = [word for key, value in options.items() for word in self._words(key, value)]
         ending = ["--", *positionals] if positionals else []
-        output, remarks = execute([command, self._model, *words, *ending], hidden=f"{self.folder}/")
+        output, remarks = execute([command, self._model, *words, *ending], self.folder)
         for remark in remarks:
             warnings.warn(remark, stacklevel=4)
         return output
@@ -139,18 +143,63 @@ class Call:
 
 
 @contextlib.contextmanager
-def call(model: Source) -> Iterator[Call]:
-    with tempfile.TemporaryDirectory(prefix="airc-") as folder:
-        yield Call(model, Path(folder))
-
-
-def execute(words: list[str], hidden: str = "") -> tuple[str, list[str]]:
-    """Returns the output, and the notes and warnings. Messages leave out `hidden`."""
+def scratch_folder() -> Iterator[Path]:
+    """As air/base/scratch_folder.h has it, so that the program removes the folder if this process is killed."""
+    owner, folder = os.getpid(), Path(tempfile.mkdtemp(prefix=".airc-")).absolute()
     try:
-        result = subprocess.run([program(), *words], stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    except OSError as error:
-        raise Error(f"cannot run {program()}: {error.strerror}") from error
-    said = os.fsdecode(result.stderr).replace(hidden, "")
+        with no_fork:
+            lock = Descriptor(os.open(folder / ".airc-lock", os.O_RDWR | os.O_CREAT, 0o600))
+        with contextlib.closing(lock):
+            with contextlib.suppress(OSError):  # Some file systems have no locks.
+                fcntl.flock(lock.number, fcntl.LOCK_EX)
+                os.write(lock.number, os.fsencode(os.uname().nodename))
+            yield folder
+    finally:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def call(model: Source) -> Iterator[Call]:
+    with scratch_folder() as folder:
+        yield Call(model, folder)
+
+
+def run_program(words: list[str], folder: Path) -> subprocess.CompletedProcess[bytes]:
+    """The program ends, with its compiler, when its standard input closes, as it does if this process dies."""
+    with contextlib.ExitStack() as cleanup:
+        # A child that kept the pipes' other ends would make this wait for its own end.
+        with no_fork:
+            reader, writer = map(Descriptor, os.pipe())
+            cleanup.callback(writer.close)
+            try:
+                process = subprocess.Popen(
+                    [program(), *words],
+                    stdin=reader.number,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.PIPE,
+                    env=os.environ | {"AIRC_PYTHON_FOLDER": str(folder)},
+                )
+            except OSError as error:
+                raise Error(f"cannot run {program()}: {error.strerror}") from error
+            finally:
+                reader.close()
+        try:
+            output, errors = process.communicate()
+        except BaseException:
+            writer.close()
+            process.terminate()
+            process.communicate()
+            raise
+    return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+
+def execute(words: list[str], folder: Path) -> tuple[str, list[str]]:
+    """Returns the output, and the notes and warnings. Messages leave out the scratch folder."""
+    result = run_program(words, folder)
+    said = os.fsdecode(result.stderr).replace(f"{folder}/", "")
+    if (number := -result.returncode) > 0:
+        raise Error(f"airc was killed by signal {number} ({signal.strsignal(number)})\n{said}".strip())
     if result.returncode == 0:
         return os.fsdecode(result.stdout), re.findall(r"^(?:note|warning): (.*)", said, re.MULTILINE)
     found = re.search(r"^error: (.*)", said, re.MULTILINE | re.DOTALL)
@@ -161,4 +210,5 @@ def execute(words: list[str], hidden: str = "") -> tuple[str, list[str]]:
 
 
 def version() -> str:
-    return execute(["--version"])[0].split()[-1]
+    with scratch_folder() as folder:
+        return execute(["--version"], folder)[0].split()[-1]

@@ -1,28 +1,20 @@
 """A compiled decoder that takes and gives text."""
 
+import copy
 import itertools
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from ctypes import byref, c_int32
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from airc._command import Error, PathLike, UsageError, usable_cores
+from airc._fork import Lock
 from airc._library import DecoderState, Library, Sampler, allocate
 
 if TYPE_CHECKING:
     from airc._text import Messages, Text
-
-HUB_FILES = [
-    "*config.json",
-    "model*.safetensors*",
-    "tokenizer.json",
-    "special_tokens_map.json",
-    "chat_template.*",
-]
 
 
 class Sampling(TypedDict, total=False):
@@ -66,7 +58,17 @@ class Decoder:
         self._state = DecoderState(library.context(self._workspace))
         self._logits = np.empty(info["vocabulary"], np.float32)
         self._cached: list[int] = []
-        self._turn = threading.Lock()
+        # A fork need not wait: `_cached` lists only tokens that a step in progress leaves alone.
+        self._turn = Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Leaves out the KV cache, which the next prompt fills again."""
+        # A tokenizer's own pickle loses this setting.
+        splits = {"splits_special_tokens": self._text._tokenizer.encode_special_tokens}
+        return Decoder, (copy.copy(self._library), self._text), splits
+
+    def __setstate__(self, saved: dict[str, bool]) -> None:
+        self._text._tokenizer.encode_special_tokens = saved["splits_special_tokens"]
 
     def generate(
         self, prompt: "str | Messages", *, chat: bool | None = None, **sampling: Unpack[Sampling]
@@ -127,19 +129,6 @@ class Decoder:
         self._cached += new
 
 
-def fetch(model: PathLike, revision: str | None) -> Path:
-    if Path(model).exists() or not isinstance(model, str) or model.startswith((".", "/", "~")):
-        if not Path(model).expanduser().is_dir():
-            raise Error(f"{model}: this is not a folder with config.json and safetensors")
-        return Path(model).expanduser()
-    from huggingface_hub import snapshot_download
-
-    try:
-        return Path(snapshot_download(model, revision=revision, allow_patterns=HUB_FILES, ignore_patterns="*/*"))
-    except (OSError, ValueError) as error:
-        raise Error(f"{model}: there is no such folder, and the Hugging Face Hub did not give it: {error}") from error
-
-
 def load_decoder(
     model: PathLike,
     *,
@@ -152,6 +141,7 @@ def load_decoder(
 ) -> Decoder:
     """Compiles and loads a checkpoint, from a folder or from the Hugging Face Hub. It uses every core by default."""
     try:
+        from airc._hub import fetch
         from airc._text import Text
 
         folder = fetch(model, revision)
@@ -159,4 +149,4 @@ def load_decoder(
         raise Error(f"{error}; run `pip install tokenizers huggingface_hub jinja2`") from error
     text = Text(folder)
     options = {"weights": weights, "kv": kv, "max_context": max_context, "cpu": cpu}
-    return Decoder(Library(folder, usable_cores() if threads is None else threads, options), text)
+    return Decoder(Library.build(folder, usable_cores() if threads is None else threads, options), text)

@@ -1,19 +1,23 @@
 """A generated library with its weights, through ctypes."""
 
-import ctypes
+import functools
 import json
 import mmap
 from collections.abc import Mapping
 from ctypes import POINTER, Structure, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from airc._command import Error, Source, call, name_of
+from airc._fork import call_with_openmp
+from airc._loader import load
 
 Bytes: TypeAlias = NDArray[np.uint8]
 ALIGNMENT = 64
+ERROR_PROCESSOR = 13
 
 
 class Context(Structure):
@@ -57,6 +61,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "decode": (c_int, POINTER(DecoderState), c_void_p, c_void_p, c_int32, c_void_p),
     "sample": (c_int32, POINTER(Sampler), c_void_p),
 }
+THREADED = {"run_tensors", "prefill", "decode"}
 
 
 def allocate(size: int) -> Bytes:
@@ -66,21 +71,48 @@ def allocate(size: int) -> Bytes:
     return memory[start : start + size]
 
 
+def aligned(data: Bytes) -> Bytes:
+    if data.ctypes.data % ALIGNMENT == 0:
+        return data
+    copy = allocate(data.size)
+    copy[:] = data
+    return copy
+
+
 class Library:
-    def __init__(self, model: Source, threads: int, options: Mapping[str, object]) -> None:
-        self.name = name_of(model)
+    """Its pickle needs no file. A copy shares the code and the weights, and has a zeroed cache of its own."""
+
+    def __init__(self, name: str, threads: int, manifest: dict[str, Any], code: bytes, weights: Bytes) -> None:
+        self.name = name
         self.threads = threads
+        self.manifest = manifest
+        self._code = code
+        self._weights = aligned(weights)
+        try:
+            self._library = load(code)
+        except OSError as error:
+            raise self.error(f"cannot load the compiled model: {error}") from error
+        self.cache_size: int = manifest.get("cache", {}).get("bytes", 0)
+        # Zeroed, and in small pages, so that only the part in use is resident.
+        self.cache = np.frombuffer(mmap.mmap(-1, max(self.cache_size, 1), mmap.MAP_PRIVATE), np.uint8)
+        self.functions = {name: self._function(name) for name in SIGNATURES if hasattr(self._library, f"model_{name}")}
+        # A pickle may come from another machine.
+        if self.functions["run_tensors"](None, None, None) == ERROR_PROCESSOR:
+            self.check(ERROR_PROCESSOR)
+
+    @classmethod
+    def build(cls, model: Source, threads: int, options: Mapping[str, object]) -> Self:
         with call(model) as airc:
             folder = airc.folder / "built"
-            self._library = ctypes.CDLL(airc.run("load", {**options, "threads": threads, "output_dir": folder}))
-            self.manifest: dict[str, Any] = json.loads((folder / "model.json").read_bytes())
-            self._weights = allocate(self.manifest["weights"]["bytes"])
+            code = Path(airc.run("load", {**options, "threads": threads, "output_dir": folder})).read_bytes()
+            manifest = json.loads((folder / "model.json").read_bytes())
+            weights = allocate(manifest["weights"]["bytes"])
             with (folder / "model.weights").open("rb") as file:
-                file.readinto(self._weights.data)
-        self.cache_size: int = self.manifest.get("cache", {}).get("bytes", 0)
-        # Zeroed, and in small pages, so that only the part in use is resident.
-        self._cache = np.frombuffer(mmap.mmap(-1, max(self.cache_size, 1), mmap.MAP_PRIVATE), np.uint8)
-        self.functions = {name: self._function(name) for name in SIGNATURES if hasattr(self._library, f"model_{name}")}
+                file.readinto(weights.data)
+        return cls(name_of(model), threads, manifest, code, weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Library, (self.name, self.threads, self.manifest, self._code, self._weights)
 
     def context(self, workspace: Bytes) -> Context:
         return Context(
@@ -89,7 +121,7 @@ class Library:
             workspace=workspace.ctypes.data,
             workspace_size=workspace.size,
             threads=self.threads,
-            cache=self._cache.ctypes.data,
+            cache=self.cache.ctypes.data,
             cache_size=self.cache_size,
         )
 
@@ -103,4 +135,4 @@ class Library:
     def _function(self, name: str) -> Any:
         function = self._library[f"model_{name}"]
         function.restype, *function.argtypes = SIGNATURES[name]
-        return function
+        return functools.partial(call_with_openmp, function) if name in THREADED and self.threads > 1 else function

@@ -1,9 +1,9 @@
 """A compiled model that is called with arrays."""
 
 import contextlib
+import copy
 import ctypes
 import math
-import threading
 from collections.abc import Mapping, Sequence
 from ctypes import c_int64, c_void_p
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from airc._arrays import Array, Layout, airc_dtype, convert, numpy_dtype
 from airc._command import Inputs, Options, Source
+from airc._fork import Lock
 from airc._library import Bytes, Context, Library, allocate
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -55,7 +56,7 @@ def type_text(dtype: np.dtype[Any], shape: Sequence[int | str]) -> str:
 
 
 class Model:
-    """What `compile` returns. Several threads may call it at once."""
+    """What `compile` returns. Several threads may call it at once. It can be forked and pickled."""
 
     def __init__(self, library: Library) -> None:
         self.manifest = library.manifest
@@ -71,7 +72,15 @@ class Model:
         self._plans: dict[Shapes, Plan] = {}
         self._idle_frames: list[Frame] = []
         # Runs share nothing but the state of a program that has some.
-        self._turn = threading.Lock() if library.cache_size else contextlib.nullcontext()
+        self._turn = Lock(fork_waits=True) if library.cache_size else contextlib.nullcontext()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._turn:
+            state = self._library.cache.copy()
+        return Model, (copy.copy(self._library),), {"state": state}
+
+    def __setstate__(self, saved: dict[str, Bytes]) -> None:
+        self._library.cache[:] = saved["state"]
 
     def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
         """Takes the inputs in order or by name. Returns the output, or a tuple if there are several."""
@@ -186,4 +195,4 @@ class Model:
 
 def compile(model: Source, *, threads: int = 1, **options: Unpack[Options]) -> Model:
     """Compiles an ONNX model or a .air file, builds it with $CC unless the cache has it, and loads it."""
-    return Model(Library(model, threads, options))
+    return Model(Library.build(model, threads, options))

@@ -2,15 +2,16 @@
 
 import contextlib
 import json
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol, TypeAlias, Unpack
 
 import numpy as np
 
 from airc._arrays import Array, convert, numpy_dtype
-from airc._command import Error, Inputs, Options, Proto, Source, call, name_of, usable_cores
+from airc._command import Error, Inputs, Options, PathLike, Proto, Source, call, name_of, usable_cores
+from airc._fork import Lock
 from airc._library import Library
 from airc._model import Model, Plan
 
@@ -63,6 +64,10 @@ def get_available_providers() -> list[str]:
     return [PROVIDER]
 
 
+def absolute(path: PathLike) -> str:
+    return str(Path(path).absolute())
+
+
 def node_arg(declared: dict[str, Any]) -> NodeArg:
     name = numpy_dtype(declared["dtype"]).name if declared["dtype"] else "undefined"
     element = {"float32": "float", "float64": "double"}.get(name, name)
@@ -89,13 +94,22 @@ class InferenceSession:
         self._threads = (sess_options.intra_op_num_threads if sess_options else 0) or usable_cores()
         with call(self._source) as airc:
             self._declared = json.loads(airc.run("declare", {}))
+        # A pickle may be loaded in another working directory.
+        self._portable_source = self._source if isinstance(self._source, bytes) else absolute(self._source)
+        self._portable_options = options | ({"tags": absolute(options["tags"])} if options.get("tags") else {})
         inputs = self._declared["inputs"] + self._declared["defaults"]
         self._dtypes = {item["name"]: numpy_dtype(item["dtype"]) for item in inputs if item["dtype"]}
         self._variants: list[Variant] = []
-        self._compiling = threading.Lock()
+        self._compiling = Lock()
         # Should it fail for any other reason than the lack of inputs, the first run will say so.
         with contextlib.suppress(Error):
             self._compile({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_source": self._portable_source, "_options": self._portable_options, "_compiling": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _compiling=Lock())
 
     def run(self, output_names: Sequence[str] | None, input_feed: Inputs, run_options: object = None) -> list[Array]:
         feeds = {
@@ -140,7 +154,7 @@ class InferenceSession:
             return self._find(feeds) or self._compile(feeds).bind(feeds)
 
     def _compile(self, feeds: dict[str, Array]) -> Variant:
-        model = Model(Library(self._source, self._threads, {**self._options, "inputs": feeds}))
+        model = Model(Library.build(self._source, self._threads, {**self._options, "inputs": feeds}))
         taken = {tensor.name for tensor in model.inputs}
         variant = Variant(model, {name: feeds[name].copy() for name in feeds.keys() - taken})
         # A new list, since other threads may be going through the old one.

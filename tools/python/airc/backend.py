@@ -19,6 +19,9 @@ class BackendRep(base.BackendRep):
         self._session = session
         self._outputs = base.namedtupledict("Outputs", [output.name for output in session.get_outputs()])
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BackendRep, (self._session,)
+
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Array, ...]:
         """Takes an array, a list or a dict. The result can be indexed by position or by name."""
         if not isinstance(inputs, Mapping):
