@@ -67,12 +67,12 @@ HOST_TENSOR ONNX_CALL::Constant(size_t position) const {
 }
 
 std::optional<EXPRS> ONNX_CALL::Sizes(std::string_view attribute, size_t position) const {
-  if (const ATTRIBUTE_PROTO* found = Attribute(attribute)) return Glob().Ints(found->ints);
+  if (Attribute(attribute) != nullptr) return Glob().Ints(Ints(attribute, {}));
   return Has_input(position) ? std::optional(Sizes(position)) : std::nullopt;
 }
 
 std::optional<INTS> ONNX_CALL::Constant_ints(std::string_view attribute, size_t position) const {
-  if (const ATTRIBUTE_PROTO* found = Attribute(attribute)) return found->ints;
+  if (Attribute(attribute) != nullptr) return Ints(attribute, {});
   return Has_input(position) ? std::optional(Constant_ints(position)) : std::nullopt;
 }
 
@@ -83,21 +83,33 @@ const ATTRIBUTE_PROTO* ONNX_CALL::Attribute(std::string_view name) const {
   return nullptr;
 }
 
+const ATTRIBUTE_PROTO* ONNX_CALL::Typed(std::string_view name, ATTRIBUTE_PROTO::TYPE type,
+                                        std::string_view described) const {
+  const ATTRIBUTE_PROTO* found = Attribute(name);
+  // The first version of the format had no types.
+  if (found != nullptr && found->type != type && found->type != ATTRIBUTE_PROTO::TYPE::UNDEFINED)
+    Fail("its attribute {} must be {}", name, described);
+  return found;
+}
+
 int64_t ONNX_CALL::Int(std::string_view name) const {
   if (Attribute(name) == nullptr) Fail("the attribute {} is missing", name);
-  return Attribute(name)->i;
+  return Int(name, 0);
 }
 
 int64_t ONNX_CALL::Int(std::string_view name, int64_t absent) const {
-  return Attribute(name) != nullptr ? Attribute(name)->i : absent;
+  const ATTRIBUTE_PROTO* found = Typed(name, ATTRIBUTE_PROTO::TYPE::INT, "an integer");
+  return found != nullptr ? found->i : absent;
 }
 
 double ONNX_CALL::Float(std::string_view name, double absent) const {
-  return Attribute(name) != nullptr ? Attribute(name)->f : absent;
+  const ATTRIBUTE_PROTO* found = Typed(name, ATTRIBUTE_PROTO::TYPE::FLOAT, "a float");
+  return found != nullptr ? found->f : absent;
 }
 
 INTS ONNX_CALL::Ints(std::string_view name, const INTS& absent) const {
-  return Attribute(name) != nullptr ? Attribute(name)->ints : absent;
+  const ATTRIBUTE_PROTO* found = Typed(name, ATTRIBUTE_PROTO::TYPE::INTS, "a list of integers");
+  return found != nullptr ? found->ints : absent;
 }
 
 int64_t ONNX_CALL::Count(std::string_view name, std::optional<int64_t> absent) const {
@@ -107,7 +119,8 @@ int64_t ONNX_CALL::Count(std::string_view name, std::optional<int64_t> absent) c
 }
 
 std::vector<double> ONNX_CALL::Floats(std::string_view name) const {
-  return Attribute(name) != nullptr ? Attribute(name)->floats : std::vector<double>();
+  const ATTRIBUTE_PROTO* found = Typed(name, ATTRIBUTE_PROTO::TYPE::FLOATS, "a list of floats");
+  return found != nullptr ? found->floats : std::vector<double>();
 }
 
 std::string_view ONNX_CALL::Choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
@@ -122,7 +135,8 @@ const GRAPH_PROTO& ONNX_CALL::Graph(std::string_view name) const {
 }
 
 std::string_view ONNX_CALL::String(std::string_view name, std::string_view absent) const {
-  return Attribute(name) != nullptr ? Attribute(name)->s : absent;
+  const ATTRIBUTE_PROTO* found = Typed(name, ATTRIBUTE_PROTO::TYPE::STRING, "a string");
+  return found != nullptr ? found->s : absent;
 }
 
 size_t Axis(int64_t axis, size_t rank) {

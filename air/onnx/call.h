@@ -116,6 +116,9 @@ class ONNX_CALL {
     return position < _node.inputs.size() ? _node.inputs[position] : "";
   }
 
+  // Null if it is absent. Fails if it has another type, which would read as 0 or as empty.
+  const ATTRIBUTE_PROTO* Typed(std::string_view name, ATTRIBUTE_PROTO::TYPE type, std::string_view described) const;
+
   IMPORT_CONTEXT& _context;
   const NODE_PROTO& _node;
   NODES _inputs;

@@ -16,6 +16,13 @@ NODE_PTR Plus(TENSOR_BUILDER& build, NODE_PTR input, NODE_PTR addend) {
   return addend ? build.Map({input, addend}, [](SCALAR a, SCALAR b) { return a + b; }) : input;
 }
 
+NODE_PTR Rms_normalised(TENSOR_BUILDER& build, NODE_PTR input, const INTS& axes, double epsilon) {
+  const NODE_PTR x = Widened(build, input);
+  const NODE_PTR means = build.Mean(build.Map({x}, [](SCALAR value) { return value * value; }), axes);
+  const NODE_PTR factors = build.Map({means}, [&](SCALAR mean) { return 1 / Sqrt(mean + epsilon); });
+  return build.Map({x, factors}, [](SCALAR value, SCALAR factor) { return value * factor; });
+}
+
 NODE_PTR Sliced(TENSOR_BUILDER& build, NODE_PTR input, size_t axis, EXPR first, EXPR length) {
   return build.View(input, With(input.Shape(), axis, length),
                     [&](const EXPRS& index) { return With(index, axis, index[axis] + first); });

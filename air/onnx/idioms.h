@@ -22,6 +22,8 @@ NODE_PTR Converted(TENSOR_BUILDER& build, NODE_PTR input, DTYPE dtype);
 NODE_PTR Widened(TENSOR_BUILDER& build, NODE_PTR input);
 // `addend` may be null.
 NODE_PTR Plus(TENSOR_BUILDER& build, NODE_PTR input, NODE_PTR addend);
+// Divided by its root mean square along the axes. The result is widened.
+NODE_PTR Rms_normalised(TENSOR_BUILDER& build, NODE_PTR input, const INTS& axes, double epsilon);
 
 NODE_PTR Sliced(TENSOR_BUILDER& build, NODE_PTR input, size_t axis, EXPR first, EXPR length);
 // One position along an axis, which goes away.

@@ -38,33 +38,85 @@ SCALAR Scale(ONNX_CALL& call, BUILDER& body, EXPR width) {
   return scale != 0 ? Literal(body, DTYPE::F64, scale) : 1 / Sqrt(Cast(Value_of(body, width), DTYPE::F64));
 }
 
-NODE_PTR Masked(ONNX_CALL& call, NODE_PTR scores, EXPR past) {
-  const EXPRS shape = scores.Shape();
-  const NODE_PTR mask = call.Optional(3);
-  if (mask) {
-    // Its keys may end early.
-    const EXPRS outer = Part(mask.Shape(), 0, Axis(-1, mask.Rank()));
-    if (call.Builder().Broadcast_shapes(outer, Part(shape, 0, 3)).size() != 3) Fail("its mask has more than four axes");
+// Which keys each query sees: by the mask, by position, and by the number of keys in use.
+class ATTENTION_MASK {
+ public:
+  ATTENTION_MASK(ONNX_CALL& call, EXPRS scores)
+      : _build(call.Builder()),
+        _shape(std::move(scores)),
+        _mask(call.Optional(3)),
+        _past(call.Optional(4)),
+        _used(call.Optional(6)),
+        _left(Window_size(call, "left_window_size")),
+        _right(Window_size(call, "right_window_size")) {
+    if (call.Int("is_causal", 0) != 0) _right = 0;
+    if (_used) Require_shape(_build, _used, {_shape[0]}, "nonpad_kv_seqlen");
+    if (!_mask) return;
+    const EXPRS outer = Part(_mask.Shape(), 0, Axis(-1, _mask.Rank()));
+    if (_build.Broadcast_shapes(outer, Part(_shape, 0, 3)).size() != 3) Fail("its mask has more than four axes");
     for (size_t i = 0; i < outer.size(); ++i) {
-      if (shape[3 - outer.size() + i] == 1) call.Glob().Require(-outer[i] + 1, "its mask is larger than its scores");
+      if (_shape[3 - outer.size() + i] == 1) call.Glob().Require(-outer[i] + 1, "its mask is larger than its scores");
     }
   }
-  if (call.Has_input(6)) Require_shape(call.Builder(), call.Input(6), {shape[0]}, "nonpad_kv_seqlen");
-  return call.Builder().Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
-    SCALAR score = body.Load(scores, index);
+
+  NODE_PTR Masked(NODE_PTR scores) const {
+    return _build.Compute(
+        _shape, [&](BODY_BUILDER& body, const EXPRS& index) { return Biased(body, body.Load(scores, index), index); });
+  }
+
+  // Zeros in the rows that see no key, where softmax gives NaN. A NaN from the operands stays.
+  NODE_PTR Without_empty_rows(NODE_PTR rows) const {
+    if (!_mask && !_used && !_left) return rows;
+    const EXPR one = _shape[0].Lift(1);
+    EXPRS varying = {_used ? _shape[0] : one, one, _left || _right ? _shape[2] : one, one};
+    if (_mask) varying = _build.Broadcast_shapes(varying, With(_mask.Shape(), _mask.Rank() - 1, one));
+    const NODE_PTR peaks = _build.Compute(varying, [&](BODY_BUILDER& body, const EXPRS& index) {
+      return body.Fold(OPCODE::GREATEST, Part(_shape, 3), [&](const EXPRS& key) {
+        return Biased(body, Literal(body, DTYPE::F32, 0), With(index, 3, key[0]));
+      });
+    });
+    return _build.Map({rows, peaks},
+                      [](SCALAR x, SCALAR peak) { return Select(Equal(peak, -HUGE_VAL), x.Like(0), x); });
+  }
+
+ private:
+  // Nothing for a side without a bound.
+  static std::optional<int64_t> Window_size(ONNX_CALL& call, std::string_view name) {
+    const int64_t size = call.Int(name, -1);
+    if (size < -1) Fail("its {} must be -1 or more, not {}", name, size);
+    return size < 0 || size > DIM_DATA::LIMIT ? std::nullopt : std::optional(size);
+  }
+
+  SCALAR Biased(BODY_BUILDER& body, SCALAR score, const EXPRS& index) const {
     const auto only_if = [&](SCALAR is_seen) { score = Select(is_seen, score, score.Like(-HUGE_VAL)); };
-    if (mask) {
-      const EXPRS inside = Inside({index[3]}, {mask.Shape().back()});
-      const EXPRS outer = Broadcast_index(Part(mask.Shape(), 0, mask.Rank() - 1), Part(index, 0, 3));
-      const SCALAR given = body.Load(mask, Chained({outer, {index[3]}}), inside);
-      if (mask.Dtype() != DTYPE::BOOL) score = score + Cast(given, score.Dtype());
-      only_if(mask.Dtype() == DTYPE::BOOL ? given : Within_guard(body, inside));
+    if (_mask) {
+      // A mask of one key broadcasts. Any other may end early.
+      const EXPR key = _mask.Shape().back() == 1 && !_used ? index[3].Lift(0) : index[3];
+      const EXPRS inside = Inside({key}, {_mask.Shape().back()});
+      const EXPRS outer = Broadcast_index(Part(_mask.Shape(), 0, _mask.Rank() - 1), Part(index, 0, 3));
+      const SCALAR given = body.Load(_mask, Chained({outer, {key}}), inside);
+      if (_mask.Dtype() != DTYPE::BOOL) score = score + Cast(given, score.Dtype());
+      only_if(_mask.Dtype() == DTYPE::BOOL ? given : Within_guard(body, inside));
     }
-    if (call.Int("is_causal", 0) != 0) only_if(Within_guard(body, {index[2] + past - index[3]}));
-    if (call.Has_input(6)) only_if(Value_of(body, index[3]) < Cast(body.Load(call.Input(6), {index[0]}), DTYPE::I64));
+    const SCALAR used = _used ? Cast(body.Load(_used, {index[0]}), DTYPE::I64) : SCALAR();
+    if (_used) only_if(Value_of(body, index[3]) < used);
+    // The queries follow the past keys, or else are the last of the keys in use.
+    const bool ends_at_used = _used && !_past;
+    const EXPR behind = index[2] - index[3] + (_past ? _past.Shape()[2] : _shape[2].Lift(0));
+    if (_left)
+      only_if(ends_at_used ? used <= Value_of(body, _shape[2] - behind + *_left)
+                           : Within_guard(body, {-behind + *_left}));
+    if (_right)
+      only_if(ends_at_used ? Value_of(body, _shape[2] - behind - *_right) <= used
+                           : Within_guard(body, {behind + *_right}));
     return score;
-  });
-}
+  }
+
+  TENSOR_BUILDER& _build;
+  EXPRS _shape;
+  NODE_PTR _mask, _past, _used;
+  std::optional<int64_t> _left, _right;
+};
 
 NODE_PTR Import_attention(ONNX_CALL& call) {
   TENSOR_BUILDER& build = call.Builder();
@@ -93,10 +145,14 @@ NODE_PTR Import_attention(ONNX_CALL& call) {
                                            : Scaled(build, product(queries, keys), scale)};
   const double cap = call.Float("softcap", 0);
   stages.push_back(cap > 0 ? Activated(build, stages[0], {"ScaledTanh", cap, 1 / cap}) : stages[0]);
-  stages.push_back(Masked(call, stages[1], call.Has_input(4) ? call.Input(4).Shape()[2] : call.Glob().Int(0)));
-  stages.push_back(build.Softmax(stages[2], {3}));
-  call.Set_output(3, stages[Axis(call.Int("qk_matmul_output_mode", 0), stages.size())]);
-  const NODE_PTR result = build.Matmul(stages[3], Converted(build, values, queries.Dtype()));
+  const ATTENTION_MASK mask(call, stages[0].Shape());
+  stages.push_back(mask.Masked(stages[1]));
+  const NODE_PTR weights = build.Softmax(stages[2], {3});
+  if (call.Wants_output(3)) {
+    stages.push_back(mask.Without_empty_rows(weights));
+    call.Set_output(3, stages[Axis(call.Int("qk_matmul_output_mode", 0), stages.size())]);
+  }
+  const NODE_PTR result = mask.Without_empty_rows(build.Matmul(weights, Converted(build, values, queries.Dtype())));
   return is_joined ? Join_heads(build, result) : result;
 }
 

@@ -14,7 +14,7 @@ NODE_PTR Import_unary(ONNX_CALL& call) {
 // Before opset 7, `axis` lines the right operand up with the left instead of with its end.
 NODES Binary_inputs(ONNX_CALL& call) {
   NODES inputs = {call.Input(0), call.Input(1)};
-  if (call.Opset() >= 7 || call.Attribute("axis") == nullptr) return inputs;
+  if (call.Attribute("axis") == nullptr) return inputs;
   EXPRS shape = inputs[1].Shape();
   shape.resize(std::max(shape.size(), inputs[0].Rank() - Axis(call.Int("axis"), inputs[0].Rank())), call.Glob().Int(1));
   return {inputs[0], call.Builder().Reshape(inputs[1], shape)};
@@ -138,7 +138,7 @@ NODE_PTR Import_bit_cast(ONNX_CALL& call) {
 
 NODE_PTR Import_dropout(ONNX_CALL& call) {
   const NODE_PTR x = call.Input(0);
-  if (call.Has_input(2) && call.Constant_ints(2) != INTS{0})
+  if (call.Int("is_test", 1) == 0 || (call.Has_input(2) && call.Constant_ints(2) != INTS{0}))
     Fail("training mode is not supported; export the model in evaluation mode");
   if (call.Wants_output(1))
     call.Set_output(1, Filled(call.Builder(), x.Shape(), call.Opset() < 10 ? x.Dtype() : DTYPE::BOOL, 1));

@@ -20,15 +20,20 @@ NODE_PTR Skipped_sum(ONNX_CALL& call, size_t bias) {
   return call.Outputs().at(3);
 }
 
+constexpr double SKIP_EPSILON = 1e-12F;
+
 NODE_PTR Import_skip_layer_normalization(ONNX_CALL& call) {
   TENSOR_BUILDER& build = call.Builder();
   const NODE_PTR sum = Skipped_sum(call, 4);
-  const NODE_PTR normal = build.Layer_norm(sum, Axes({-1}, sum.Rank()), call.Float("epsilon", 1e-12));
+  const NODE_PTR normal = build.Layer_norm(sum, Axes({-1}, sum.Rank()), call.Float("epsilon", SKIP_EPSILON));
   return Plus(build, call.As("Mul", {normal, call.Input(2)}), call.Optional(3));
 }
 
 NODE_PTR Import_skip_simplified_layer_normalization(ONNX_CALL& call) {
-  return call.As("RMSNormalization", {Skipped_sum(call, 3), call.Input(2)});
+  TENSOR_BUILDER& build = call.Builder();
+  const NODE_PTR sum = Skipped_sum(call, 3);
+  const NODE_PTR normal = Rms_normalised(build, sum, Axes({-1}, sum.Rank()), call.Float("epsilon", SKIP_EPSILON));
+  return Converted(build, call.As("Mul", {normal, Widened(build, call.Input(2))}), sum.Dtype());
 }
 
 NODE_PTR Import_simplified_layer_normalization(ONNX_CALL& call) { return call.As("RMSNormalization", call.Inputs()); }

@@ -159,6 +159,8 @@ NODE_PTR Import_split(ONNX_CALL& call) {
   const size_t axis = Axis(call.Int("axis", 0), shape.size());
   const EXPR total = shape[axis];
   const auto count = static_cast<int64_t>(call.Output_count());
+  if (call.Int("num_outputs", count) != count)
+    Fail("its num_outputs is {}, but it has {} outputs", call.Int("num_outputs"), count);
   EXPRS sizes = call.Sizes("split", 1).value_or(EXPRS{});
   if (sizes.empty()) {
     sizes.assign(call.Output_count(), Ceil_div(total, count));

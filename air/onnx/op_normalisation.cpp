@@ -32,7 +32,7 @@ NODE_PTR Import_layer_normalization(ONNX_CALL& call) {
 }
 
 NODE_PTR Import_batch_normalization(ONNX_CALL& call) {
-  if (call.Int("training_mode", 0) != 0 || call.Wants_output(1))
+  if (call.Int("training_mode", 0) != 0 || call.Int("is_test", 1) == 0 || call.Wants_output(1))
     Fail("training mode is not supported; export the model in evaluation mode");
   TENSOR_BUILDER& build = call.Builder();
   const NODE_PTR x = call.Input(0);
@@ -74,12 +74,9 @@ NODE_PTR Import_group_normalization(ONNX_CALL& call) {
 
 NODE_PTR Import_rms_normalization(ONNX_CALL& call) {
   TENSOR_BUILDER& build = call.Builder();
-  const NODE_PTR x = Widened(build, call.Input(0));
-  const NODE_PTR means = build.Mean(build.Map({x}, [](SCALAR value) { return value * value; }),
-                                    Axes_from(Axis(call.Int("axis", -1), x.Rank()), x.Rank()));
-  const NODE_PTR factors =
-      build.Map({means}, [&](SCALAR mean) { return 1 / Sqrt(mean + call.Float("epsilon", 1e-5F)); });
-  const NODE_PTR normal = build.Map({x, factors}, [](SCALAR value, SCALAR factor) { return value * factor; });
+  const NODE_PTR x = call.Input(0);
+  const INTS axes = Axes_from(Axis(call.Int("axis", -1), x.Rank()), x.Rank());
+  const NODE_PTR normal = Rms_normalised(build, x, axes, call.Float("epsilon", 1e-5F));
   return Converted(build, Scale_and_shift(build, normal, call.Input(1), {}), call.Input(1).Dtype());
 }
 

@@ -35,8 +35,10 @@ NODE_PTR Levels(TENSOR_BUILDER& build, NODE_PTR steps, NODE_PTR zero, DTYPE dtyp
 NODE_PTR Import_quantize_linear(ONNX_CALL& call) {
   const NODE_PTR x = call.Input(0);
   const DTYPE dtype = call.Int("output_dtype", 0) != 0 ? Dtype_of(call.Int("output_dtype")) : DTYPE::U8;
-  return Levels(call.Builder(), Over(call.Builder(), x, Spread(call, call.Input(1), x)),
-                Spread(call, call.Optional(2), x), dtype);
+  NODE_PTR steps = Over(call.Builder(), x, Spread(call, call.Input(1), x));
+  if (const int64_t precision = call.Int("precision", 0); precision != 0 && Is_half(Dtype_of(precision)))
+    steps = Widened(call.Builder(), Converted(call.Builder(), steps, Dtype_of(precision)));
+  return Levels(call.Builder(), steps, Spread(call, call.Optional(2), x), dtype);
 }
 
 // The levels at this position are followed by their scale and their zero point.
@@ -190,6 +192,7 @@ NODE_PTR Import_mat_mul_n_bits(ONNX_CALL& call) {
   const int64_t bits = call.Int("bits", 4);
   if (bits != 2 && bits != 4 && bits != 8) Fail("its weights have {} bits, not 2, 4 or 8", bits);
   if (call.Has_input(4)) Fail("g_idx is not supported");
+  if (call.Int("weight_prepacked", 0) != 0) Fail("weight_prepacked is not supported; quantise the model for the CPU");
   const int64_t block = call.Count("block_size");
   const EXPR depth = call.Glob().Int(call.Count("K"));
   const EXPR columns = call.Glob().Int(call.Count("N"));

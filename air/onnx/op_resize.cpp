@@ -4,6 +4,7 @@
 
 #include "air/base/text.h"
 #include "air/onnx/idioms.h"
+#include "air/onnx/scaled_size.h"
 
 namespace air::onnx {
 namespace {
@@ -18,23 +19,23 @@ struct RESIZED_AXIS {
 
 class RESIZER {
  public:
-  RESIZER(ONNX_CALL& call, bool is_old)
+  RESIZER(ONNX_CALL& call, bool is_old, std::vector<RESIZED_AXIS> axes)
       : _call(call),
         _build(call.Builder()),
+        _axes(std::move(axes)),
         _is_old(is_old),
         _mode(call.Choice("mode", {"nearest", "linear", "bilinear", "cubic"})),
-        _rounding(is_old ? "floor"
-                         : call.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-        _transform(is_old ? "asymmetric"
-                          : call.Choice("coordinate_transformation_mode",
-                                        {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-                                         "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})) {}
+        _rounding(Choice("nearest_mode", "floor", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+        _transform(Choice("coordinate_transformation_mode", "asymmetric",
+                          {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric",
+                           "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
+        _real(_mode != "nearest" && call.Input(0).Dtype() == DTYPE::F64 ? DTYPE::F64 : DTYPE::F32) {}
 
-  NODE_PTR Resize(const std::vector<RESIZED_AXIS>& axes) const {
+  NODE_PTR Resize() const {
     const DTYPE dtype = _call.Input(0).Dtype();
     NODE_PTR x = _call.Input(0);
     if (_mode != "nearest") x = Is_float(dtype) ? Widened(_build, x) : Converted(_build, x, DTYPE::F32);
-    for (const RESIZED_AXIS& axis : axes) {
+    for (const RESIZED_AXIS& axis : _axes) {
       if (!Is_crop() && axis.from == axis.to && axis.scale.value_or(1) == 1) continue;
       _call.Glob().Require(axis.to, "a size is negative");
       _call.Glob().Require(axis.from - Min(axis.to, 1), "an empty axis cannot grow");
@@ -48,27 +49,43 @@ class RESIZER {
  private:
   bool Is_crop() const { return _transform == "tf_crop_and_resize"; }
 
-  // Where a place of the result lies in the input.
-  SCALAR Source(BODY_BUILDER& body, const RESIZED_AXIS& axis, EXPR place) const {
-    const SCALAR x = Number(body, place, DTYPE::F64);
-    const SCALAR from = Number(body, axis.from, DTYPE::F64);
-    const SCALAR to = Number(body, axis.to, DTYPE::F64);
-    const SCALAR exact = axis.scale ? from * *axis.scale : to;
-    const auto shrunk = [&](SCALAR at) { return axis.scale ? at / *axis.scale : at * from / to; };
-    if (_transform == "asymmetric") return shrunk(x);
-    if (_transform == "tf_half_pixel_for_nn") return shrunk(x + 0.5);
-    if (_transform == "align_corners") return Select(Equal(exact, 1), x.Like(0), x * (from - 1) / (exact - 1));
+  std::string_view Choice(std::string_view name, std::string_view old,
+                          std::initializer_list<std::string_view> choices) const {
+    return _is_old && _call.Attribute(name) == nullptr ? old : _call.Choice(name, choices);
+  }
+
+  // Where a position of the result lies in the input. Scales that change no length leave the input as it is.
+  SCALAR Source(BODY_BUILDER& body, const RESIZED_AXIS& axis, EXPR position) const {
+    const SCALAR x = Number(body, position, _real);
+    const SCALAR source = Transformed(body, axis, x);
+    if (Is_crop() || !axis.scale) return source;
+    EXPRS is_unchanged;
+    for (const RESIZED_AXIS& each : _axes)
+      is_unchanged.insert(is_unchanged.end(), {each.to - each.from, each.from - each.to});
+    return Select(Within_guard(body, is_unchanged), x, source);
+  }
+
+  // These are ONNX Runtime's operations, in f32. The file holds a rounded scale, and rounding the quotient undoes that:
+  // in f64, 1 / 0.33333334 is below 3, and the nearest pixel would be the one before.
+  SCALAR Transformed(BODY_BUILDER& body, const RESIZED_AXIS& axis, SCALAR x) const {
+    const SCALAR from = Number(body, axis.from, _real);
+    const SCALAR to = Number(body, axis.to, _real);
+    const SCALAR scale = axis.scale ? x.Like(*axis.scale) : to / from;
+    const auto if_single = [&](SCALAR single, SCALAR other) { return Select(Equal(to, 1), single, other); };
+    if (_transform == "asymmetric") return x / scale;
+    if (_transform == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
+    if (_transform == "align_corners") return if_single(x.Like(0), x * (from - 1) / (to - 1));
     if (Is_crop()) {
       const auto roi = [&](size_t at) {
-        return Cast(body.Load(_call.Input(1), {place.Lift(static_cast<int64_t>(at))}), DTYPE::F64);
+        return Cast(body.Load(_call.Input(1), {axis.to.Lift(static_cast<int64_t>(at))}), _real);
       };
       const SCALAR start = roi(axis.roi_start);
-      const SCALAR span = (roi(axis.roi_end) - start) * (from - 1);
-      return start * (from - 1) + Select(Equal(exact, 1), span / 2, x * span / (exact - 1));
+      const SCALAR end = roi(axis.roi_end);
+      return if_single((start + end) / 2 * (from - 1), start * (from - 1) + x * (end - start) * (from - 1) / (to - 1));
     }
-    const SCALAR centred = shrunk(x + 0.5) - 0.5;
-    if (_transform == "pytorch_half_pixel") return Select(Equal(exact, 1), x.Like(-0.5), centred);
-    return _transform == "half_pixel" ? centred : centred + from / 2 * (1 - to / exact);
+    if (_transform == "half_pixel_symmetric") return from / 2 * (1 - to / (from * scale)) + (x + 0.5) / scale - 0.5;
+    const SCALAR centred = (x + 0.5) / scale - 0.5;
+    return _transform == "half_pixel" ? centred : if_single(x.Like(0), centred);
   }
 
   NODE_PTR Nearest(NODE_PTR x, const RESIZED_AXIS& axis) const {
@@ -85,9 +102,12 @@ class RESIZER {
     const bool rounds_up = _rounding == "ceil" || (_is_old && axis.scale.value_or(1) < 1);
     const NODE_PTR places = _build.Compute({axis.to}, [&](BODY_BUILDER& body, const EXPRS& index) {
       const SCALAR at = Source(body, axis, index[0]);
-      if (rounds_up || _rounding == "round_prefer_floor")
-        return Cast(Apply(OPCODE::CEIL, {rounds_up ? at : at - 0.5}), DTYPE::I64);
-      return Cast(Floor(_rounding == "floor" ? at : at + 0.5), DTYPE::I64);
+      if (!_rounding.starts_with("round"))
+        return Cast(Apply(rounds_up ? OPCODE::CEIL : OPCODE::FLOOR, {at}), DTYPE::I64);
+      // ONNX Runtime's margin, within which the rounded scale may have missed a tie.
+      constexpr double TIE = 1e-6;
+      const SCALAR past_half = at - Floor(at) - 0.5;
+      return Cast(Floor(at), DTYPE::I64) + Cast((_rounding.ends_with("floor") ? TIE : -TIE) < past_half, DTYPE::I64);
     });
     return _build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
       return body.Load(x,
@@ -113,11 +133,11 @@ class RESIZER {
       return Cast(Floor(Source(body, axis, index[0])) + lead, DTYPE::I64);
     });
     NODE_PTR weights = _build.Compute({axis.to, taps}, [&](BODY_BUILDER& body, const EXPRS& index) {
-      const SCALAR sample = Cast(body.Load(firsts, {index[0]}) + Value_of(body, index[1]), DTYPE::F64);
+      const SCALAR sample = Cast(body.Load(firsts, {index[0]}) + Value_of(body, index[1]), _real);
       const SCALAR distance = (sample - Source(body, axis, index[0])) * narrowing;
       const SCALAR weight =
           _mode == "cubic" ? Cubic_weight(distance, _call.Float("cubic_coeff_a", -0.75)) : Max(1 - Abs(distance), 0);
-      return excludes ? Select(And(0 <= sample, sample < Number(body, axis.from, DTYPE::F64)), weight, weight.Like(0))
+      return excludes ? Select(And(0 <= sample, sample < Number(body, axis.from, _real)), weight, weight.Like(0))
                       : weight;
     });
     if (excludes || narrowing < 1)
@@ -140,27 +160,18 @@ class RESIZER {
   NODE_PTR Extrapolated(NODE_PTR x, const RESIZED_AXIS& axis) const {
     return _build.Compute(x.Shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
       const SCALAR at = Source(body, axis, index[axis.axis]);
-      return Select(And(0 <= at, at <= Number(body, axis.from - 1, DTYPE::F64)), body.Load(x, index),
+      return Select(And(0 <= at, at <= Number(body, axis.from - 1, _real)), body.Load(x, index),
                     Literal(body, x.Dtype(), _call.Float("extrapolation_value", 0)));
     });
   }
 
   ONNX_CALL& _call;
   TENSOR_BUILDER& _build;
+  std::vector<RESIZED_AXIS> _axes;
   bool _is_old;  // Upsample, or Resize of opset 10.
   std::string_view _mode, _rounding, _transform;
+  DTYPE _real;  // Of coordinates.
 };
-
-// floor(size * scale). A float is a fraction, so a symbolic size stays an expression.
-EXPR Scaled_size(EXPR size, double scale) {
-  constexpr double MAX_SCALE = 1 << 24;
-  if (std::isnan(scale) || scale < 1 / MAX_SCALE || scale > MAX_SCALE) Fail("the scale {} is out of range", scale);
-  if (const auto known = size.Constant())
-    return size.Lift(static_cast<int64_t>(static_cast<float>(*known) * static_cast<float>(scale)));
-  int64_t denominator = 1;
-  for (scale = static_cast<float>(scale); scale != std::floor(scale); scale *= 2) denominator *= 2;
-  return size * static_cast<int64_t>(scale) / denominator;
-}
 
 std::vector<RESIZED_AXIS> Resized_axes(ONNX_CALL& call, size_t given) {
   const EXPRS shape = call.Input(0).Shape();
@@ -208,12 +219,12 @@ std::vector<RESIZED_AXIS> By_sizes(ONNX_CALL& call) {
   return axes;
 }
 
-NODE_PTR Import_upsample(ONNX_CALL& call) { return RESIZER(call, true).Resize(By_scales(call, 1)); }
+NODE_PTR Import_upsample(ONNX_CALL& call) { return RESIZER(call, true, By_scales(call, 1)).Resize(); }
 
 NODE_PTR Import_resize(ONNX_CALL& call) {
   if (call.Opset() < 11) return Import_upsample(call);
   const bool has_sizes = call.Has_input(3) && call.Input(3).Type().Elements() != 0;
-  return RESIZER(call, false).Resize(has_sizes ? By_sizes(call) : By_scales(call, 2));
+  return RESIZER(call, false, has_sizes ? By_sizes(call) : By_scales(call, 2)).Resize();
 }
 
 }  // namespace

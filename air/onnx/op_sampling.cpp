@@ -48,14 +48,15 @@ TAPS Grid_taps(ONNX_CALL& call, SCALAR normal, SCALAR size) {
   const auto padded = [&](SCALAR at) {
     return padding == "zeros" ? at : padding == "border" ? Min(Max(at, 0), size - 1) : Reflected(at, low, high);
   };
-  SCALAR at = margin == 0 ? (normal + 1) / 2 * (size - 1) : ((normal + 1) * size - 1) / 2;
+  const SCALAR at = margin == 0 ? (normal + 1) / 2 * (size - 1) : ((normal + 1) * size - 1) / 2;
   if (mode == "nearest") return {{padded(Apply(OPCODE::ROUND, {at})), at.Like(1)}};
-  at = Select(And(low <= at, at <= high), at, padded(at));
-  TAPS taps = Linear_taps(at);
+  TAPS taps;
   if (mode.ends_with("cubic")) {
-    taps.clear();
+    // Only the taps are padded: a point just outside the image still has some inside.
     for (const double step : {-1, 0, 1, 2})
       taps.push_back({Floor(at) + step, Cubic_weight(Floor(at) + step - at, -0.75)});
+  } else {
+    taps = Linear_taps(Select(And(low <= at, at <= high), at, padded(at)));
   }
   for (TAP& tap : taps) tap.position = padded(tap.position);
   return taps;
@@ -108,8 +109,9 @@ NODE_PTR Import_affine_grid(ONNX_CALL& call) {
 // The bins of one region along one axis.
 struct BINS {
   BINS(ONNX_CALL& call, BODY_BUILDER& body, EXPR region, size_t axis) {
-    const bool is_shifted = call.Opset() >= 16 && call.Choice("coordinate_transformation_mode",
-                                                              {"half_pixel", "output_half_pixel"}) == "half_pixel";
+    const std::string_view mode = "coordinate_transformation_mode";
+    const bool is_shifted = (call.Opset() >= 16 || call.Attribute(mode) != nullptr) &&
+                            call.Choice(mode, {"half_pixel", "output_half_pixel"}) == "half_pixel";
     const auto edge = [&](int64_t part) {
       return Widen(body.Load(call.Input(1), {region, region.Lift(part - static_cast<int64_t>(axis))})) *
                  call.Float("spatial_scale", 1) -

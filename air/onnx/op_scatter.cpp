@@ -73,6 +73,10 @@ NODE_PTR Import_cumulative(ONNX_CALL& call) {
   const INTS axes = call.Constant_ints(1);
   if (axes.size() != 1) Fail("it needs one axis, not {}", axes.size());
   const size_t axis = Axis(axes[0], x.Rank());
+  // Each step's rounding stays in all later results, so a long sum is kept in f64, as PyTorch keeps it.
+  constexpr int64_t MAX_F32_STEPS = 128;
+  if (OP == OPCODE::ADD && x.Dtype() == DTYPE::F32 && x.Shape()[axis].Range().max > MAX_F32_STEPS)
+    x = Converted(build, x, DTYPE::F64);
   const bool is_reversed = call.Int("reverse", 0) != 0;
   if (is_reversed) x = Reversed(build, x, axis);
   if (call.Int("exclusive", 0) != 0) {

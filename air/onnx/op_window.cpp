@@ -251,7 +251,7 @@ NODE_PTR Import_global_max_pool(ONNX_CALL& call) {
   return call.Builder().Reduce(OPCODE::GREATEST, call.Input(0), Axes_from(2, call.Input(0).Rank()));
 }
 
-// The indices count through the shape that the windows give. A larger output_shape pads that.
+// The indices count through output_shape, as those of the MaxPool did through its input.
 NODE_PTR Import_max_unpool(ONNX_CALL& call) {
   TENSOR_BUILDER& build = call.Builder();
   const NODE_PTR x = call.Input(0);
@@ -260,15 +260,18 @@ NODE_PTR Import_max_unpool(ONNX_CALL& call) {
   const auto windows = Read_windows(call, shape, call.Ints("kernel_shape", {}));
   for (size_t i = 0; i < windows.size(); ++i)
     shape[i + 2] = Reach(windows[i], shape[i + 2]) - windows[i].pad_before - windows[i].pad_after;
+  if (call.Has_input(2)) {
+    const EXPRS given = call.Sizes(2);
+    if (given.size() != shape.size()) Fail("its output_shape {} does not fit {}", Shape_text(given), Shape_text(shape));
+    for (const EXPR size : given) call.Glob().Require(size, "a size is negative");
+    shape = given;
+  }
   const EXPR total = call.Glob().Product(shape);
   const NODE_PTR flat = Updated(build, Filled(build, {total}, x.Dtype(), 0), x.Shape(), x.Rank(),
                                 [&](BODY_BUILDER& body, NODE_PTR, const EXPRS& at) -> PLACEMENT {
                                   return {{Data_index(body, call.Input(1), at, total)}, body.Load(x, at)};
                                 });
-  EXPRS more = call.Has_input(2) ? call.Sizes(2) : shape;
-  if (more.size() != shape.size()) Fail("its output_shape {} does not fit {}", Shape_text(more), Shape_text(shape));
-  for (size_t axis = 0; axis < shape.size(); ++axis) more[axis] = more[axis] - shape[axis];
-  return build.Pad(build.Reshape(flat, shape), EXPRS(shape.size(), total.Lift(0)), more);
+  return build.Reshape(flat, shape);
 }
 
 }  // namespace

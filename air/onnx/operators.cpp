@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/base/text.h"
+#include "air/onnx/attributes.h"
 #include "air/onnx/import.h"
 #include "air/onnx/node_order.h"
 #include "air/onnx/node_tags.h"
@@ -62,6 +63,11 @@ class SURVEY {
       add(*entry->second);
     } else if (!_callees.Operators().contains(Operator_name(node))) {
       missing[Printable(Operator_name(node))].push_back(&owner);
+    } else {
+      for (const ATTRIBUTE_PROTO& attribute : node.attributes) {
+        if (!Is_known_attribute(Operator_name(node), attribute.name))
+          unknown[fmt::format("{} of {}", Quote(attribute.name), Operator_name(node))].push_back(&owner);
+      }
     }
     for (const ATTRIBUTE_PROTO& attribute : node.attributes) {
       for (const GRAPH_PROTO& graph : attribute.graphs) add(Of(graph, owner, depth + 1));
@@ -69,7 +75,9 @@ class SURVEY {
     Check_limits(total.nodes, total.depth);
   }
 
-  std::map<std::string, std::vector<const NODE_PROTO*>> missing;
+  // The nodes that have each operator, or each attribute, which airc lacks.
+  using USES = std::map<std::string, std::vector<const NODE_PROTO*>>;
+  USES missing, unknown;
 
  private:
   static void Check_limits(int64_t nodes, int depth) {
@@ -125,19 +133,21 @@ void CALLEES::Check(const std::vector<size_t>& needed) const {
   SURVEY survey(*this);
   SURVEY::SIZE total;
   for (const size_t index : needed) survey.Add(total, _model.nodes[index], _model.nodes[index], 0);
-  const auto& missing = survey.missing;
-  if (!missing.empty()) {
-    Fail("{} operator{} not supported (`airc operators` lists those that are):\n{}", missing.size(),
-         missing.size() == 1 ? " is" : "s are", Join(missing, "\n", [&](const auto& entry) {
+  const auto refuse = [&](const SURVEY::USES& uses, std::string_view noun, std::string_view remark) {
+    if (uses.empty()) return;
+    Fail("{} {}{} not supported{}:\n{}", uses.size(), noun, uses.size() == 1 ? " is" : "s are", remark,
+         Join(uses, "\n", [&](const auto& entry) {
            return fmt::format("{}: {} node(s), first {}", entry.first, entry.second.size(),
                               Source_op(_model, *entry.second[0]).Describe());
          }));
-  }
+  };
+  refuse(survey.missing, "operator", " (`airc operators` lists those that are)");
   const auto is_standard = [&](size_t index) { return Is_default_domain(_model.nodes[index].domain); };
   if (_model.opset <= 0 && std::ranges::any_of(needed, is_standard))
     Fail("the model names no ONNX opset; is the file truncated?");
   if (_model.opset > NEWEST_OPSET)
     Fail("opset {} is newer than {}, the last that airc knows", _model.opset, NEWEST_OPSET);
+  refuse(survey.unknown, "attribute", ", and could change the result");
 }
 
 std::string Operator_name(const NODE_PROTO& node) {

@@ -87,6 +87,7 @@ ATTRIBUTE_PROTO Parse_attribute(READER in, int depth) {
       case 7: Append_floats(in, attribute.floats); break;
       case 8: Append_ints(in, attribute.ints); break;
       case 9: attribute.strings.push_back(Bytes(in)); break;
+      case 20: attribute.type = static_cast<ATTRIBUTE_PROTO::TYPE>(in.get_int32()); break;
       case 21: attribute.reference = Bytes(in); break;
       case 22: attribute.sparse_tensor = Parse_sparse(in.get_message()); break;
       default: in.skip();

@@ -37,7 +37,11 @@ struct SPARSE_PROTO {
 };
 
 struct ATTRIBUTE_PROTO {
+  // onnx.proto's numbers, for the types that must be told apart.
+  enum class TYPE : int32_t { UNDEFINED = 0, FLOAT = 1, INT = 2, STRING = 3, FLOATS = 6, INTS = 7 };
+
   std::string_view name;
+  TYPE type = TYPE::UNDEFINED;
   double f = 0;
   int64_t i = 0;
   std::string_view s;

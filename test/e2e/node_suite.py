@@ -18,6 +18,12 @@ TYPES = {"FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL"} | {
 FOREIGN_OPERATORS = re.compile("Random|Bernoulli|Multinomial|ImageDecoder|(?<!Reverse)Sequence|Optional")
 # Where the true value is 0, these expect 1.9e-7, the rounding error of NumPy's FFT. The suite allows 1e-7.
 INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
+# PyTorch and ONNX Runtime agree against the stored outputs of these.
+DISPUTED = {
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+}
 
 
 def nodes(graph):
@@ -50,7 +56,7 @@ def cases_in_scope(suite="node"):
 
 
 def assert_cases_pass(cases, *options, env=None):
-    cases = [case for case in cases if case.name not in INEXACT]
+    cases = [case for case in cases if case.name not in INEXACT | DISPUTED]
     result = airc("test", *options, *cases, status=None, env=env)
     failures = [line for line in result.stdout.splitlines() if not line.startswith("PASS ")]
     assert failures == [f"{len(cases)} passed, 0 failed"], "\n".join([*failures, result.stderr])

@@ -9,7 +9,8 @@ import pytest
 from onnx import numpy_helper
 
 from driver import ROOT, airc, run_model
-from node_suite import INEXACT, SUITE, assert_cases_pass, cases_in_scope
+from node_suite import DISPUTED, INEXACT, SUITE, assert_cases_pass, cases_in_scope
+from oracle import assert_close, outputs_of
 
 SUITES = {"node": 1496, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 7}
 BATCHES = 8
@@ -52,16 +53,32 @@ def test_the_manual_counts_the_cases_that_need_an_input_as_a_constant():
     assert f"{len(refused)} of them" in (ROOT / "doc/operators.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("name", sorted(INEXACT))
-def test_a_case_whose_stored_output_is_inexact_matches_float64(name):
+def stored_case(name):
+    """The model, its inputs and its first output."""
+
     def stored(file):
         return numpy_helper.to_array(onnx.load_tensor(SUITE / name / "test_data_set_0" / file))
 
     model = SUITE / name / "model.onnx"
     inputs = {value.name: stored(f"input_{i}.pb") for i, value in enumerate(onnx.load(model).graph.input)}
+    return model, inputs, stored("output_0.pb")
+
+
+@pytest.mark.parametrize("name", sorted(DISPUTED))
+def test_a_case_whose_stored_output_is_disputed_matches_onnx_runtime(name):
+    model, inputs, stored = stored_case(name)
+    expected = outputs_of(model, inputs)
+    assert not np.allclose(expected[0], stored, rtol=1e-3)
+    assert_close(run_model(model, inputs), expected)
+    assert f"`{name}`" in (ROOT / "doc/operators.md").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", sorted(INEXACT))
+def test_a_case_whose_stored_output_is_inexact_matches_float64(name):
+    model, inputs, stored = stored_case(name)
     exact = np.fft.ifft(inputs["x"].astype("f8") @ [1, 1j], axis=1)
     exact = np.stack([exact.real, exact.imag], axis=-1)
-    assert not np.allclose(exact, stored("output_0.pb"), rtol=1e-3, atol=1e-7)
+    assert not np.allclose(exact, stored, rtol=1e-3, atol=1e-7)
     np.testing.assert_allclose(run_model(model, inputs)[0], exact, rtol=1e-6, atol=1e-12)
 
 
