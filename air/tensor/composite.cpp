@@ -37,9 +37,12 @@ BODY_BUILDER::CLOSURE Composite_body(NODE_PTR composite, NODE_PTR input) {
   }
   const SCALAR count = Cast(Value_of(body, input.Glob().Product(extents)), element.Dtype());
   const SCALAR mean = over_row(OPCODE::SUM, itself) / count;
-  const SCALAR variance = over_row(OPCODE::SUM, [&](SCALAR x) { return (x - mean) * (x - mean); }) / count;
+  // The corrected two-pass algorithm. In a nearly constant row, the mean's rounding is a large part of each deviation.
+  const SCALAR correction = over_row(OPCODE::SUM, [&](SCALAR x) { return x - mean; }) / count;
+  const SCALAR squares = over_row(OPCODE::SUM, [&](SCALAR x) { return (x - mean) * (x - mean); }) / count;
+  const SCALAR variance = Max(squares - correction * correction, 0);
   const SCALAR scale = 1 / Sqrt(variance + composite.As<NORMALISATION>().epsilon);
-  return body.Finish(Cast((element - mean) * scale, input.Dtype()), out);
+  return body.Finish(Cast((element - mean - correction) * scale, input.Dtype()), out);
 }
 
 }  // namespace air

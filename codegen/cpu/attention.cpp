@@ -188,7 +188,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     const int64_t width = key_tile.columns;
     _loop.Range(span.first / width, Ceil_div(span.second, width), Ceil_div(keys, width), [&](EXPR panel) {
       const REGISTER_TILE sums(_loop, key_tile);
-      _loop.Serial(depth, [&](EXPR k) {
+      sums.Summation().Serial(depth, 1, [&](EXPR k) {
         if (Looks_ahead())
           Look_ahead(head.At(parts.keys, panel * width).At(parts.depth, k),
                      Last_key(head, span).At(parts.depth, depth - 1), parts.key, width);
@@ -223,7 +223,9 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     // The last vector is filled up with scores that weigh nothing: one scalar exponential costs as much as a vector.
     _loop.Write(scores, own.second + _loop.Lane(),
                 Literal(_loop, DTYPE::F32, Fold_identity(OPCODE::GREATEST, DTYPE::F32)));
-    _loop.Serial(Ceil_div(own.second - own.first, _loop.Lanes()), [&](EXPR vector) {
+    const EXPR vectors = Ceil_div(own.second - own.first, _loop.Lanes());
+    const SUMMATION summation(_loop, OPCODE::SUM, masses.Variables());
+    summation.Range(keys.Lift(0), vectors, Ceil_div(keys, _loop.Lanes()), 1, [&](EXPR vector) {
       const EXPR key = own.first + vector * _loop.Lanes() + _loop.Lane();
       const SCALAR weight = Exp(_loop.Read(scores, key) - peak);
       _loop.Write(scores, key, weight);
@@ -244,7 +246,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     const int64_t width = value_tile.columns;
     _loop.Serial(Ceil_div(columns, width), [&](EXPR panel) {
       const REGISTER_TILE sums(_loop, value_tile);
-      _loop.Range(span.first, span.second, keys, [&](EXPR key) {
+      sums.Summation().Range(span.first, span.second, keys, 1, [&](EXPR key) {
         // The first panel fetches whole values, for the others too.
         if (Looks_ahead()) {
           const LOWERING start = head.At(parts.column, keys.Lift(0));

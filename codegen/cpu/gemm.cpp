@@ -236,12 +236,13 @@ class GEMM_BUILDER : GEMM_PLAN {
     std::vector<REGISTER_TILE> sums;
     sums.reserve(static_cast<size_t>(panels));
     for (int64_t i = 0; i < panels; ++i) sums.emplace_back(_loop, TILE{std::ssize(starts), width}, product.dot.Dtype());
-    _loop.Serial(Volume(_body, axes.first), [&](EXPR run) {
+    const SUMMATION summation = REGISTER_TILE::Summation(sums);
+    summation.Serial(Volume(_body, axes.first), length.Range().max, [&](EXPR run) {
       const EXPR run_start = origin.At(axes.first, run).At(axes.second, _zero).Offset(product.left) -
                              origin.At(product.depth, _zero).Offset(product.left);
       NODES pointers = starts;
       for (NODE_PTR& pointer : pointers) pointer = _loop.Advance(pointer, run_start);
-      _loop.Serial(length, [&](EXPR k) {
+      summation.Serial(length, 1, [&](EXPR k) {
         const EXPR position = run * length + k;
         if (panels == 1) Look_ahead(strip, panel, starts[0], position);
         for (int64_t i = 0; i < panels; ++i) {

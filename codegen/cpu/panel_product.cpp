@@ -1,7 +1,6 @@
 // Each thread stages a block of rows in its own scratch memory, and takes its share of the panels past them, so a panel
 // is fetched once for a whole block. One row, as in decoding, is a block too: then the weights are simply streamed.
 #include <algorithm>
-#include <map>
 
 #include "air/tensor/builder.h"
 #include "codegen/cpu/families.h"
@@ -262,23 +261,24 @@ class PANEL_BUILDER : PANEL_PLAN {
   void Multiply_tile(TILE tile, EXPR first_row, EXPR first_column, const NODES& weights, int64_t first_stream,
                      int64_t streams, EXPR prefetched, EXPR prefetch_step) const {
     const NODE_PTR staged = _loop.Advance(_staged, first_row * Staged_row_floats());
-    // Streams take turns by the line here too. The key is a first column and a stream.
+    // Streams take turns by the line here too.
     const int64_t width = streams == 1 ? tile.columns : std::min(tile.columns, LINE_BYTES / Size_of(Unit_of(format)));
-    std::map<std::pair<int64_t, int64_t>, REGISTER_TILE> sums;
-    for (int64_t piece = 0; piece < tile.columns; piece += width) {
-      for (int64_t stream = first_stream; stream < first_stream + streams; ++stream)
-        sums.try_emplace({piece, stream}, _loop, TILE{tile.rows, width});
-    }
-    _loop.Serial(steps, [&](EXPR k) {
+    std::vector<REGISTER_TILE> sums;
+    for (int64_t i = 0; i < tile.columns / width * streams; ++i) sums.emplace_back(_loop, TILE{tile.rows, width});
+    const auto for_each_piece = [&](const std::function<void(const REGISTER_TILE&, EXPR, int64_t)>& work) {
+      for (int64_t i = 0; i < std::ssize(sums); ++i)
+        work(sums[static_cast<size_t>(i)], first_column + i / streams * width, first_stream + i % streams);
+    };
+    REGISTER_TILE::Summation(sums).Serial(steps, 1, [&](EXPR k) {
       if (prefetched) _loop.Prefetch(weights[0], prefetched + k * prefetch_step);
-      for (const auto& [place, own] : sums) {
-        const auto [piece, stream] = place;
+      for_each_piece([&](const REGISTER_TILE& own, EXPR start, int64_t stream) {
         own.Multiply_add([&](int64_t row) { return _loop.Read(staged, Staged_row_floats() * row + k); },
-                         weights[static_cast<size_t>(stream)], k * PANEL + first_column + piece);
-      }
+                         weights[static_cast<size_t>(stream)], k * PANEL + start);
+      });
     });
-    for (const auto& [place, own] : sums)
-      own.Store(Sums(_zero + place.second), first_row * PANEL + first_column + place.first, _zero + PANEL);
+    for_each_piece([&](const REGISTER_TILE& own, EXPR start, int64_t stream) {
+      own.Store(Sums(_zero + stream), first_row * PANEL + start, _zero + PANEL);
+    });
   }
 
   LOOP_BUILDER& _loop;

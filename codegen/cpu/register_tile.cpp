@@ -121,6 +121,14 @@ void REGISTER_TILE::Store(NODE_PTR pointer, EXPR at, EXPR row_stride) const {
     For_each_vector(row, [&](EXPR column, SCALAR sum) { _loop->Write(pointer, at + row_stride * row + column, sum); });
 }
 
+SUMMATION REGISTER_TILE::Summation(std::span<const REGISTER_TILE> tiles) {
+  std::vector<VARIABLE> all;
+  for (const REGISTER_TILE& tile : tiles) {
+    for (const auto& row : tile._sums) all.insert(all.end(), row.begin(), row.end());
+  }
+  return {*tiles[0]._loop, OPCODE::DOT, std::move(all), PRODUCT_CHAINS};
+}
+
 ROW_BLOCKS::ROW_BLOCKS(EXPR rows, int64_t tile_rows, int64_t tiles_per_block)
     : _rows(rows),
       _tile_rows(tile_rows),

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/loop/loop_builder.h"
+#include "codegen/loop/summation.h"
 #include "codegen/target.h"
 
 namespace air::codegen::cpu {
@@ -40,6 +40,10 @@ class REGISTER_TILE {
   // Each column holds the lane.
   void For_each_vector(int64_t row, const std::function<void(EXPR column, SCALAR sum)>& block) const;
   void Store(NODE_PTR pointer, EXPR at, EXPR row_stride) const;
+
+  // For the loops along the depth of these tiles.
+  static SUMMATION Summation(std::span<const REGISTER_TILE> tiles);
+  SUMMATION Summation() const { return Summation({this, 1}); }
 
  private:
   LOOP_BUILDER* _loop;

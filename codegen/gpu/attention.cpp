@@ -209,6 +209,8 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       _loop.Write(_weights, warp_weights + _warp.member * warp_rows + i, weight);
     }
     _gpu.Warp_barrier();
+    // A sum for each tile keeps the chain of additions short.
+    const REGISTERS tile_sums(_gpu, warp_rows, thread_columns);
     _loop.Range(Max(_from - tile * WARP, 0), Min(_to - tile * WARP, WARP), _gpu.Int(WARP), [&](EXPR line) {
       const int64_t width = std::gcd(warp_rows, int64_t{4});
       SCALARS weights;
@@ -218,8 +220,11 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       SCALARS values;
       for (int64_t j = 0; j < thread_columns; ++j)
         values.push_back(at.At(column, Min(Column(_warp.member + j * WARP), column_count - 1)).Value(value));
-      _sums.Add_outer_product(weights, values);
+      tile_sums.Add_outer_product(weights, values);
     });
+    for (int64_t i = 0; i < warp_rows; ++i) {
+      for (int64_t j = 0; j < thread_columns; ++j) _sums.At(i, j).Set(_sums.At(i, j).Get() + tile_sums.At(i, j).Get());
+    }
   }
 
   void Store(LOWERING row, EXPR in_block, SCALAR sum, SCALAR mass) const {

@@ -120,7 +120,7 @@ void BLOCK_BUILDER::Fold_together(const TEAM& team, LOWERING& at, NODE_PTR root)
     const int64_t width = Run_width(body, fold.values, axes, team.size);
     for (const NODE_PTR value : fold.values) at.Hoist(value);
     const VARIABLE total(Literal(loop, node.Dtype(), Fold_identity(node.Opcode(), node.Dtype())));
-    Deal(team, Volume(body, axes) / width, [&](EXPR index) {
+    const auto add = [&](EXPR index) {
       RUN run(*this, at, axes, index, width);
       const SCALARS terms = run.Values(fold.values[0]);
       const SCALARS factors = node.Is(OPCODE::DOT) ? run.Values(fold.values[1]) : SCALARS();
@@ -128,7 +128,13 @@ void BLOCK_BUILDER::Fold_together(const TEAM& team, LOWERING& at, NODE_PTR root)
       for (size_t i = 0; i < terms.size(); ++i)
         sum = Apply(combiner, {sum, factors.empty() ? terms[i] : terms[i] * factors[i]});
       total.Set(sum);
-    });
+    };
+    const EXPR runs = Volume(body, axes) / width;
+    if (runs.Range().max <= team.size) {
+      Deal(team, runs, add);
+    } else {
+      SUMMATION(loop, node.Opcode(), {total}).Strided(team.member, runs, team.size, width, add);
+    }
     at.With(node, Combine(team, combiner, total.Get()));
   }
 }

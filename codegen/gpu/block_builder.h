@@ -86,6 +86,7 @@ class REGISTERS {
   const VARIABLE& At(int64_t row, int64_t column) const { return _sums[static_cast<size_t>(row * _columns + column)]; }
   SCALARS Part(int64_t row, int64_t first, int64_t count) const;
   void Add_outer_product(const SCALARS& left, const SCALARS& right) const;
+  const std::vector<VARIABLE>& Variables() const { return _sums; }
 
  private:
   int64_t _columns;

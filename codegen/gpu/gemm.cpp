@@ -76,10 +76,14 @@ class GEMM_BUILDER : PRODUCT {
   using MULTIPLY = std::function<void(const TILE_LOADER& lefts, const TILE_LOADER& rights, EXPR tile)>;
 
   // Returns the place for the tile's sums, which the operands have left by then.
-  NODE_PTR Pipeline(const LAYOUT& left_layout, const LAYOUT& right_layout, const MULTIPLY& multiply) {
+  NODE_PTR Pipeline(const LAYOUT& left_layout, const LAYOUT& right_layout, const std::vector<VARIABLE>& sums,
+                    const MULTIPLY& multiply) {
+    // Totals beside the sums take as many registers again, so only a product deeper than most has them.
+    constexpr CHAIN_LIMITS CHAINS = {8192, PRODUCT_CHAINS.block};
     TILE_LOADER lefts(_gpu, _batch, left, rows, _place[1] * _rows, depth, left_layout);
     TILE_LOADER rights(_gpu, _batch, right, {column}, _place[2] * COLUMNS, depth, right_layout);
-    _gpu.loop.Serial(Ceil_div(Volume(_gpu.body, depth), _steps) + 1, [&](EXPR tile) {
+    const SUMMATION summation(_gpu.loop, OPCODE::DOT, sums, CHAINS);
+    summation.Serial(Ceil_div(Volume(_gpu.body, depth), _steps) + 1, _steps, [&](EXPR tile) {
       lefts.Fetch(tile);
       rights.Fetch(tile);
       _gpu.loop.If(Within_guard(_gpu.loop, {tile - 1}), [&] { multiply(lefts, rights, tile + 1); });
@@ -103,7 +107,7 @@ class GEMM_BUILDER : PRODUCT {
     const REGISTERS sums(_gpu, row_quads * QUAD, column_quads * QUAD);
     const NODE_PTR tile_sums = Pipeline(
         {_rows, _steps, 1, _rows + QUAD, DTYPE::F32}, {COLUMNS, _steps, 1, COLUMNS + QUAD, DTYPE::F32},
-        [&](const TILE_LOADER& lefts, const TILE_LOADER& rights, EXPR tile) {
+        sums.Variables(), [&](const TILE_LOADER& lefts, const TILE_LOADER& rights, EXPR tile) {
           _gpu.loop.Serial(_gpu.Int(_steps), [&](EXPR step) {
             const auto read = [&](const TILE_LOADER& from, int64_t quads, const std::function<EXPR(int64_t)>& at) {
               SCALARS values;
@@ -152,7 +156,7 @@ class GEMM_BUILDER : PRODUCT {
       });
     };
     const NODE_PTR tile_sums = Pipeline({_rows, _steps, _steps + PAD, 1, half, Left_parts(*this)},
-                                        {COLUMNS, _steps, 1, COLUMNS + PAD, half}, multiply);
+                                        {COLUMNS, _steps, 1, COLUMNS + PAD, half}, {}, multiply);
     for (int64_t i = 0; i < down; ++i) {
       for (int64_t j = 0; j < ACROSS; ++j)
         _gpu.Write_fragment(tile_sums, own_row(i) * SUMS_PITCH + own_column(j), SUMS_PITCH, sum(i, j));

@@ -132,7 +132,8 @@ class GEMV_BUILDER : THIN_PRODUCT {
     const bool has_panels = Reads_panels(dot, column);
     const bool is_quantised = has_panels && Has_blocks(dot.Operand(1).Operand(0).Type().Encoding());
     const bool has_blocks = is_quantised && _width == QUAD;
-    _loop.Serial(Max(Ceil_div(Depth(dot), _chunk), 1), [&](EXPR chunk) {
+    const SUMMATION summation(_loop, OPCODE::DOT, sums.Variables(), PRODUCT_CHAINS);
+    summation.Serial(Max(Ceil_div(Depth(dot), _chunk), 1), _chunk * _slice.size / THREADS, [&](EXPR chunk) {
       const EXPR first = chunk * _chunk;
       const EXPR steps = Min(Depth(dot) - first, _chunk);
       _gpu.Barrier();

@@ -147,6 +147,12 @@ void ACCUMULATOR::Add(SCALAR value, int way) const {
   total.Set(Apply(_combiner, {total.Get(), value}));
 }
 
+std::vector<VARIABLE> ACCUMULATOR::Variables() const {
+  std::vector<VARIABLE> all = _vectors;
+  all.push_back(_scalar);
+  return all;
+}
+
 SCALAR ACCUMULATOR::Total() const {
   if (_vectors.empty()) return _scalar.Get();
   SCALAR vector = _vectors[0].Get();

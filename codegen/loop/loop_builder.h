@@ -12,6 +12,7 @@ inline bool Has_lanes(DTYPE dtype) { return dtype == DTYPE::F32 || dtype == DTYP
 class VARIABLE {
  public:
   explicit VARIABLE(SCALAR initial);
+  TYPE_PTR Type() const { return _node.Type(); }
   SCALAR Get() const;
   void Set(SCALAR value) const;
 
@@ -101,6 +102,9 @@ class ACCUMULATOR {
   ACCUMULATOR(LOOP_BUILDER& loop, OPCODE fold, int ways = 1);
   void Add(SCALAR value, int way = 0) const;
   SCALAR Total() const;
+  const std::vector<VARIABLE>& Vectors() const { return _vectors; }
+  // The vectors and the scalar.
+  std::vector<VARIABLE> Variables() const;
 
  private:
   OPCODE _combiner;

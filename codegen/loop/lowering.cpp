@@ -180,11 +180,13 @@ EXPRS LOWERING::Indices(EXPRS exprs, int lane) {
   return exprs;
 }
 
-void LOWERING::Nest(const NODES& axes, const std::function<void(LOWERING&)>& block, bool is_unrolled) {
+void LOWERING::Nest(const SUMMATION& summation, const NODES& axes, EXPR terms,
+                    const std::function<void(LOWERING&)>& block, bool is_unrolled) {
   if (axes.empty()) return block(*this);
   const EXPR extent = axes[0].Type().Bound();
-  const auto step = [&](EXPR index) { At({axes[0]}, index).Nest({axes.begin() + 1, axes.end()}, block, is_unrolled); };
-  if (!is_unrolled) return _loop->Serial(extent, step);
+  const NODES inner(axes.begin() + 1, axes.end());
+  const auto step = [&](EXPR index) { At({axes[0]}, index).Nest(summation, inner, terms, block, is_unrolled); };
+  if (!is_unrolled) return summation.Serial(extent, (Volume(*_body, inner) * terms).Range().max, step);
   for (int64_t index = 0; index < extent.Range().max; ++index) step(extent.Lift(index));
 }
 
@@ -213,7 +215,7 @@ SCALAR LOWERING::Fold(NODE_PTR node) {
     const SCALAR term = inner.Term(node);
     total.Set(Apply(Fold_combiner(node.Opcode()), {total.Get(), term}));
   };
-  Nest(axes, add, is_window);
+  Nest(SUMMATION(*_loop, node.Opcode(), {total}), axes, _loop->Glob().Int(1), add, is_window);
   return total.Get();
 }
 
@@ -223,15 +225,17 @@ SCALAR LOWERING::Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODE
   int ways = 4;
   while (ways > 1 && length % (int64_t{ways} * lanes) != 0) ways /= 2;
   const ACCUMULATOR total(*_loop, node.Opcode(), ways);
-  Nest(outer, [&](LOWERING& row) {
+  const EXPR steps = length / (int64_t{ways} * lanes);
+  const EXPR terms = length % lanes == 0 ? steps : Max(steps, lanes - 1);
+  Nest(SUMMATION(*_loop, node.Opcode(), total.Variables()), outer, terms, [&](LOWERING& row) {
     const auto add = [&](EXPR index, int way) {
       const SCALAR term = row.At(inner, index).Term(node);
       total.Add(index.Uses(LOOP_BUILDER::LANE) ? Splat(term, lanes) : term, way);
     };
-    if (ways == 1) return _loop->Vectorised(length, [&](EXPR index) { add(index, 0); });
-    _loop->Serial(length / (int64_t{ways} * lanes), [&](EXPR step) {
+    SUMMATION(*_loop, node.Opcode(), total.Vectors()).Serial(steps, 1, [&](EXPR step) {
       for (int way = 0; way < ways; ++way) add((step * ways + way) * lanes + _loop->Lane(), way);
     });
+    if (length % lanes != 0) _loop->Range(steps * lanes, length, length, [&](EXPR index) { add(index, 0); });
   });
   return total.Total();
 }
@@ -252,7 +256,7 @@ SCALAR LOWERING::Attend(NODE_PTR node) {
   const auto pass = [&](OPCODE kind, const std::function<SCALAR(LOWERING&, SCALAR)>& term) {
     const SCALAR identity = Literal(*_loop, node.Dtype(), Fold_identity(kind, node.Dtype()));
     const VARIABLE total(Varies(node) ? Splat(identity, _loop->Lanes()) : identity);
-    _loop->Range(range.first, range.second, fold.axes[0].Type().Bound(), [&](EXPR index) {
+    SUMMATION(*_loop, kind, {total}).Range(range.first, range.second, fold.axes[0].Type().Bound(), 1, [&](EXPR index) {
       LOWERING key = At(fold.axes, index);
       const SCALAR value = term(key, key.Value(fold.values[0]));
       total.Set(Apply(Fold_combiner(kind), {total.Get(), value}));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "air/tensor/body.h"
-#include "codegen/loop/loop_builder.h"
+#include "codegen/loop/summation.h"
 
 namespace air::codegen {
 
@@ -58,8 +58,9 @@ class LOWERING {
   SCALAR Fold(NODE_PTR node);
   SCALAR Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODES& inner);
   SCALAR Attend(NODE_PTR node);
-  // Loops over each axis in turn, or writes every step out.
-  void Nest(const NODES& axes, const std::function<void(LOWERING&)>& block, bool is_unrolled = false);
+  // Loops over each axis in turn, or writes every step out. `block` adds at most `terms` to each accumulator.
+  void Nest(const SUMMATION& summation, const NODES& axes, EXPR terms, const std::function<void(LOWERING&)>& block,
+            bool is_unrolled = false);
 
   LOOP_BUILDER* _loop;
   const BODY* _body;
