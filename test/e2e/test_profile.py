@@ -193,6 +193,32 @@ def test_verify_names_the_first_module_that_differs_from_saved_tensors(model, tm
     assert "did you mean 'activated'" in error_of(*command(activate=X["x"]))
 
 
+def test_verify_finds_a_sum_that_loses_its_small_terms(tmp_path):
+    graph = Graph()
+    model = graph.outputs(graph.ReduceSum(graph.input("x", [3]))).save(tmp_path / "model.onnx")
+    inputs = input_options(save_inputs({"x": np.float32([2**25, 1, -(2**25)])}, tmp_path))
+    assert json_of("verify", model, *inputs, "--json", status=1)["first_failure"]["error"] == 1
+
+
+def test_verify_allows_a_tie_to_be_quantised_either_way(tmp_path):
+    graph, step, zero = Graph(), np.float32(0.00625), np.int8(0)
+    x = graph.input("x", [16384, 32])
+    for layer in range(4):
+        with graph.module(f"layer{layer}"):
+            x = graph.Tanh(graph.MatMul(x, graph.weight(32, 32, scale=0.2)))
+            x = graph.DequantizeLinear(graph.QuantizeLinear(x, step, zero), step, zero, outputs=[f"y{layer}"])
+    model, inputs = graph.outputs(x).save(tmp_path / "model.onnx"), {"x": floats(16384, 32)}
+    options = input_options(save_inputs(inputs, tmp_path))
+    assert max(check["error"] for check in json_of("verify", model, *options, "--json")["modules"]) > 1e-3
+    # Faults still show: another function, or a value that is three steps off.
+    result = airc("verify", model, *options, env={"CFLAGS": "-O1 -Dtanhf=atanf"}, status=1)
+    assert result.stdout.splitlines()[-1].startswith("first out of tolerance: /layer0")
+    first = values_in(model, inputs, ["y0"])["y0"]
+    for steps, status in [(0, 0), (3, 1)]:
+        np.save(tmp_path / "y0.npy", first + steps * step)
+        airc("verify", model, *options, "--expect", f"y0={tmp_path}/y0.npy", status=status)
+
+
 def test_verify_refuses_a_program_that_is_already_fused(model, tmp_path):
     compile_model(model, tmp_path, "--emit", "tensor")
     assert "already fused" in error_of("verify", tmp_path / "net.air")

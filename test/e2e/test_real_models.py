@@ -76,7 +76,7 @@ def test_a_module_extracts_and_reproduces_its_values(name, module, layers, tmp_p
     assert_close(run_model(model, given, "--module", module), made.values())
 
 
-@pytest.mark.parametrize("name", ENCODERS + RESNETS)
+@pytest.mark.parametrize("name", [*ENCODERS, *RESNETS, "minilm_int8.onnx"])
 def test_verify_passes(name, tmp_path):
     inputs = save_inputs(images(1) if name in RESNETS else tokens(2, 8), tmp_path)
     report = json_of("verify", models.fetch(name), *input_options(inputs), "--json")

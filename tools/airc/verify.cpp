@@ -4,6 +4,7 @@
 #include "air/base/json.h"
 #include "air/base/text.h"
 #include "air/opt/expose.h"
+#include "air/opt/reference.h"
 #include "air/tensor/compare.h"
 #include "air/tensor/decoder_info.h"
 #include "codegen/run/loaded_model.h"
@@ -54,6 +55,52 @@ tag::TENSOR_ID Named_tensor(const tag::DATA_FLOW& flow, const std::string& name)
        Join(outputs, ", ", [&](tag::TENSOR_ID id) { return Quote(flow[id].name); }));
 }
 
+// In the order in which they are computed.
+using OUTPUTS = std::vector<std::pair<std::string, HOST_TENSOR>>;
+
+// A model with some of its inner tensors as further outputs, compiled and loaded.
+class WATCHED_BUILD {
+ public:
+  // A reference has no fusion, naive schedules and f64 sums. A nudged one takes the nudge as its first input.
+  enum class KIND : uint8_t { TESTED, REFERENCE, NUDGED_REFERENCE };
+
+  WATCHED_BUILD(MODEL_OPTIONS options, const NAMED_TENSORS& offered, const tag::DATA_FLOW& flow,
+                const tag::TENSOR_IDS& watched, KIND kind, int threads)
+      : _path(options.path) {
+    // The limit is for the build that would be deployed.
+    if (!watched.empty() || kind != KIND::TESTED) options.max_ram.reset();
+    if (kind != KIND::TESTED) options.is_naive = true, options.fusion = FUSION_SCOPE::OPERATION;
+    _program = Load_model(options, offered);
+    DECODER_INFO::Forget(*_program);  // With more outputs, it is an ordinary program.
+    _program->Set_entry(opt::Expose_tensors(_program->Entry(), flow, watched));
+    for (const NODE_PTR result : _program->Entry().Nodes(OPCODE::RESULT))
+      _order.emplace(result.Operand(0).Id(), _order.size());
+    if (kind != KIND::TESTED) {
+      Lower_model(*_program, options, LEVEL::TENSOR);
+      options.fusion = FUSION_SCOPE::MODEL;  // There is no more fusion to limit.
+      _program->Set_entry(opt::Widen_sums(_program->Entry()));
+      if (kind == KIND::NUDGED_REFERENCE) _program->Set_entry(opt::Nudge_rounding(_program->Entry()));
+    }
+    Lower_model(*_program, options);
+    _model.emplace(*_program, threads);
+  }
+
+  OUTPUTS Run(const std::vector<HOST_TENSOR>& inputs) {
+    Within([&] { return _path; }, [&] { _model->Set_inputs(inputs), _model->Run(); });
+    const std::vector<HOST_TENSOR> values = _model->Outputs();
+    const NODES results = _program->Entry().Nodes(OPCODE::RESULT);
+    OUTPUTS outputs;
+    for (const auto& entry : _order) outputs.emplace_back(results[entry.second].Sym().Name(), values[entry.second]);
+    return outputs;
+  }
+
+ private:
+  std::string _path;
+  PROGRAM _program;
+  std::multimap<NODE_ID, size_t> _order;  // The position of each result, by the node that computes it.
+  std::optional<codegen::LOADED_MODEL> _model;
+};
+
 class VERIFIER {
  public:
   explicit VERIFIER(const VERIFY_OPTIONS& options)
@@ -87,39 +134,54 @@ class VERIFIER {
     }
     if (watched.empty()) {
       watched = Module_outputs(_flow);
-      MODEL_OPTIONS plain = _options.model;
-      plain.is_naive = true;
-      plain.fusion = FUSION_SCOPE::OPERATION;
-      for (auto& output : Outputs(plain, watched)) reference.insert(std::move(output));
+      for (auto& output : Build(watched, KIND::REFERENCE).Run(_inputs)) reference.insert(std::move(output));
     }
-    const std::vector<CHECK> watching = Checks(Outputs(_options.model, watched), reference);
+    std::vector<CHECK> watching = Checks(Build(watched, KIND::TESTED).Run(_inputs), reference);
     for (const auto& entry : reference) {
       if (std::ranges::count(watching, entry.first, &CHECK::tensor) == 0 && !_options.expected.empty())
         Fail("{}: {} is an input, or is not computed at run time", _options.model.path, Quote(entry.first));
     }
-    return {watching, Checks(Outputs(_options.model, {}), reference)};
+    std::vector<CHECK> fused = Checks(Build({}, KIND::TESTED).Run(_inputs), reference);
+    if (_options.tolerance < 0 && opt::Rounds_values(_program->Entry())) Allow_for_ties(watched, watching, fused);
+    return {watching, fused};
   }
 
  private:
-  using OUTPUTS = std::vector<std::pair<std::string, HOST_TENSOR>>;
+  using KIND = WATCHED_BUILD::KIND;
 
-  // In the order in which they are computed.
-  OUTPUTS Outputs(MODEL_OPTIONS options, const tag::TENSOR_IDS& watched) const {
-    if (!watched.empty()) options.max_ram.reset();  // The limit is for the build that would be deployed.
-    const PROGRAM program = Load_model(options, _offered);
-    DECODER_INFO::Forget(*program);  // With more outputs, it is an ordinary program.
-    program->Set_entry(opt::Expose_tensors(program->Entry(), _flow, watched));
-    std::multimap<NODE_ID, size_t> order;
-    for (const NODE_PTR result : program->Entry().Nodes(OPCODE::RESULT))
-      order.emplace(result.Operand(0).Id(), order.size());
-    Lower_model(*program, options);
-    codegen::LOADED_MODEL model(*program, _options.threads);
-    Within([&] { return options.path; }, [&] { model.Set_inputs(_inputs), model.Run(); });
-    const std::vector<HOST_TENSOR> values = model.Outputs();
-    const NODES results = program->Entry().Nodes(OPCODE::RESULT);
-    OUTPUTS outputs;
-    for (const auto& entry : order) outputs.emplace_back(results[entry.second].Sym().Name(), values[entry.second]);
-    return outputs;
+  WATCHED_BUILD Build(const tag::TENSOR_IDS& watched, KIND kind) const {
+    return {_options.model, _offered, _flow, watched, kind, _options.threads};
+  }
+
+  // Two correct builds may quantise a value near a tie to different levels, and later layers amplify that step. So
+  // this measures how far each tensor of the reference moves when such values go the other way, and allows that.
+  void Allow_for_ties(const tag::TENSOR_IDS& watched, std::vector<CHECK>& modules, std::vector<CHECK>& outputs) const {
+    constexpr int TRIALS = 16;
+    constexpr double LEAST_NUDGE = 1.0 / 4096;  // In steps. It doubles after each pair of trials.
+    constexpr double MARGIN = 1.5;
+    const auto is_too_far = [](const CHECK& check) { return check.Fails() && !check.difference.has_nan; };
+    const auto is_settled = [&] {
+      return std::ranges::none_of(modules, is_too_far) && std::ranges::none_of(outputs, is_too_far);
+    };
+    if (is_settled()) return;
+    WATCHED_BUILD reference = Build(watched, KIND::NUDGED_REFERENCE);
+    const auto run = [&](double nudge) {
+      std::vector<HOST_TENSOR> inputs = _inputs;
+      inputs.insert(inputs.begin(), HOST_TENSOR::Of(DTYPE::F32, {}, std::vector{NUMBER{.real = nudge}}));
+      const OUTPUTS results = reference.Run(inputs);
+      return NAMED_TENSORS(results.begin(), results.end());
+    };
+    const NAMED_TENSORS plain = run(0);
+    for (int trial = 0; trial < TRIALS && !is_settled(); ++trial) {
+      const NAMED_TENSORS nudged = run(std::ldexp(trial % 2 == 0 ? LEAST_NUDGE : -LEAST_NUDGE, trial / 2));
+      for (std::vector<CHECK>* checks : {&modules, &outputs}) {
+        for (CHECK& check : *checks) {
+          const HOST_TENSOR& moved = nudged.at(check.tensor);
+          if (!is_too_far(check) || moved.shape != plain.at(check.tensor).shape) continue;
+          check.tolerance = std::max(check.tolerance, MARGIN * Compare_tensors(moved, plain.at(check.tensor)).error);
+        }
+      }
+    }
   }
 
   std::vector<CHECK> Checks(const OUTPUTS& outputs, const NAMED_TENSORS& reference) const {
@@ -146,10 +208,11 @@ class VERIFIER {
 };
 
 JSON Check_json(const CHECK& check) {
+  const auto number = [](double value) { return std::isfinite(value) ? JSON(value) : JSON("inf"); };
   return {{"module", check.module},
           {"tensor", check.tensor},
-          {"error", std::isfinite(check.difference.error) ? JSON(check.difference.error) : JSON("inf")},
-          {"tolerance", check.tolerance},
+          {"error", number(check.difference.error)},
+          {"tolerance", number(check.tolerance)},
           {"has_nan", check.difference.has_nan},
           {"passed", !check.Fails()}};
 }
