@@ -6,7 +6,7 @@
 #include "codegen/target.h"
 
 // In place of the rest of airc, which would need cross-built libraries.
-std::string air::Quote(std::string_view text) { return std::string(text); }
+std::string air::Quote(std::string_view text, char) { return std::string(text); }
 
 int main() {
   using air::codegen::Find_target;

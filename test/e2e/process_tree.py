@@ -13,10 +13,11 @@ def script(path, text):
     return str(path)
 
 
-def stuck_compiler(folder):
-    """The real compiler, whose preprocessor waits for ever for a header that is a pipe."""
+def stuck_compiler(folder, is_deaf=False):
+    """The real compiler, which waits for ever for a header that is a pipe. A deaf one ignores SIGTERM."""
     os.mkfifo(folder / "pipe.h")
-    return script(folder / "stuck-cc", f'cc -include "{folder}/pipe.h" "$@"\nexit $?')
+    trap = 'trap "" TERM\n' if is_deaf else ""
+    return script(folder / "stuck-cc", f'{trap}cc -include "{folder}/pipe.h" "$@"\nexit $?')
 
 
 def members(session):

@@ -63,8 +63,7 @@ def test_a_signal_ends_the_compiler_and_leaves_no_folder(negation, own, tmp_path
 
 
 def test_a_compiler_that_ignores_signals_is_killed(negation, own, tmp_path):
-    deaf = script(tmp_path / "deaf-cc", f'trap "" TERM\n"{stuck_compiler(tmp_path)}" "$@"')
-    with started(AIRC, *bench(negation), env=own | {"CC": deaf}) as process:
+    with started(AIRC, *bench(negation), env=own | {"CC": stuck_compiler(tmp_path, is_deaf=True)}) as process:
         wait_for_compiler(process)
         process.terminate()
         assert_all_ends(process, signal.SIGTERM, tmp_path)
@@ -102,16 +101,17 @@ def test_a_signal_ends_mpirun_and_the_ranks(job_cache, tmp_path, number, send):
 
 
 def kill_everything(process):
-    """As a power cut does, with no chance to clean up."""
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for member in members(process.pid):
-            os.kill(member, number)
+    """As a power cut does. The compiler must be deaf, so that the others are still waiting for it."""
+    process.kill()
+    names = members(process.pid)
+    for member in sorted(names, key=lambda pid: (names[pid] != AIRC.name, names[pid] != "air-guard")):
+        os.kill(member, signal.SIGKILL)
     assert wait_until(lambda: not members(process.pid), PATIENCE)
 
 
 def test_a_later_run_clears_the_folders_of_the_dead_and_not_of_the_living(negation, own, tmp_path):
     airc(*bench(negation), env=own)
-    stuck = own | {"CC": stuck_compiler(tmp_path)}
+    stuck = own | {"CC": stuck_compiler(tmp_path, is_deaf=True)}
     with started(AIRC, *bench(negation), env=stuck) as living:
         wait_for_compiler(living)
         in_use = set(scratch_folders(tmp_path))
@@ -186,10 +186,11 @@ def test_a_signal_to_python_ends_airc_and_its_compiler(negation, own, tmp_path, 
 
 
 def test_a_later_call_clears_the_folder_of_a_dead_python(negation, own, tmp_path):
-    environment = own | {"CC": stuck_compiler(tmp_path)}
+    environment = own | {"CC": stuck_compiler(tmp_path, is_deaf=True)}
     with started(sys.executable, "-c", COMPILE_IN_PYTHON, negation, env=environment) as process:
         wait_for_compiler(process)
         kill_everything(process)
+    assert scratch_folders(tmp_path / "tmp")
     execute(sys.executable, "-c", "import sys, airc; airc.compile(sys.argv[1])", negation, env=own)
     assert list(tmp_path.rglob("*airc-*")) == []
 
