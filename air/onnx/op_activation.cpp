@@ -17,6 +17,13 @@ SCALAR Exp_less_one(SCALAR x) {
   return 2 * half / (1 - half);
 }
 
+// A negative alpha makes the exponent positive, and there the tanh in Exp_less_one soon rounds to 1.
+SCALAR Celu(SCALAR x, double alpha) {
+  const SCALAR exponent = x / alpha;
+  const SCALAR near = Exp_less_one(exponent);
+  return Select(x < 0, alpha * (alpha < 0 ? Select(1 < exponent, Exp(exponent) - 1, near) : near), x);
+}
+
 // (1 + tanh(u)) / 2 is the logistic function of 2u, which keeps its precision for negative x.
 SCALAR Tanh_gelu(SCALAR x) { return x / (1 + Exp(-2 * std::sqrt(2 / std::numbers::pi) * x * (1 + 0.044715 * x * x))); }
 
@@ -30,7 +37,7 @@ struct FORMULA {
 FORMULA Formula(std::string_view name) {
   const std::vector<FORMULA> formulas = {
       {"Affine", [](SCALAR x, double a, double b) { return a * x + b; }, {1, 0}},
-      {"Celu", [](SCALAR x, double a, double) { return Select(x < 0, a * Exp_less_one(x / a), x); }, {1}},
+      {"Celu", [](SCALAR x, double a, double) { return Celu(x, a); }, {1}},
       {"Clip", [](SCALAR x, double a, double b) { return Clamp(x, a, b); }, {-HUGE_VAL, HUGE_VAL}},
       {"Elu", [](SCALAR x, double a, double) { return Select(x < 0, a * Exp_less_one(x), x); }, {1}},
       {"FastGelu", [](SCALAR x, double, double) { return Tanh_gelu(x); }},

@@ -8,12 +8,12 @@ namespace {
 
 EXPR Padded_index(std::string_view mode, EXPR at, EXPR size) {
   if (mode == "edge") return Min(Max(at, 0), size - 1);
-  if (mode == "wrap") return at % size;
   const EXPR period = Max(size * 2 - 2, 1);
   return Min(at % period, period - at % period);
 }
 
-// A negative amount cuts. `fill` may be null.
+// A negative amount cuts. As in PyTorch, a reflection may reach into what was cut, and only `wrap` cuts first.
+// `fill` may be null.
 NODE_PTR Padded(TENSOR_BUILDER& build, NODE_PTR input, const EXPRS& before, const EXPRS& after, std::string_view mode,
                 NODE_PTR fill) {
   const EXPRS from = input.Shape();
@@ -24,13 +24,16 @@ NODE_PTR Padded(TENSOR_BUILDER& build, NODE_PTR input, const EXPRS& before, cons
     kept.push_back(Min(before[axis], 0) + from[axis] + Min(after[axis], 0));
     const std::string reason = fmt::format("too little of {} is left to pad", Shape_text(from));
     build.Glob().Require(shape.back(), reason);
-    if (mode != "constant" && shape.back() != kept.back()) build.Glob().Require(kept.back() - 1, reason);
+    if (mode != "constant" && shape.back() != kept.back())
+      build.Glob().Require((mode == "wrap" ? kept.back() : from[axis]) - 1, reason);
   }
   return build.Compute(shape, [&](BODY_BUILDER& body, EXPRS index) {
     for (size_t axis = 0; axis < from.size(); ++axis) {
-      index[axis] = mode == "constant" || shape[axis] == kept[axis]
-                        ? index[axis] - before[axis]
-                        : Padded_index(mode, index[axis] - Max(before[axis], 0), kept[axis]) - Min(before[axis], 0);
+      index[axis] = index[axis] - before[axis];
+      if (mode == "constant" || shape[axis] == kept[axis]) continue;
+      const EXPR cut = Max(-before[axis], 0);
+      index[axis] =
+          mode == "wrap" ? (index[axis] - cut) % kept[axis] + cut : Padded_index(mode, index[axis], from[axis]);
     }
     if (mode != "constant") return body.Load(input, index);
     const EXPRS inside = Inside(index, from);

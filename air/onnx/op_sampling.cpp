@@ -98,8 +98,9 @@ NODE_PTR Import_affine_grid(ONNX_CALL& call) {
     for (size_t i = 0; i < places.size(); ++i) {
       const SCALAR at = Number(body, index[i + 1], DTYPE::F64);
       const SCALAR length = Number(body, places[i], DTYPE::F64);
-      const SCALAR normal =
-          call.Int("align_corners", 0) != 0 ? 2 * at / Max(length - 1, 1) - 1 : (2 * at + 1) / length - 1;
+      // A single point lies at the centre, as in PyTorch, also with aligned corners.
+      const SCALAR span = call.Int("align_corners", 0) != 0 ? Max(length - 1, 1) : length;
+      const SCALAR normal = (2 * at + 1 - length) / span;
       sum = sum + factor(axes - static_cast<int64_t>(i + 1)) * normal;
     }
     return Cast(sum, theta.Dtype());

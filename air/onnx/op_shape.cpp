@@ -56,9 +56,14 @@ NODE_PTR Import_range(ONNX_CALL& call) {
   if (!Is_float(dtype)) {
     const EXPR start = call.Size(0);
     const EXPR limit = call.Size(1);
-    const int64_t delta = call.Constant_ints(2)[0];
-    if (delta == 0 || delta == INT64_MIN) Fail("its step is {}", delta);
-    const EXPR count = Max(Ceil_div(delta > 0 ? limit - start : start - limit, std::abs(delta)), 0);
+    // The step's sign must be known, so it is a constant unless it is a size.
+    const bool is_size = call.Has_sizes(2) && call.Size(2).Is_nonnegative();
+    const EXPR delta = is_size ? call.Size(2) : start.Lift(call.Constant_ints(2)[0]);
+    if (delta == 0 || delta == INT64_MIN) Fail("its step is {}", delta.Text());
+    const bool rises = delta.Is_nonnegative();
+    const EXPR stride = rises ? delta : -delta;
+    call.Glob().Require(stride - 1, "the step of a Range is 0");
+    const EXPR count = Max(((rises ? limit - start : start - limit) + (stride - 1)) / stride, 0);
     return call.Builder().Compute({count}, [&](BODY_BUILDER& body, const EXPRS& index) {
       return Cast(Value_of(body, start + index[0] * delta), dtype);
     });

@@ -182,11 +182,15 @@ NODE_PTR Import_max_pool(ONNX_CALL& call) {
   if (!call.Wants_output(1)) return peaks;
 
   call.Set_output(1, call.Builder().Compute(pool.Output_shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
-    const SCALAR first = pool.Fold(body, OPCODE::LEAST, index, [&](const EXPRS& at, const EXPRS& guard) {
-      const SCALAR is_peak = And(Within_guard(body, guard), Equal(body.Load(x, at, guard), body.Load(peaks, index)));
-      return Select(is_peak, Value_of(body, x.Type().Bare().Offset(at)),
-                    Literal(body, DTYPE::I64, Highest(DTYPE::I64)));
+    // PyTorch takes the last NaN, or else the first maximum. A NaN's offset is complemented so that it is the least.
+    const SCALAR least = pool.Fold(body, OPCODE::LEAST, index, [&](const EXPRS& at, const EXPRS& guard) {
+      const SCALAR element = body.Load(x, at, guard);
+      const SCALAR offset = Value_of(body, x.Type().Bare().Offset(at));
+      const SCALAR is_peak = And(Within_guard(body, guard), Equal(element, body.Load(peaks, index)));
+      const SCALAR key = Select(is_peak, offset, Literal(body, DTYPE::I64, Highest(DTYPE::I64)));
+      return Is_float(x.Dtype()) ? Select(Is_nan(element), -offset - 1, key) : key;
     });
+    const SCALAR first = Select(least < 0, -least - 1, least);
     if (call.Int("storage_order", 0) == 0) return first;
     // Column-major order reverses the spatial axes.
     const EXPRS shape = x.Shape();
