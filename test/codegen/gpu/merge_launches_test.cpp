@@ -24,7 +24,7 @@ TEST(MergeLaunches, ANormAGateAndItsPartnerBecomeOneKernelThatNamesThemAll) {
   const PROGRAM program = After("decompose,fuse,merge", Gated(2), "cuda");
   EXPECT_EQ(Opcodes(program), "contract");
   EXPECT_EQ(Origins(Result_value(program)), "add add dot dot layer_norm mul tanh");
-  EXPECT_EQ(BODY(Result_value(program).Func()).Folds().size(), 4) << "the norm's two folds are made once";
+  EXPECT_EQ(BODY(Result_value(program).Func()).Folds().size(), 5) << "the norm's three folds are made once";
   Expect_gpu_schedules("gemv", {{}}, Gated(2));
 }
 
