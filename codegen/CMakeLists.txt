@@ -1,5 +1,5 @@
-# The prelude's files go into the compiler as raw strings.
-file(GLOB prelude_files CONFIGURE_DEPENDS prelude/*)
+# The prelude's files and the profile's page go into the compiler as raw strings, under their own names.
+file(GLOB prelude_files CONFIGURE_DEPENDS prelude/*/* profile/*.html)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${prelude_files})
 set(entries "")
 foreach(path IN LISTS prelude_files)
@@ -9,14 +9,16 @@ foreach(path IN LISTS prelude_files)
 endforeach()
 file(CONFIGURE OUTPUT prelude_files.inc CONTENT "@entries@" @ONLY)
 
-airc_layer(codegen_loop codegen/loop air_tensor)
-airc_layer(codegen_cpu codegen/cpu codegen_loop air_opt)
-airc_layer(codegen_gpu codegen/gpu codegen_loop air_opt)
+airc_layer(codegen_target codegen/target air_ir)
+airc_layer(codegen_loop codegen/loop air_tensor codegen_target)
+airc_layer(codegen_product codegen/product codegen_loop air_opt)
+airc_layer(codegen_cpu codegen/cpu codegen_product)
+airc_layer(codegen_gpu codegen/gpu codegen_product)
 # Every family of schedules has its own Plan and Build.
 set_target_properties(codegen_cpu codegen_gpu PROPERTIES UNITY_BUILD OFF)
 airc_layer(codegen_emit codegen/emit codegen_loop air_dag $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(codegen_emit PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 airc_layer(codegen_run codegen/run codegen_emit ${CMAKE_DL_LIBS} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-airc_layer(codegen codegen air_opt codegen_cpu codegen_gpu codegen_emit)
+airc_layer(codegen codegen air_shard codegen_cpu codegen_gpu codegen_emit)
 airc_layer(codegen_profile codegen/profile codegen codegen_run)
 airc_layer(codegen_plan codegen/plan codegen codegen_run air_checkpoint)

@@ -13,7 +13,7 @@ target_compile_options(airc_tests PRIVATE -O0)
 target_precompile_headers(airc_tests PRIVATE ${precompiled_headers} <random> <gmock/gmock.h> <gtest/gtest.h>)
 
 # ThreadSanitizer cannot share a binary with AddressSanitizer, so the code that threads share is built again.
-add_executable(airc_thread_tests EXCLUDE_FROM_ALL air/dag/version_tracker_test.cpp ../air/dag/version_tracker.cpp)
+add_executable(airc_thread_tests EXCLUDE_FROM_ALL air/memory/version_tracker_test.cpp ../air/memory/version_tracker.cpp)
 target_include_directories(airc_thread_tests PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(airc_thread_tests PRIVATE fmt::fmt GTest::gmock GTest::gtest_main)
 target_compile_options(airc_thread_tests PRIVATE -g -fsanitize=thread)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits the polynomials of codegen/prelude/vector.h and prints their coefficients, highest power first."""
+"""Fits the polynomials of codegen/prelude/isa/vector.h and prints their coefficients, highest power first."""
 
 import math
 

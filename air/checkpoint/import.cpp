@@ -6,7 +6,7 @@
 #include "air/base/text.h"
 #include "air/checkpoint/blocks.h"
 #include "air/checkpoint/generation.h"
-#include "air/tensor/decoder_info.h"
+#include "air/decoder/decoder_info.h"
 
 namespace air::checkpoint {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "air/base/diagnostic.h"
 #include "air/dag/dag.h"
-#include "air/dag/order.h"
 #include "air/ir/rewrite.h"
+#include "air/memory/order.h"
 
 namespace air::dag {
 namespace {

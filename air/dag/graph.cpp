@@ -5,7 +5,7 @@
 
 #include "air/base/text.h"
 #include "air/dag/vocabulary.h"
-#include "air/tensor/decoder_info.h"
+#include "air/decoder/decoder_info.h"
 
 namespace air::dag {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "air/dag/footprint.h"
 #include "air/ir/views.h"
+#include "air/memory/footprint.h"
 
 namespace air::dag {
 

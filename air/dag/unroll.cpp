@@ -6,11 +6,11 @@
 #include <unordered_map>
 
 #include "air/dag/dag.h"
-#include "air/dag/footprint.h"
 #include "air/dag/steps.h"
 #include "air/dag/vocabulary.h"
+#include "air/decoder/decoder_info.h"
 #include "air/ir/verify.h"
-#include "air/tensor/decoder_info.h"
+#include "air/memory/footprint.h"
 
 namespace air::dag {
 namespace {
@@ -177,7 +177,7 @@ class UNROLLER {
     Add_launch(std::move(node), members);
   }
 
-  // As codegen/prelude/ranks.c does it.
+  // As codegen/prelude/decoder/ranks.c does it.
   void Share_outputs() {
     if (_mesh.Ranks() == _mesh.Stride(STRATEGY::EP)) return;
     GRAPH_NODE node{.id = {}, .kind = _mesh[STRATEGY::DP] > 1 ? "Gather" : "Scatter", .destination = _all};

@@ -17,7 +17,7 @@
 
 #include "air/base/text.h"
 #include "air/dag/inspection.h"
-#include "air/tensor/decoder_info.h"
+#include "air/decoder/decoder_info.h"
 
 namespace air::dag {
 namespace {

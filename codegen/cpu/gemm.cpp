@@ -11,7 +11,7 @@
 #include "codegen/cpu/register_tile.h"
 #include "codegen/loop/access.h"
 #include "codegen/loop/lowering.h"
-#include "codegen/loop/product.h"
+#include "codegen/product/product.h"
 
 namespace air::codegen::cpu {
 namespace {

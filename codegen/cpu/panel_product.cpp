@@ -14,7 +14,7 @@ namespace {
 using encoding::BLOCK;
 using encoding::PANEL;
 
-// The floats that an airc_rounded of codegen/prelude/blocks.h takes.
+// The floats that an airc_rounded of codegen/prelude/isa/blocks.h takes.
 constexpr int64_t ROUNDED_FLOATS = 10;
 // With this few rows the time goes into reading the weights. A core reads a few streams of floats faster than one. On
 // Zen 4 it reads blocks fastest as one stream, and prefetch instructions gain nothing.

@@ -2,7 +2,7 @@
 
 #include "codegen/cpu/families.h"
 #include "codegen/loop/access.h"
-#include "codegen/loop/product.h"
+#include "codegen/product/product.h"
 
 namespace air::codegen::cpu {
 

@@ -7,7 +7,7 @@
 #include "air/opt/inline.h"
 #include "codegen/cpu/families.h"
 #include "codegen/loop/access.h"
-#include "codegen/loop/product.h"
+#include "codegen/product/product.h"
 
 namespace air::codegen::cpu {
 namespace {

@@ -1,4 +1,4 @@
-// The definitions that codegen/prelude/model.c builds the interface on: kernels, tables and checks.
+// The definitions that codegen/prelude/core/model.c builds the interface on: kernels, tables and checks.
 #include <algorithm>
 
 #include "air/base/diagnostic.h"

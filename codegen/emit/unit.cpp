@@ -7,7 +7,7 @@
 #include "air/dag/dag.h"
 #include "air/ir/verify.h"
 #include "codegen/emit/c_text.h"
-#include "codegen/prelude/weights.h"
+#include "codegen/prelude/core/weights.h"
 
 namespace air::codegen {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "air/base/file.h"
+#include "air/decoder/decoder_info.h"
 #include "air/ir/views.h"
-#include "air/tensor/decoder_info.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/target.h"
 
@@ -79,7 +79,7 @@ std::string Header_text(const UNIT& unit);
 std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums);
 // What follows that if the weights are embedded. Only a unit that spells them out reads `weights`.
 std::string Embedded_text(const UNIT& unit, std::span<const std::byte> weights);
-// What runs a CUDA program from C: codegen/prelude/device.h and its source.
+// What runs a CUDA program from C: codegen/prelude/cuda/device.h and its source.
 std::string Device_text(const UNIT& unit);
 std::string Main_text(const UNIT& unit);
 std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums);

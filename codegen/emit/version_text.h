@@ -7,7 +7,7 @@
 
 namespace air::codegen {
 
-// The statements that keep and check the write counters of codegen/prelude/versions.h. Without --checked, each is
+// The statements that keep and check the write counters of codegen/prelude/core/versions.h. Without --checked, each is
 // empty.
 class VERSION_TEXT {
  public:

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/loop/product.h"
+#include "codegen/product/product.h"
 
 namespace air::codegen::gpu {
 

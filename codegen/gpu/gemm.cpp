@@ -7,7 +7,7 @@
 #include "codegen/gpu/families.h"
 #include "codegen/gpu/tile_loader.h"
 #include "codegen/loop/access.h"
-#include "codegen/loop/product.h"
+#include "codegen/product/product.h"
 
 namespace air::codegen::gpu {
 namespace {

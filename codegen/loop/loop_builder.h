@@ -78,7 +78,7 @@ class LOOP_BUILDER : public BUILDER {
   SCALAR Extract(SCALAR vector, int lane);
   // Adds to each lane the dot of four unsigned bytes in memory with the four signed bytes in that lane of `right`.
   SCALAR Add_quads(SCALAR sums, NODE_PTR left, EXPR at, SCALAR right);
-  // The integer steps of a product with q8 or q4 weights, as codegen/prelude/blocks.h describes them.
+  // The integer steps of a product with q8 or q4 weights, as codegen/prelude/isa/blocks.h describes them.
   void Round_block(NODE_PTR rounded, NODE_PTR floats);
   void Multiply_block(ENCODING encoding, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows);
 

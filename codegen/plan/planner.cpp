@@ -6,9 +6,9 @@
 
 #include "air/base/text.h"
 #include "air/dag/cost.h"
-#include "air/tensor/decoder_info.h"
+#include "air/decoder/decoder_info.h"
 #include "codegen/plan/probe.h"
-#include "codegen/prelude/mesh.h"
+#include "codegen/prelude/decoder/mesh.h"
 
 namespace air::codegen {
 namespace {

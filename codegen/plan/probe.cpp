@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "air/dag/footprint.h"
+#include "air/decoder/decoder_info.h"
+#include "air/memory/footprint.h"
 #include "air/tensor/builder.h"
-#include "air/tensor/decoder_info.h"
 #include "codegen/lower.h"
 
 namespace air::codegen {

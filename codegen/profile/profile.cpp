@@ -4,8 +4,8 @@
 
 #include "air/dag/cost.h"
 #include "air/dag/dag.h"
-#include "air/dag/lifetimes.h"
-#include "air/dag/offsets.h"
+#include "air/memory/lifetimes.h"
+#include "air/memory/offsets.h"
 #include "air/tensor/body.h"
 #include "codegen/emit/kernel_text.h"
 #include "codegen/emit/unit.h"

@@ -134,7 +134,7 @@ std::string Profile_page(const PROFILE& profile) {
   JSON json = Whole_json(profile);
   json["kernels"] = profile.kernels;
   // Without a `<`, nothing in a name can end the script element or open a comment.
-  return Replace_all(Prelude("profile.html"), "/* @profile */", Replace_all(Json_text(json), "<", "\\u003c"));
+  return Replace_all(Prelude("page.html"), "/* @profile */", Replace_all(Json_text(json), "<", "\\u003c"));
 }
 
 }  // namespace air::codegen

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "air/tensor/decoder_info.h"
+#include "air/decoder/decoder_info.h"
 #include "codegen/run/loaded_model.h"
 
 // A library's own model_decoder has at most this many lengths, at its end, so this one can stand for any.
@@ -8,7 +8,7 @@
 #define MODEL_TARGET_CUDA 1
 #define MODEL_MAX_BATCH air::DECODER_INFO::MAX_BATCH
 extern "C" {
-#include "codegen/prelude/decoder.h"
+#include "codegen/prelude/decoder/decoder.h"
 }
 
 namespace air::codegen {

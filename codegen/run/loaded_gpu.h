@@ -3,18 +3,18 @@
 #include <functional>
 #include <memory>
 
-#include "codegen/prelude/model.h"
+#include "codegen/prelude/core/model.h"
 #include "codegen/run/library_cache.h"
 
 extern "C" {
-#include "codegen/prelude/device.h"
+#include "codegen/prelude/cuda/device.h"
 }
 
 namespace air::codegen {
 
 using MEMORY = std::unique_ptr<std::byte, std::function<void(std::byte*)>>;
 
-// A GPU, through the functions of codegen/prelude/device.h in a loaded library; airc itself does not link CUDA.
+// A GPU, through the functions of codegen/prelude/cuda/device.h in a loaded library; airc itself does not link CUDA.
 class LOADED_GPU {
  public:
   explicit LOADED_GPU(const LIBRARY& library);

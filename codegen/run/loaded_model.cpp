@@ -31,7 +31,7 @@ MEMORY Allocate_on_host(size_t size, [[maybe_unused]] bool is_used_whole = true)
 
 LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
     : _entry(glob.Entry()), _threads(threads), _cache_size(static_cast<size_t>(dag::State_bytes(_entry))) {
-  // Under this name, codegen/prelude/model.h is the library's own header.
+  // Under this name, codegen/prelude/core/model.h is the library's own header.
   const UNIT unit(glob, "model");
   if (unit.mesh.Ranks() > 1)
     Fail("it is spread over {} ranks, so only `generate` and `bench` can run it", unit.mesh.Ranks());

@@ -19,7 +19,7 @@ PARSED_JSON Run_ranks(const LAUNCH_OPTIONS& options, const std::vector<std::stri
 class MPI_JOB {
  public:
   MPI_JOB(GLOB_SCOPE& glob, int threads, std::string hostfile);
-  // The arguments are those of codegen/prelude/decoder_main.c.
+  // The arguments are those of codegen/prelude/programs/decoder_main.c.
   PARSED_JSON Run(const std::vector<std::string>& arguments) const;
 
  private:

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "air/dag/graph.h"
-#include "air/dag/offsets.h"
+#include "air/memory/offsets.h"
 #include "tools/airc/model.h"
 
 namespace air::driver {

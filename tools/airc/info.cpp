@@ -4,7 +4,7 @@
 #include "air/dag/dag.h"
 #include "air/dag/summary.h"
 #include "codegen/emit/attr_json.h"
-#include "codegen/prelude/weights.h"
+#include "codegen/prelude/core/weights.h"
 #include "tools/airc/model.h"
 
 namespace air::driver {

@@ -4,9 +4,9 @@
 
 #include "air/base/interrupt.h"
 #include "air/base/text.h"
+#include "air/decoder/decoder_info.h"
 #include "air/onnx/import.h"
-#include "air/tensor/decoder_info.h"
-#include "codegen/prelude/model.h"
+#include "codegen/prelude/core/model.h"
 #include "codegen/target.h"
 #include "tools/airc/model.h"
 #include "tools/airc/python.h"

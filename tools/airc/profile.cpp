@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "air/tensor/decoder_info.h"
+#include "air/decoder/decoder_info.h"
 #include "air/tensor/evaluate.h"
 #include "tools/airc/model.h"
 

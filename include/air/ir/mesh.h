@@ -40,7 +40,7 @@ struct MESH {
 };
 
 // Where part `place` of `parts` starts, when `total` is cut at multiples of `unit`. Earlier parts get what is left
-// over. codegen/prelude/mesh.h cuts in the same way.
+// over. codegen/prelude/decoder/mesh.h cuts in the same way.
 int64_t Cut(int64_t total, int64_t parts, int64_t unit, int64_t place);
 
 }  // namespace air

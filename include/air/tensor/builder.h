@@ -8,7 +8,7 @@ namespace air {
 
 // An attribute that says what part a node plays, where its opcode does not: "Conv", "Norm", "LMHead" and so on.
 constexpr std::string_view KIND_KEY = "airc_kind";
-// What a decoder's nodes say of how they can be shared among devices; air/dag/shard.cpp tells the use of each.
+// What a decoder's nodes say of how they can be shared among devices; air/shard/shard.cpp tells the use of each.
 namespace sharding {
 constexpr std::string_view LAYER_KEY = "airc_layer";  // On each layer's output: its number, an i64.
 constexpr std::string_view ROLE_KEY = "airc_shard";

@@ -3,7 +3,7 @@
 #include <random>
 
 #include "air/dag/dag.h"
-#include "air/dag/order.h"
+#include "air/memory/order.h"
 #include "test/support/failure.h"
 #include "test/support/program.h"
 

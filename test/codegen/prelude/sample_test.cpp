@@ -1,4 +1,4 @@
-#include "codegen/prelude/sample.h"
+#include "codegen/prelude/decoder/sample.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "codegen/prelude/scalar.h"
+#include "codegen/prelude/core/scalar.h"
 
 #include <gtest/gtest.h>
 

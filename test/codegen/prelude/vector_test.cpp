@@ -1,4 +1,4 @@
-#include "codegen/prelude/vector.h"
+#include "codegen/prelude/isa/vector.h"
 
 #include <gtest/gtest.h>
 

@@ -1,4 +1,4 @@
-#include "codegen/prelude/weights.h"
+#include "codegen/prelude/core/weights.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,108 @@
+#include "air/memory/footprint.h"
+
+#include <algorithm>
+#include <map>
+
+#include "air/base/diagnostic.h"
+#include "air/base/text.h"
+#include "air/dag/dag.h"
+#include "air/decoder/decoder_info.h"
+#include "air/ir/mesh.h"
+#include "air/memory/lifetimes.h"
+#include "air/memory/offsets.h"
+#include "air/tensor/strided.h"
+
+namespace air::dag {
+namespace {
+
+struct PEAK {
+  NODE_ID launch;
+  int64_t bytes = 0;
+};
+
+int64_t Bytes_of(const LIFETIME& life, std::span<const int64_t> dims) {
+  return life.storage.Type().Bytes().Evaluate(dims);
+}
+
+PEAK Find_peak(const std::vector<LIFETIME>& lives, std::span<const int64_t> dims) {
+  std::map<size_t, int64_t> changes;
+  for (const LIFETIME& life : lives) {
+    changes[life.first.Value()] += Bytes_of(life, dims);
+    changes[size_t{life.last.Value()} + 1] -= Bytes_of(life, dims);
+  }
+  PEAK peak;
+  int64_t live = 0;
+  for (const auto& [position, change] : changes) {
+    live += change;
+    if (live > peak.bytes) peak = {NODE_ID(position), live};
+  }
+  return peak;
+}
+
+std::string Modules_of(NODE_PTR node) { return node.Tags().empty() ? "/" : Printable(Join(node.Tags())); }
+
+std::string Peak_text(const FUNC_SCOPE& dag, std::span<const int64_t> dims) {
+  constexpr size_t MAX_LISTED = 5;
+  std::vector<LIFETIME> lives = Lifetimes(dag, OPCODE::BUFFER);
+  const PEAK peak = Find_peak(lives, dims);
+  if (peak.bytes == 0) return "";
+  std::erase_if(lives, [&](const LIFETIME& life) { return peak.launch < life.first || life.last < peak.launch; });
+  std::ranges::stable_sort(lives, std::greater(), [&](const LIFETIME& life) { return Bytes_of(life, dims); });
+  std::string text =
+      fmt::format("\nthe workspace is fullest in {}, where it holds:", Modules_of(dag.Node(peak.launch)));
+  for (const LIFETIME& life : std::span(lives).first(std::min(lives.size(), MAX_LISTED))) {
+    text += fmt::format("\n{:>10} bytes, {} from {}", Bytes_of(life, dims), life.storage.Type().Bare().Text(),
+                        Modules_of(dag.Node(life.first)));
+  }
+  return lives.size() > MAX_LISTED ? text + fmt::format("\nand {} smaller tensors", lives.size() - MAX_LISTED) : text;
+}
+
+std::vector<int64_t> Bounded_dims(GLOB_SCOPE& glob) {
+  std::vector<int64_t> dims;
+  for (const DIM_DATA& dim : glob.Given_dims())
+    dims.push_back(dim.max < DIM_DATA::LIMIT ? dim.max : std::max(TYPICAL_SIZE, dim.min));
+  return glob.With_bounds(dims);
+}
+
+}  // namespace
+
+int64_t Live_bytes(const FUNC_SCOPE& dag, std::span<const int64_t> dims) {
+  return Find_peak(Lifetimes(dag, OPCODE::BUFFER), dims).bytes;
+}
+
+std::vector<int64_t> Largest_dims(const FUNC_SCOPE& dag, std::vector<int64_t> otherwise) {
+  const auto decoder = DECODER_INFO::Of(dag.Glob());
+  if (!decoder) return otherwise;
+  return std::max<std::vector<int64_t>>(
+      {decoder->chunk, decoder->chunk, 0}, {0, 0, decoder->max_batch},
+      [&](const auto& a, const auto& b) { return Workspace_bytes(dag, a, 0) < Workspace_bytes(dag, b, 0); });
+}
+
+FOOTPRINT Footprint(const FUNC_SCOPE& dag) {
+  const std::vector<int64_t> dims = Largest_dims(dag, Bounded_dims(dag.Glob()));
+  const int64_t buffers = Workspace_bytes(dag, dims, 0);
+  FOOTPRINT footprint{dims, buffers, Workspace_bytes(dag, dims, 1) - buffers, 0, 0};
+  const auto decoder = DECODER_INFO::Of(dag.Glob());
+  const std::vector<int64_t> given = decoder ? std::vector<int64_t>{0, 0, decoder->max_batch} : dims;
+  for (const NODES& side : {dag.Nodes(OPCODE::PARAM), Outputs(dag)}) {
+    for (const NODE_PTR tensor : side)
+      footprint.tensors += static_cast<int64_t>(Storage_bytes(Largest_type(tensor.Type()), given));
+  }
+  for (int64_t shard = 0; shard < MESH::Of(dag.Glob()).Shards(); ++shard)
+    footprint.cache = std::max(footprint.cache, State_bytes(dag, shard));
+  return footprint;
+}
+
+void Check_ram(const FUNC_SCOPE& dag, int64_t limit) {
+  for (const DIM_DATA& dim : dag.Glob().Given_dims()) {
+    if (dim.max == DIM_DATA::LIMIT)
+      Fail("--max-ram needs a bound for the dimension {}; fix it or bound it with --dim", Quote(dim.name));
+  }
+  const FOOTPRINT used = Footprint(dag);
+  if (used.Ram() <= limit) return;
+  Fail("it needs {} bytes of RAM, but --max-ram is {}: {} for the workspace, {} for the inputs and outputs{}{}",
+       used.Ram(), limit, used.buffers + used.scratch, used.tensors,
+       used.cache == 0 ? "" : fmt::format(", {} for the cache", used.cache), Peak_text(dag, used.dims));
+}
+
+}  // namespace air::dag
