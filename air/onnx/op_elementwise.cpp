@@ -116,13 +116,10 @@ NODE_PTR Import_bitwise_not(ONNX_CALL& call) {
   return call.Builder().Map({call.Input(0)}, [](SCALAR x) { return -x - 1; });
 }
 
-// A power that overflows is 0, and so are the product and the quotient then.
 NODE_PTR Import_bit_shift(ONNX_CALL& call) {
   const bool is_left = call.Choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   if (!Is_unsigned(call.Input(0).Dtype())) Fail("it shifts unsigned integers, not {}", call.Input(0).Type().Text());
-  return call.Builder().Map(Binary_inputs(call), [&](SCALAR x, SCALAR places) {
-    return Apply(is_left ? OPCODE::MUL : OPCODE::DIV, {x, Apply(OPCODE::POW, {x.Like(2), places})});
-  });
+  return is_left ? Import_binary<OPCODE::SHL>(call) : Import_binary<OPCODE::SHR>(call);
 }
 
 NODE_PTR Import_where(ONNX_CALL& call) {

@@ -53,6 +53,8 @@ constexpr std::array SPELLINGS = {
     SPELLING{OPCODE::ROUND,    "nearbyint$f({0})",      "airc_vec_round({0})"},
     SPELLING{OPCODE::AND,      "",                      "",                       "($T)({0} & {1})"},
     SPELLING{OPCODE::OR,       "",                      "",                       "($T)({0} | {1})"},
+    SPELLING{OPCODE::SHL,      "",                      "",                       "($T)airc_shl_u64({0}, {1})"},
+    SPELLING{OPCODE::SHR,      "",                      "",                       "($T)airc_shr_$w({0}, {1})"},
     SPELLING{OPCODE::NOT,      "",                      "",                       "!{0}"},
     SPELLING{OPCODE::EQ,       "{0} == {1}",            "{0} == {1}",             "airc_equal_$w({0}, {1})"},
     SPELLING{OPCODE::LT,       "{0} < {1}",             "{0} < {1}",              "airc_less_$w({0}, {1})"},
