@@ -1,6 +1,7 @@
 #include "codegen/placement.h"
 
 #include "air/base/text.h"
+#include "air/ir/launch_kind.h"
 #include "air/ir/views.h"
 #include "codegen/emit/unit.h"
 #include "codegen/gpu/block_builder.h"
@@ -8,9 +9,7 @@
 namespace air::codegen {
 namespace {
 
-bool Is_transfer(NODE_PTR node) {
-  return node.Is(OPCODE::TRANSFER) || (node.Is(OPCODE::LAUNCH) && node.As<LAUNCH>().kind == LAUNCH::TRANSFER);
-}
+bool Is_transfer(NODE_PTR node) { return node.Is(OPCODE::TRANSFER) || Kind_of(node) == LAUNCH_KIND::TRANSFER; }
 
 // A CUDA program has no kernels and no workspace on the host: host tensors only enter and leave it, by transfers.
 void Check_tensors_for_gpu(const FUNC_SCOPE& entry) {

@@ -4,7 +4,8 @@
 #include "air/base/text.h"
 #include "air/dag/constant_limits.h"
 #include "air/dag/dag.h"
-#include "air/dag/vocabulary.h"
+#include "air/ir/field_views.h"
+#include "air/ir/launch_kind.h"
 #include "air/ir/verify.h"
 #include "air/tensor/builder.h"
 #include "air/tensor/infer.h"
@@ -12,23 +13,24 @@
 namespace air::dag {
 namespace {
 
-std::string Kind_of(NODE_PTR node) {
+LAUNCH_KIND Choose_kind(NODE_PTR node) {
+  using enum LAUNCH_KIND;
   const std::vector<std::string> roles = Roles(node);
-  const auto first_of = [&](std::initializer_list<std::string_view> kinds, std::string_view otherwise) {
-    const auto found = std::ranges::find_first_of(roles, kinds);
-    return found == roles.end() ? std::string(otherwise) : *found;
+  const auto first_of = [&](std::initializer_list<LAUNCH_KIND> kinds, LAUNCH_KIND otherwise) {
+    const auto found = std::ranges::find_first_of(roles, kinds, {}, Kind_named);
+    return found == roles.end() ? otherwise : Kind_named(*found);
   };
   switch (node.Opcode()) {
-    case OPCODE::TRANSFER: return std::string(LAUNCH::TRANSFER);
-    case OPCODE::EXCHANGE: return std::string(EXCHANGE::Of(node)->kind);
-    case OPCODE::ATTENTION: return "Attention";
-    case OPCODE::SORT: return "Reduce";
-    case OPCODE::CONTRACT: return first_of({"Conv", "LMHead", "ExpertFFN"}, "Linear");
-    case OPCODE::REDUCE: return first_of({"Softmax", "Norm"}, "Reduce");
+    case OPCODE::TRANSFER: return TRANSFER;
+    case OPCODE::EXCHANGE: return Kind_of(node);
+    case OPCODE::ATTENTION: return ATTENTION;
+    case OPCODE::SORT: return REDUCE;
+    case OPCODE::CONTRACT: return first_of({CONV, LM_HEAD, EXPERT_FFN}, LINEAR);
+    case OPCODE::REDUCE: return first_of({SOFTMAX, NORM}, REDUCE);
     case OPCODE::MAP:
-      if (!node.Func().Nodes(OPCODE::CHECK).empty() && Is_float(node.Dtype())) return "Embedding";
-      return first_of({"Activation"}, "Elementwise");
-    default: return "Elementwise";
+      if (!node.Func().Nodes(OPCODE::CHECK).empty() && Is_float(node.Dtype())) return EMBEDDING;
+      return first_of({ACTIVATION}, ELEMENTWISE);
+    default: return ELEMENTWISE;
   }
 }
 
@@ -36,9 +38,7 @@ bool Is_lazy(NODE_PTR node) { return node.Type().Tensor_attrs().is_lazy; }
 
 bool Is_launched(NODE_PTR node) { return node.Meta().Has(PROP_BODY) || node.Is(OPCODE::TRANSFER) || Is_exchange(node); }
 
-bool Is_in_state(NODE_PTR value) {
-  return value.Is(OPCODE::STATE) || (value.Is(OPCODE::LAUNCH) && value.As<LAUNCH>().kind == KV_WRITE);
-}
+bool Is_in_state(NODE_PTR value) { return value.Is(OPCODE::STATE) || Kind_of(value) == LAUNCH_KIND::KV_WRITE; }
 
 class DAG_BUILDER {
  public:
@@ -55,7 +55,7 @@ class DAG_BUILDER {
   std::optional<NODE_PTR> Replace(const MATCH& match, BUILDER& build) {
     const NODE_PTR node = match.Node();
     // Each shard has a weights file of its own.
-    if (node.Is(OPCODE::BEGIN_PHASE)) _file = &_files[node.Ints(2).empty() ? 0 : node.Ints(2)[0]];
+    if (node.Is(OPCODE::BEGIN_PHASE)) _file = &_files[node.As<PHASE_START>().First_shard()];
     if (Is_control(node) && node.Operand_count() == 1)
       return build.Copy(node, {Input(match, build, node.Operand(0))}, {});
     if (node.Is(OPCODE::MUTABLE)) return Mutable(match, build);
@@ -148,9 +148,9 @@ class DAG_BUILDER {
     SCHEDULE schedule{"naive", {}, glob.Int(0), glob.Int(1)};
     if (const auto exchange = EXCHANGE::Of(node))
       std::tie(schedule.family, schedule.tile) = std::pair(EXCHANGE::FAMILY, exchange->Link());
-    std::string kind = Kind_of(node);
-    if (node.Is(OPCODE::SCATTER)) kind = Is_in_state(destination) ? KV_WRITE : LAUNCH::ASSIGN;
-    return build.Launch({destination, closure.operands, closure.body, kind, schedule});
+    LAUNCH_KIND kind = Choose_kind(node);
+    if (node.Is(OPCODE::SCATTER)) kind = Is_in_state(destination) ? LAUNCH_KIND::KV_WRITE : LAUNCH_KIND::ASSIGN;
+    return build.Launch({destination, closure.operands, closure.body, std::string(Name_of(kind)), schedule});
   }
 
   NODE_PTR Input(const MATCH& match, BUILDER& build, NODE_PTR operand) {

@@ -10,16 +10,14 @@
 namespace air::dag {
 
 NODE_CLASS Class_of(std::string_view kind) {
-  const auto is_one_of = [&](std::initializer_list<std::string_view> kinds) {
-    return std::ranges::count(kinds, kind) != 0;
-  };
-  if (is_one_of({"Linear", "Attention", "Softmax", "Activation", "Embedding", "LMHead", "ExpertFFN", "Norm",
-                 "Elementwise", "Conv", "Reduce", "Assign", "Transfer"}))
-    return NODE_CLASS::COMPUTE;
-  if (is_one_of({"AllReduce", "AllGather", "Scatter", "Gather", "Send", "Recv"})) return NODE_CLASS::COMMUNICATION;
-  if (is_one_of({KV_WRITE, KV_READ})) return NODE_CLASS::CACHE;
-  if (is_one_of({"PrefillBegin", "DecodeStepBegin"})) return NODE_CLASS::BEGIN;
-  return is_one_of({"PrefillEnd", "DecodeStepEnd"}) ? NODE_CLASS::END : NODE_CLASS::UNKNOWN;
+  const LAUNCH_KIND launched = Kind_named(kind);
+  if (Is_exchange(launched)) return NODE_CLASS::COMMUNICATION;
+  if (launched == LAUNCH_KIND::KV_WRITE || kind == KV_READ) return NODE_CLASS::CACHE;
+  if (launched != LAUNCH_KIND::OTHER) return NODE_CLASS::COMPUTE;
+  for (const NODE_CLASS which : {NODE_CLASS::BEGIN, NODE_CLASS::END}) {
+    if (kind == Marker(DECODER_INFO::PREFILL, which) || kind == Marker(DECODER_INFO::DECODE, which)) return which;
+  }
+  return NODE_CLASS::UNKNOWN;
 }
 
 std::string_view Marker(std::string_view phase, NODE_CLASS which) {
@@ -54,12 +52,12 @@ TOPOLOGY::TOPOLOGY(size_t nodes, const std::vector<std::pair<size_t, size_t>>& e
 }
 
 int64_t Bytes_sent(const GRAPH_NODE& node, int64_t device) {
-  if (Class_of(node.kind) != NODE_CLASS::COMMUNICATION || node.kind == "Recv" ||
+  if (Class_of(node.kind) != NODE_CLASS::COMMUNICATION || Is(node, LAUNCH_KIND::RECV) ||
       std::ranges::count(node.source, device) == 0)
     return 0;
   const int64_t ranks = std::ssize(node.source);
-  if (node.kind == "AllReduce") return 2 * node.bytes / ranks * (ranks - 1);
-  if (node.kind == "AllGather") return node.bytes / ranks * (ranks - 1);
+  if (Is(node, LAUNCH_KIND::ALL_REDUCE)) return 2 * node.bytes / ranks * (ranks - 1);
+  if (Is(node, LAUNCH_KIND::ALL_GATHER)) return node.bytes / ranks * (ranks - 1);
   return node.bytes * (std::ssize(node.destination) - std::ranges::count(node.destination, device));
 }
 

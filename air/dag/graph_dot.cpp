@@ -38,7 +38,7 @@ void Fold_layers(const GRAPH& graph, FOLDING& folding) {
     const GRAPH_NODE& node = graph.nodes[i];
     std::string_view name;
     for (const std::string& tag : node.tags) name = name.empty() ? Layer_of(tag) : name;
-    if (name.empty() || node.devices.empty() || node.kind == "Send" || node.kind == "Recv") continue;
+    if (name.empty() || node.devices.empty() || Is_point_to_point(Kind_named(node.kind))) continue;
     std::vector<LAYER>& stack = stacks[{node.phase, node.step, node.devices[0] / graph.mesh.Shards()}];
     auto layer = std::find_if(stack.rbegin(), stack.rend(), [&](const LAYER& other) { return other.name == name; });
     LAYER& own = layer == stack.rend() ? stack.emplace_back(LAYER{name}) : *layer;

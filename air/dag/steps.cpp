@@ -5,6 +5,7 @@
 
 #include "air/dag/cost.h"
 #include "air/dag/dag.h"
+#include "air/ir/launch_kind.h"
 
 namespace air::dag {
 namespace {
@@ -42,7 +43,7 @@ STEP Step(NODE_PTR node, const MESH& mesh, const ID_MAP<NODE_ID, NODE_PTR>& stor
     entry.roles = Roles(node);
     if (mesh[STRATEGY::SP] > 1 && Has_share_of_tokens(node)) entry.strategy = Name_of(STRATEGY::SP);
   }
-  if (launch.kind == "Attention") entry.roles.emplace_back("Softmax");
+  if (Kind_of(node) == LAUNCH_KIND::ATTENTION) entry.roles.emplace_back(Name_of(LAUNCH_KIND::SOFTMAX));
   std::erase(entry.roles, launch.kind);
   if (own.Is(OPCODE::STATE)) entry.cache = own.As<STATE>().name;
   for (NODE_PTR input : launch.inputs) {

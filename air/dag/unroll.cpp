@@ -115,22 +115,20 @@ class UNROLLER {
       Add_launch(step.node, {device});
       return true;
     }
-    const std::string_view kind = step.exchange->kind;
+    const LAUNCH_KIND kind = Kind_of(step.launch);
     const STRATEGY strategy = step.exchange->strategy;
     const int64_t stride = _mesh.Stride(strategy);
     const int64_t place = _mesh.Place(device, strategy);
     // A Send waits for its Recv, as a synchronous one does.
     DEVICES members;
-    const bool is_pair = kind == "Send" || kind == "Recv";
-    const int64_t first = kind == "Send" ? place : kind == "Recv" ? place - 1 : 0;
+    const bool is_pair = Is_point_to_point(kind);
+    const int64_t first = kind == LAUNCH_KIND::SEND ? place : kind == LAUNCH_KIND::RECV ? place - 1 : 0;
     for (int64_t i = first; i < (is_pair ? first + 2 : _mesh[strategy]); ++i) {
       const int64_t member = device + (i - place) * stride;
       if (i < 0 || i >= _mesh[strategy] || Cursor(member).Is_done()) return false;
       const std::optional<EXCHANGE>& met = Cursor(member).Step().exchange;
-      if (!met || met->id != step.exchange->id || met->strategy != step.exchange->strategy ||
-          met->kind != (!is_pair          ? step.exchange->kind
-                        : members.empty() ? "Send"
-                                          : "Recv"))
+      const LAUNCH_KIND expected = !is_pair ? kind : members.empty() ? LAUNCH_KIND::SEND : LAUNCH_KIND::RECV;
+      if (!met || met->id != step.exchange->id || met->strategy != strategy || Kind_named(met->kind) != expected)
         return false;
       members.push_back(member);
     }
@@ -164,10 +162,10 @@ class UNROLLER {
              node.type, node.kind, member, own.type);
       }
     }
-    node.source = node.kind == "Scatter" ? DEVICES{members[0]} : members;
-    node.destination = node.kind == "Gather" ? DEVICES{members[0]} : members;
+    node.source = Is(node, LAUNCH_KIND::SCATTER) ? DEVICES{members[0]} : members;
+    node.destination = Is(node, LAUNCH_KIND::GATHER) ? DEVICES{members[0]} : members;
     // A share of the tokens is whole in itself.
-    const bool completes = node.kind != "Scatter" && node.strategy != Name_of(STRATEGY::SP);
+    const bool completes = !Is(node, LAUNCH_KIND::SCATTER) && node.strategy != Name_of(STRATEGY::SP);
     for (const int64_t member : members) {
       for (const STEP::INPUT& input : Cursor(member).Step().inputs) {
         const auto writer = Cursor(member).writers.find(input.value.Id().Value());
@@ -180,7 +178,8 @@ class UNROLLER {
   // As codegen/prelude/decoder/ranks.c does it.
   void Share_outputs() {
     if (_mesh.Ranks() == _mesh.Stride(STRATEGY::EP)) return;
-    GRAPH_NODE node{.id = {}, .kind = _mesh[STRATEGY::DP] > 1 ? "Gather" : "Scatter", .destination = _all};
+    const LAUNCH_KIND kind = _mesh[STRATEGY::DP] > 1 ? LAUNCH_KIND::GATHER : LAUNCH_KIND::SCATTER;
+    GRAPH_NODE node{.id = {}, .kind = std::string(Name_of(kind)), .destination = _all};
     node.strategy = OUTPUT_STRATEGY;
     POSITIONS predecessors;
     for (int64_t end = _mesh.Shards(); end <= _mesh.Ranks(); end += _mesh.Shards()) {

@@ -166,14 +166,15 @@ class VALIDATOR : INSPECTION {
       if (Class(node) != NODE_CLASS::COMMUNICATION) continue;
       if (topology.successors[node].empty()) Report("communication", "nothing waits for {}", Name(node));
       for (const std::string& tensor : _nodes[node].reads) {
-        if (_nodes[node].kind == "AllReduce") reducers.emplace(tensor, node);
+        if (Is(_nodes[node], LAUNCH_KIND::ALL_REDUCE)) reducers.emplace(tensor, node);
       }
     }
     std::unordered_set<std::string_view> inputs;
     if (graph.inputs) inputs.insert(graph.inputs->begin(), graph.inputs->end());
     for (size_t node = 0; node < _nodes.size(); ++node) {
       for (const std::string& tensor : _nodes[node].reads) {
-        if (const auto reducer = reducers.find(tensor); reducer != reducers.end() && _nodes[node].kind != "AllReduce")
+        if (const auto reducer = reducers.find(tensor);
+            reducer != reducers.end() && !Is(_nodes[node], LAUNCH_KIND::ALL_REDUCE))
           Report("communication", "{} reads the partial sum {}, and so bypasses {}", Name(node), Quote(tensor),
                  Name(reducer->second));
         if (const auto writer = writers.find(tensor); writer != writers.end()) {
@@ -193,7 +194,7 @@ class VALIDATOR : INSPECTION {
     }
     const DEVICES& held_on = was_sent ? _nodes[writer].destination : _nodes[writer].devices;
     const GRAPH_NODE& own = _nodes[reader];
-    const DEVICES& read_on = own.kind == "Recv"                           ? own.destination
+    const DEVICES& read_on = Is(own, LAUNCH_KIND::RECV)                   ? own.destination
                              : Class(reader) == NODE_CLASS::COMMUNICATION ? own.source
                                                                           : own.devices;
     if (!_nodes[writer].partial.empty() && own.kind != _nodes[writer].partial) {
@@ -218,7 +219,7 @@ class VALIDATOR : INSPECTION {
       if (!Share_a_device(_nodes[from].devices, _nodes[to].devices))
         Report("communication", "{} feeds {} on other devices, with no communication between", Name(from), Name(to));
       for (const size_t other : topology.successors[from]) {
-        if (_nodes[other].kind == "AllReduce" && !Has_path(other, to) && !Has_path(to, other))
+        if (Is(_nodes[other], LAUNCH_KIND::ALL_REDUCE) && !Has_path(other, to) && !Has_path(to, other))
           Report("communication", "{} takes the partial sum of {}, and so bypasses {}", Name(to), Name(from),
                  Name(other));
       }
@@ -251,12 +252,12 @@ class VALIDATOR : INSPECTION {
     };
     std::map<RUN, size_t> first_writes;
     for (const size_t node : nodes) {
-      if (_nodes[node].kind == KV_WRITE) first_writes.emplace(_run[node], node);
+      if (Is(_nodes[node], LAUNCH_KIND::KV_WRITE)) first_writes.emplace(_run[node], node);
     }
     std::optional<size_t> write;
     std::vector<size_t> reads;  // Since that write.
     for (const size_t node : nodes) {
-      if (_nodes[node].kind == KV_WRITE) {
+      if (Is(_nodes[node], LAUNCH_KIND::KV_WRITE)) {
         if (write) reads.push_back(*write);
         for (const size_t earlier : std::exchange(reads, {})) {
           if (!precedes(earlier, node)) unordered(earlier, node);

@@ -17,8 +17,8 @@ namespace {
 
 // A Send is only its sender's, and a Recv its receiver's.
 DEVICES Members(const GRAPH_NODE& node) {
-  if (node.kind == "Send") return node.source;
-  if (node.kind == "Recv") return node.destination;
+  if (Is(node, LAUNCH_KIND::SEND)) return node.source;
+  if (Is(node, LAUNCH_KIND::RECV)) return node.destination;
   DEVICES members = node.devices;
   members.insert(members.end(), node.source.begin(), node.source.end());
   members.insert(members.end(), node.destination.begin(), node.destination.end());
@@ -36,8 +36,8 @@ std::vector<size_t> Check_pairs(INSPECTION& check) {
   std::map<std::pair<DEVICES, DEVICES>, std::array<std::vector<size_t>, 2>> channels;
   for (const size_t node : check.topology.order) {
     const GRAPH_NODE& own = nodes[node];
-    if (own.kind == "Send" || own.kind == "Recv")
-      channels[{own.source, own.destination}][own.kind == "Recv" ? 1 : 0].push_back(node);
+    if (Is_point_to_point(Kind_named(own.kind)))
+      channels[{own.source, own.destination}][Is(own, LAUNCH_KIND::RECV) ? 1 : 0].push_back(node);
   }
   for (const auto& channel : channels) {
     const auto& [sends, recvs] = channel.second;
@@ -119,7 +119,7 @@ void Check_replicas(INSPECTION& check) {
   };
   for (size_t node = 0; node < graph.nodes.size(); ++node) {
     const GRAPH_NODE& own = graph.nodes[node];
-    if (is_marker(node) || (own.kind == "Gather" && own.strategy == OUTPUT_STRATEGY)) continue;
+    if (is_marker(node) || (Is(own, LAUNCH_KIND::GATHER) && own.strategy == OUTPUT_STRATEGY)) continue;
     for (const DEVICES* devices : {&own.devices, &own.source, &own.destination}) {
       for (const int64_t device : *devices) {
         const int64_t replica = device / graph.mesh.Shards();

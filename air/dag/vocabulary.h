@@ -1,13 +1,15 @@
 #pragma once
 
 #include "air/dag/graph.h"
+#include "air/ir/launch_kind.h"
 
 namespace air::dag {
 
 enum class NODE_CLASS : uint8_t { UNKNOWN, COMPUTE, COMMUNICATION, CACHE, BEGIN, END };
 NODE_CLASS Class_of(std::string_view kind);
+inline bool Is(const GRAPH_NODE& node, LAUNCH_KIND kind) { return node.kind == Name_of(kind); }
 
-constexpr std::string_view KV_WRITE = "KVWrite";
+// A graph also has nodes that are no launches: these, and the markers.
 constexpr std::string_view KV_READ = "KVRead";
 // The strategy of the communication that gives every rank the logits.
 constexpr std::string_view OUTPUT_STRATEGY = "output";

@@ -5,6 +5,8 @@
 #include <set>
 
 #include "air/base/text.h"
+#include "air/ir/field_views.h"
+#include "air/ir/launch_kind.h"
 #include "air/ir/rewrite.h"
 #include "air/ir/verify_node.h"
 
@@ -120,10 +122,10 @@ void Verify_launch(NODE_PTR node, LEVEL level, const ID_MAP<NODE_ID, NODE_PTR>& 
   Expect(Is_writable(storages[node.Id()]), "its first operand must lie in an alloc, a buffer, a state or an output");
   for (const NODE_PTR input : launch.inputs) {
     Expect(input.Is(OPCODE::LAUNCH) || input.Is(OPCODE::VIEW) || input.Is(OPCODE::PARAM) || input.Is(OPCODE::WEIGHT) ||
-               input.Is(OPCODE::STATE) || (input == launch.destination && launch.kind == LAUNCH::ASSIGN),
+               input.Is(OPCODE::STATE) || (input == launch.destination && Kind_of(node) == LAUNCH_KIND::ASSIGN),
            "it can read only launches, views, params, states and weights");
   }
-  if (launch.kind == LAUNCH::TRANSFER) {
+  if (Kind_of(node) == LAUNCH_KIND::TRANSFER) {
     Expect(launch.inputs.size() == 1 && launch.inputs[0].Type().Bare() == node.Type().Bare(),
            "a transfer copies one tensor");
   }
@@ -142,7 +144,7 @@ void Verify_result(NODE_PTR result, LEVEL level, NODE_PTR storage) {
   const NODE_PTR value = result.Operand(0);
   if (level == LEVEL::TENSOR)
     return Expect(value.Type().Bare() == result.Type().Bare(), "its operand has another type");
-  Expect(value != storage && storage.Is(OPCODE::OUTPUT) && storage.Int() == result.Int(),
+  Expect(value != storage && storage.Is(OPCODE::OUTPUT) && storage.Sym().Id() == result.Sym().Id(),
          "a result must be a launch into its own output");
 }
 
@@ -184,7 +186,7 @@ void Verify_phases(const FUNC_SCOPE& entry) {
     if (node.Is(OPCODE::BEGIN_PHASE) || node.Is(OPCODE::END_PHASE)) {
       Expect(node.Is(OPCODE::END_PHASE) == static_cast<bool>(open), "each phase must end before the next begins");
       open = open ? NODE_ID() : node.Id();
-      for (const int64_t shard : open ? node.Ints(2) : std::span<const int64_t>())
+      for (const int64_t shard : open ? node.As<PHASE_START>().shards : std::span<const int64_t>())
         Expect(shard >= 0 && shard < MESH::Of(entry.Glob()).Shards(), "it names a shard that the mesh lacks");
     }
     phase_of[node.Id()] = open;
@@ -211,10 +213,10 @@ void Verify_control(const FUNC_SCOPE& entry) {
   };
   Check_each(entry, [&](NODE_PTR node) {
     Expect((!node.Type().Is(TYPE_KIND::TENSOR) || std::ranges::all_of(node.Shape(), has_value)) &&
-               (!node.Is(OPCODE::REPEAT) || has_value(node.Expr(1))),
+               (!node.Is(OPCODE::REPEAT) || has_value(node.As<CONTROL>().rounds)),
            "it names a dimension that has not been measured yet");
     if (Is_control(node))
-      Expect(!std::exchange(is_known[node.Expr().As_dim()], true), "its dimension is measured twice");
+      Expect(!std::exchange(is_known[node.As<CONTROL>().dim.As_dim()], true), "its dimension is measured twice");
     Expect(!repeats.Around(node) || (!node.Is(OPCODE::RESULT) && !node.Is(OPCODE::STATE) && !node.Is(OPCODE::PARAM)),
            "it cannot stand in a repeat");
     if (node.Is(OPCODE::LAUNCH)) Expect(node.As<LAUNCH>().stream == 0, "with measures or repeats there is one stream");
@@ -252,7 +254,7 @@ void Verify_states(const FUNC_SCOPE& entry) {
   for (const NODE_PTR node : entry.Nodes()) {
     if (node.Is(OPCODE::BEGIN_PHASE)) {
       named.clear();
-      shard = node.Ints(2).empty() ? 0 : node.Ints(2)[0];
+      shard = node.As<PHASE_START>().First_shard();
     }
     if (!node.Is(OPCODE::STATE)) continue;
     const STATE state = node.As<STATE>();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "air/ir/field_views.h"
+#include "air/ir/launch_kind.h"
 #include "air/ir/tensor_attrs_form.h"
 #include "air/ir/views.h"
 
@@ -36,7 +38,8 @@ void Verify_fold(NODE_PTR node) {
   for (const NODE_PTR axis : fold.axes) Expect(axis.Is(OPCODE::AXIS), "it can range only over axes");
   Expect(!Is_half(node.Dtype()) && (Is_float(node.Dtype()) || !node.Is(OPCODE::ATTEND)),
          "it is not defined on this type");
-  Expect(!node.Is(OPCODE::ATTEND) || node.Exprs(1).empty() || node.Exprs(1).size() == 2, "a range is [from, to]");
+  Expect(!node.Is(OPCODE::ATTEND) || node.As<ATTEND>().range.empty() || node.As<ATTEND>().range.size() == 2,
+         "a range is [from, to]");
   Expect(!node.Is(OPCODE::RANKED) ||
              (node.Dtype() == DTYPE::I64 && fold.values[0].Is(OPCODE::LOAD) && fold.values[0].As<LOAD>().guard.empty()),
          "its keys are i64, loaded without a guard");
@@ -78,18 +81,20 @@ bool Encoded_shape_fits(NODE_PTR node) {
 void Verify_exchange(NODE_PTR node, const EXCHANGE& exchange) {
   const NODES sent = node.Operands(node.Is(OPCODE::LAUNCH) ? 1 : 0);
   Expect(node.Dtype() == DTYPE::F32 && node.Type().Is_plain(), "only plain f32 tensors are exchanged");
-  Expect(exchange.kind == "Scatter" ? sent.size() <= 1 : sent.size() == (exchange.kind == "Recv" ? 0U : 1U),
+  const LAUNCH_KIND kind = Kind_of(node);
+  Expect(kind == LAUNCH_KIND::SCATTER ? sent.size() <= 1 : sent.size() == (kind == LAUNCH_KIND::RECV ? 0U : 1U),
          "an exchange sends one tensor, unless it only receives");
   if (sent.empty()) return;
   EXPRS shape = sent[0].Shape();
   const auto axis = static_cast<size_t>(exchange.axis);
-  if (exchange.kind == "AllGather" && axis < shape.size()) shape[axis] = node.Shape()[axis];
+  if (kind == LAUNCH_KIND::ALL_GATHER && axis < shape.size()) shape[axis] = node.Shape()[axis];
   Expect(shape == node.Shape() && sent[0].Dtype() == DTYPE::F32 && sent[0].Type().Is_plain(),
          "what it sends does not fit its result");
 }
 
 void Verify_control(NODE_PTR node) {
-  Expect(node.Expr().As_dim() && node.Expr().Is_measured(), "its first field must be a measured dimension");
+  const EXPR dim = node.As<CONTROL>().dim;
+  Expect(dim.As_dim() && dim.Is_measured(), "its first field must be a measured dimension");
   Expect(node.Operand_count() <= 1, "it takes at most one operand");
   for (const NODE_PTR operand : node.Operands()) {
     Expect(operand.Type().Elements() == 1 && operand.Dtype() == (node.Is(OPCODE::MEASURE) ? DTYPE::I64 : DTYPE::BOOL),
@@ -163,7 +168,7 @@ void Verify_tensor_attrs(NODE_PTR node) {
   if (node.Is(OPCODE::RESULT) || node.Is(OPCODE::LAUNCH))
     Expect(Has_distinct_elements(node.Type()), "it is written, but its strides may make two elements one");
   if (node.Is(OPCODE::TRANSFER)) Expect(!attrs.device.empty(), "its type names no device to transfer to");
-  if (node.Is(OPCODE::TRANSFER) || (node.Is(OPCODE::LAUNCH) && node.As<LAUNCH>().kind == LAUNCH::TRANSFER)) return;
+  if (node.Is(OPCODE::TRANSFER) || Kind_of(node) == LAUNCH_KIND::TRANSFER) return;
   std::string device = attrs.device;
   for (const NODE_PTR operand : node.Operands()) device = Common_device(device, operand.Type().Tensor_attrs().device);
 }

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "air/ir/field_views.h"
+#include "air/ir/launch_kind.h"
+
 namespace air {
 
 bool PHASE::Runs_on(int64_t shard) const { return shards.empty() || std::ranges::count(shards, shard) != 0; }
@@ -15,11 +18,9 @@ std::optional<EXCHANGE> EXCHANGE::Of(NODE_PTR node) {
   const bool is_launch = node.Is(OPCODE::LAUNCH);
   const std::string_view kind = node.Str(is_launch ? 1 : 0);
   const auto link = node.Ints(is_launch ? 3 : 1);
-  constexpr std::array<std::string_view, 6> KINDS = {"AllReduce", "AllGather", "Scatter", "Gather", "Send", "Recv"};
-  if (std::ranges::count(KINDS, kind) == 0)
-    Fail("an exchange is an AllReduce, AllGather, Scatter, Gather, Send or Recv");
+  if (!Is_exchange(Kind_of(node))) Fail("an exchange is an AllReduce, AllGather, Scatter, Gather, Send or Recv");
   if (link.size() != 4 || link[0] < 0 || link[0] >= static_cast<int64_t>(STRATEGY::DP) || link[2] < 0 ||
-      (kind == "AllGather" && link[2] >= static_cast<int64_t>(node.Rank())) || link[3] < 1)
+      (Kind_of(node) == LAUNCH_KIND::ALL_GATHER && link[2] >= static_cast<int64_t>(node.Rank())) || link[3] < 1)
     Fail("an exchange's link is its axis of the mesh, its id, and an axis and a unit of its tensor");
   return EXCHANGE{kind, static_cast<STRATEGY>(link[0]), link[1], link[2], link[3]};
 }
@@ -34,8 +35,10 @@ NODES Outputs(const FUNC_SCOPE& func) {
 std::vector<PHASE> Phases(const FUNC_SCOPE& func) {
   std::vector<PHASE> phases;
   for (const NODE_PTR node : func.Nodes()) {
-    if (node.Is(OPCODE::BEGIN_PHASE))
-      phases.push_back({node.Str(0), node.Expr(1), node.Id(), {}, {node.Ints(2).begin(), node.Ints(2).end()}});
+    if (node.Is(OPCODE::BEGIN_PHASE)) {
+      const auto [name, size, shards] = node.As<PHASE_START>();
+      phases.push_back({name, size, node.Id(), {}, {shards.begin(), shards.end()}});
+    }
     if (node.Is(OPCODE::END_PHASE) && !phases.empty()) phases.back().end = node.Id();
   }
   return phases;
@@ -63,7 +66,7 @@ bool Has_control(const FUNC_SCOPE& func) { return std::ranges::any_of(func.Nodes
 ID_MAP<NODE_ID, std::vector<REQUIREMENT>> Measured_requirements(const FUNC_SCOPE& func) {
   ID_MAP<DIM_ID, uint32_t> places;
   for (const NODE_PTR node : func.Nodes()) {
-    if (Is_control(node)) places[node.Expr().As_dim()] = node.Id().Value();
+    if (Is_control(node)) places[node.As<CONTROL>().dim.As_dim()] = node.Id().Value();
   }
   ID_MAP<NODE_ID, std::vector<REQUIREMENT>> facts;
   for (const REQUIREMENT& fact : func.Glob().Requirements()) {

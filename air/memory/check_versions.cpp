@@ -8,6 +8,8 @@
 #include "air/base/text.h"
 #include "air/dag/dag.h"
 #include "air/dag/version_tracker.h"
+#include "air/ir/field_views.h"
+#include "air/ir/launch_kind.h"
 #include "air/ir/verify.h"
 #include "air/memory/offsets.h"
 #include "air/memory/order.h"
@@ -80,8 +82,7 @@ class REPLAY {
     for (size_t id = repeat.Id().Value(); id < end.Id().Value(); ++id) {
       const NODE_PTR node = _dag.Node(NODE_ID(id));
       if (node == repeat || node.Is(OPCODE::LAUNCH) || node.Is(OPCODE::MEASURE)) round.push_back(node);
-      if (node.Is(OPCODE::LAUNCH) && node.As<LAUNCH>().kind == LAUNCH::ASSIGN)
-        assigned[_storages[node.Id()].Id()] = node;
+      if (Kind_of(node) == LAUNCH_KIND::ASSIGN) assigned[_storages[node.Id()].Id()] = node;
     }
     for (const NODE_PTR node : round) {
       for (const NODE_PTR operand : node.Operands()) {
@@ -100,10 +101,12 @@ class REPLAY {
     }
   }
 
+  int64_t Start(NODE_PTR buffer) const { return _evaluate(buffer.As<ALLOCATION>().offset); }
+
   bool Share_bytes(NODE_PTR a, NODE_PTR b) const {
     if (!a.Is(OPCODE::BUFFER) || !b.Is(OPCODE::BUFFER)) return a == b;
-    const auto end = [&](NODE_PTR buffer) { return _evaluate(buffer.Expr() + buffer.Type().Bytes()); };
-    return std::max(_evaluate(a.Expr()), _evaluate(b.Expr())) < std::min(end(a), end(b));
+    const auto end = [&](NODE_PTR buffer) { return Start(buffer) + _evaluate(buffer.Type().Bytes()); };
+    return std::max(Start(a), Start(b)) < std::min(end(a), end(b));
   }
 
   void Check_apart(NODE_PTR writer, NODE_PTR other) const {
@@ -114,14 +117,14 @@ class REPLAY {
   }
 
   void Overwrite_neighbours(NODE_PTR buffer, NODE_PTR writer) {
-    const int64_t start = _evaluate(buffer.Expr());
+    const int64_t start = Start(buffer);
     const int64_t end = start + _evaluate(buffer.Type().Bytes());
     if (end <= start) return;
     if (start < _reserved_bytes || start % ALIGNMENT != 0 || end > _workspace_bytes) {
       Fail("{} writes bytes {} to {}, which are misaligned or outside the workspace of {}", Describe(writer), start,
            end, _workspace_bytes);
     }
-    for (auto held = _held.upper_bound(start); held != _held.end() && _evaluate(held->second.Expr()) < end;
+    for (auto held = _held.upper_bound(start); held != _held.end() && Start(held->second) < end;
          held = _held.erase(held)) {
       if (held->second != buffer) Write(held->second, writer);
     }
@@ -148,7 +151,7 @@ class REPLAY {
   std::string Describe(NODE_PTR node) const {
     if (node.Is(OPCODE::RESULT)) return "the output " + Quote(node.Sym().Name());
     if (node.Is(OPCODE::KEEP)) return "the backward pass";
-    if (Is_control(node)) return fmt::format("the {} of {}", node.Meta().name, node.Expr().Text());
+    if (Is_control(node)) return fmt::format("the {} of {}", node.Meta().name, node.As<CONTROL>().dim.Text());
     return fmt::format("launch {} (which makes {})", _order.Number(node), Quote(node.Tensor_name()));
   }
 

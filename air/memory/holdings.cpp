@@ -3,6 +3,7 @@
 #include <set>
 
 #include "air/dag/dag.h"
+#include "air/ir/field_views.h"
 #include "air/ir/views.h"
 
 namespace air::dag {
@@ -24,7 +25,7 @@ NODES Weights_of_shard(const FUNC_SCOPE& dag, int64_t shard) {
   for (const NODE_PTR launch : Nodes_of_shard(dag, OPCODE::LAUNCH, shard)) {
     for (NODE_PTR input : launch.Operands()) {
       while (input.Is(OPCODE::VIEW)) input = input.Operand(0);
-      if (input.Is(OPCODE::WEIGHT)) read.emplace(input.Int(), input.Id());
+      if (input.Is(OPCODE::WEIGHT)) read.emplace(input.As<ALLOCATION>().offset.Evaluate({}), input.Id());
     }
   }
   NODES weights;
@@ -42,7 +43,7 @@ int64_t State_bytes(const FUNC_SCOPE& func, int64_t shard) {
 int64_t Weight_bytes(const FUNC_SCOPE& dag, int64_t shard) {
   int64_t end = 0;
   for (const NODE_PTR weight : Weights_of_shard(dag, shard))
-    end = std::max(end, (Round_up(weight.Type().Bytes(), ALIGNMENT) + weight.Int()).Evaluate({}));
+    end = std::max(end, (Round_up(weight.Type().Bytes(), ALIGNMENT) + weight.As<ALLOCATION>().offset).Evaluate({}));
   return end;
 }
 

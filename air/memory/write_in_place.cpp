@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "air/dag/dag.h"
+#include "air/ir/launch_kind.h"
 #include "air/ir/rewrite.h"
 #include "air/memory/order.h"
 #include "air/memory/overwrite.h"
@@ -28,7 +29,7 @@ FUNC_SCOPE Write_in_place(const FUNC_SCOPE& func) {
     if (!node.Is(OPCODE::LAUNCH)) return std::nullopt;
     LAUNCH launch = node.As<LAUNCH>();
     if (!launch.destination.Is(OPCODE::ALLOC) || match.Users(launch.destination) != 1 ||
-        launch.kind == LAUNCH::TRANSFER || launch.kind == LAUNCH::ASSIGN)
+        Kind_of(node) == LAUNCH_KIND::TRANSFER || Kind_of(node) == LAUNCH_KIND::ASSIGN)
       return std::nullopt;
     const BODY body(*launch.kernel);
     const auto is_free_to_take = [&](NODE_PTR input) {

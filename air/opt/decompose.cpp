@@ -1,3 +1,4 @@
+#include "air/ir/launch_kind.h"
 #include "air/opt/passes.h"
 #include "air/tensor/builder.h"
 #include "air/tensor/composite.h"
@@ -10,7 +11,8 @@ FUNC_SCOPE Decompose(const FUNC_SCOPE& func) {
     if (!Is_composite(node)) return std::nullopt;
     build.Declare(node.Type().Tensor_attrs());
     const NODE_PTR result = build.Compute(Composite_body(node, match.Image(node.Operand(0))));
-    if (result.Is(OPCODE::REDUCE)) result.Set_attr(KIND_KEY, node.Is(OPCODE::SOFTMAX) ? "Softmax" : "Norm");
+    if (result.Is(OPCODE::REDUCE))
+      result.Set_attr(KIND_KEY, Name_of(node.Is(OPCODE::SOFTMAX) ? LAUNCH_KIND::SOFTMAX : LAUNCH_KIND::NORM));
     return result;
   });
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "air/ir/field_views.h"
 #include "air/opt/inline.h"
 #include "air/opt/passes.h"
 #include "air/tensor/infer.h"
@@ -92,7 +93,7 @@ class FUSION {
       // Queries, keys and values are staged once. What else goes into a score is computed for every head and row.
       // With a range, keys and values are read where they lie, for each tile of rows.
       const NODE_PTR attend = _node.Func().Nodes(OPCODE::ATTEND)[0];
-      if (!attend.Exprs(1).empty() && _body.Depends(access, attend.Operand(2))) return false;
+      if (!attend.As<ATTEND>().range.empty() && _body.Depends(access, attend.As<ATTEND>().axis)) return false;
       if ((axes & ~_body.Free(attend.Operand(0))) == 0) return false;
     } else {
       axes |= _body.Free(_body.Axes());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "air/ir/field_views.h"
 #include "air/tensor/builder.h"
 
 namespace air::opt {
@@ -43,9 +44,9 @@ SCALAR Widened_sum(BODY_BUILDER& body, SPLICE& splice, NODE_PTR sum) {
   for (const NODE_PTR value : fold.values) terms.push_back(Cast(splice.Value(value), DTYPE::F64));
   NODES axes;
   for (const NODE_PTR axis : fold.axes) axes.push_back(splice.Value(axis).Node());
-  return Cast(sum.Is(OPCODE::ATTEND)
-                  ? body.Attend(terms[0], terms[1], axes[0], sum.Int() != 0, splice.Indices(sum.Exprs(1)))
-                  : body.Fold(sum.Opcode(), terms, axes),
+  return Cast(sum.Is(OPCODE::ATTEND) ? body.Attend(terms[0], terms[1], axes[0], sum.As<ATTEND>().zeroes_nan,
+                                                   splice.Indices(sum.As<ATTEND>().range))
+                                     : body.Fold(sum.Opcode(), terms, axes),
               DTYPE::F32);
 }
 

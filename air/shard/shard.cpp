@@ -12,6 +12,8 @@
 
 #include "air/dag/dag.h"
 #include "air/decoder/decoder_info.h"
+#include "air/ir/field_views.h"
+#include "air/ir/launch_kind.h"
 #include "air/shard/shard_needs.h"
 #include "air/tensor/builder.h"
 
@@ -32,8 +34,9 @@ class SHARD_BUILDER {
 
   void Add(NODE_PTR node) {
     if (node.Is(OPCODE::BEGIN_PHASE)) {
-      _split_tokens = _mesh[STRATEGY::SP] > 1 && node.Str(0) == DECODER_INFO::PREFILL ? node.Expr(1) : EXPR();
-      _build.Make(node.Opcode(), node.Type(), {}, _build.Fields().Int(node.Int(0)).Int(node.Int(1)).Ints(_shards));
+      const PHASE_START phase = node.As<PHASE_START>();
+      _split_tokens = _mesh[STRATEGY::SP] > 1 && phase.name == DECODER_INFO::PREFILL ? phase.size : EXPR();
+      _build.Make(node.Opcode(), node.Type(), {}, _build.Fields().Str(phase.name).Expr(phase.size).Ints(_shards));
     }
     if (node.Is(OPCODE::END_PHASE)) _build.Copy(node, {}, {});
     if (!_needs[node.Id()]) return;
@@ -101,30 +104,32 @@ class SHARD_BUILDER {
     if (!node.Meta().Has(PROP_BODY)) return _build.Copy(node, operands, {});
 
     const std::string_view role = Role_of(node);
-    const auto exchange = [&](std::string_view kind, STRATEGY strategy, const NODES& sent) {
-      return Exchange(node, {kind, strategy, 0}, sent, shape);
+    const auto exchange = [&](LAUNCH_KIND kind, STRATEGY strategy, const NODES& sent) {
+      return Exchange(node, {Name_of(kind), strategy, 0}, sent, shape);
     };
     if (need.is_received)
-      return role == sharding::EXPERT_INPUT ? exchange("Scatter", STRATEGY::EP, {})
-                                            : exchange("Recv", STRATEGY::PP, {});
+      return role == sharding::EXPERT_INPUT ? exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {})
+                                            : exchange(LAUNCH_KIND::RECV, STRATEGY::PP, {});
     NODE_PTR value = Computed(node, need);
-    if (role == sharding::EXPERT_INPUT) value = exchange("Scatter", STRATEGY::EP, {value});
-    if (role == sharding::EXPERT_SUM) value = exchange("Gather", STRATEGY::EP, {value});
+    if (role == sharding::EXPERT_INPUT) value = exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {value});
+    if (role == sharding::EXPERT_SUM) value = exchange(LAUNCH_KIND::GATHER, STRATEGY::EP, {value});
     if (role == sharding::DEPTH || role == sharding::TABLE ||
         (role == sharding::EXPERT_SUM && Place(STRATEGY::EP) == 0))
-      value = exchange("AllReduce", STRATEGY::TP, {value});
+      value = exchange(LAUNCH_KIND::ALL_REDUCE, STRATEGY::TP, {value});
     if (role == sharding::HEAD) {
       const int64_t unit = _finder.Unit(node, need.box.back().to);
-      value = Exchange(node, {"AllGather", STRATEGY::TP, 0, std::ssize(shape) - 1, unit}, {value}, shape);
+      value = Exchange(node, {Name_of(LAUNCH_KIND::ALL_GATHER), STRATEGY::TP, 0, std::ssize(shape) - 1, unit}, {value},
+                       shape);
     }
-    if (need.is_sent) exchange("Send", STRATEGY::PP, {value});
+    if (need.is_sent) exchange(LAUNCH_KIND::SEND, STRATEGY::PP, {value});
     return value;
   }
 
   NODE_PTR All_tokens(NODE_PTR old) {
     if (!_gathered[old.Id()]) {
       const EXPRS shape = Sizes(old.Shape(), _needs[old.Id()]->box, false);
-      _gathered[old.Id()] = Exchange(old, {"AllGather", STRATEGY::SP, 0}, {_images[old.Id()]}, shape);
+      _gathered[old.Id()] =
+          Exchange(old, {Name_of(LAUNCH_KIND::ALL_GATHER), STRATEGY::SP, 0}, {_images[old.Id()]}, shape);
     }
     return _gathered[old.Id()];
   }

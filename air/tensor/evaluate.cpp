@@ -4,6 +4,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
+#include "air/ir/field_views.h"
 #include "air/ir/rewrite.h"
 #include "air/ir/verify.h"
 #include "air/tensor/composite.h"
@@ -157,14 +158,14 @@ class RUN {
   NODE_PTR Follow(NODE_PTR node) {
     if (node.Is(OPCODE::MEASURE)) return Set(node, Scalar(node.Operand(0)));
     const NODE_PTR repeat = node.Is(OPCODE::REPEAT) ? node : _repeats.Around(node);
-    const int64_t done = node == repeat ? 0 : repeat.Expr().Evaluate(_dims) + 1;
-    const bool goes_on =
-        done < repeat.Expr(1).Evaluate(_dims) && (repeat.Operand_count() == 0 || Scalar(repeat.Operand(0)) != 0);
+    const int64_t done = node == repeat ? 0 : repeat.As<CONTROL>().dim.Evaluate(_dims) + 1;
+    const bool goes_on = done < repeat.As<CONTROL>().rounds.Evaluate(_dims) &&
+                         (repeat.Operand_count() == 0 || Scalar(repeat.Operand(0)) != 0);
     return Set(goes_on ? repeat : _repeats.End(repeat), done);
   }
 
   NODE_PTR Set(NODE_PTR control, int64_t size) {
-    const EXPR dim = control.Expr();
+    const EXPR dim = control.As<CONTROL>().dim;
     const int64_t bound = dim.Upper_bound().Evaluate(_dims);
     if (size < 0 || size > bound) Fail("{} is {}, but its bounds are 0 and {}", dim.Text(), size, bound);
     _dims[dim.As_dim().Value()] = size;

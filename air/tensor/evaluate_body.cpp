@@ -8,6 +8,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/ir/expr_tab.h"
+#include "air/ir/field_views.h"
 #include "air/tensor/arithmetic.h"
 #include "air/tensor/body.h"
 #include "air/tensor/encode.h"
@@ -283,7 +284,8 @@ class INTERPRETER {
     LANE_VALUES peak = Filled(Lowest(DTYPE::F64));
     LANE_VALUES mass(_lanes);
     LANE_VALUES total(_lanes);
-    const EXPRS range = node.Exprs(1);
+    const EXPRS range = node.As<ATTEND>().range;
+    const bool zeroes_nan = node.As<ATTEND>().zeroes_nan;
     const EXPR key = fold.axes[0].Var();
     const EXPRS inside = range.empty() ? EXPRS() : EXPRS{key - range[0], range[1] - key - 1};
     const auto each_score = [&](const auto& visit) {
@@ -299,7 +301,7 @@ class INTERPRETER {
     each_score([&](size_t i, double score) { mass[i].real += std::exp(score - peak[i].real); });
     each_score([&](size_t i, double score) {
       const double weight = std::exp(score - peak[i].real) / mass[i].real;
-      total[i].real += (node.Int() != 0 && std::isnan(weight) ? 0 : weight) * Value(fold.values[1])[i].real;
+      total[i].real += (zeroes_nan && std::isnan(weight) ? 0 : weight) * Value(fold.values[1])[i].real;
     });
     return Each_lane([&](size_t i) { return Narrow(node.Dtype(), total[i]); });
   }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/ir/launch_kind.h"
 #include "air/tensor/builder.h"
 #include "air/tensor/composite.h"
 
@@ -136,7 +137,7 @@ NODE_PTR TENSOR_BUILDER::Conv(NODE_PTR input, NODE_PTR filter, std::span<const W
     const SCALAR first = body.Load(padded, at_input);
     return Dot(body, first, body.Load(filter, at_filter), k);
   });
-  if (result.Is(OPCODE::CONTRACT)) result.Set_attr(KIND_KEY, "Conv");
+  if (result.Is(OPCODE::CONTRACT)) result.Set_attr(KIND_KEY, Name_of(LAUNCH_KIND::CONV));
   return Reshape(result, flat_shape);
 }
 

@@ -235,7 +235,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     clear(own.second, span.second);
     const SCALAR mass = masses.Total();
     const SCALAR zero = mass.Like(0);
-    const bool zeroes_nan = parts.attend.Int() != 0;
+    const bool zeroes_nan = parts.Zeroes_nan();
     // The mass is at least 1, unless it is NaN or there are no keys.
     const SCALAR is_positive = 0 < mass;
     _loop.Write(_scales, offset, Select(is_positive, 1 / mass, zeroes_nan ? zero : mass));

@@ -1,6 +1,7 @@
 #include "codegen/emit/exchange_text.h"
 
 #include "air/base/text.h"
+#include "air/ir/launch_kind.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/kernel_text.h"
 
@@ -13,8 +14,9 @@ std::string Exchange_text(NODE_PTR launch, const MESH& mesh, const std::string& 
     return fmt::format("airc_{}(links, AIRC_{},\n      {})", function, Upper_case(Name_of(exchange.strategy)),
                        Join(arguments, ",\n      "));
   };
+  const LAUNCH_KIND kind = Kind_of(launch);
   // MPI counts in ints.
-  const bool is_joined = exchange.kind == "AllGather";
+  const bool is_joined = kind == LAUNCH_KIND::ALL_GATHER;
   EXPR rows = launch.Glob().Int(1);
   EXPR item_bytes = launch.Glob().Int(Size_of(launch.Dtype()));
   const EXPRS shape = launch.Shape();
@@ -32,11 +34,11 @@ std::string Exchange_text(NODE_PTR launch, const MESH& mesh, const std::string& 
   }
   if (launch.Dtype() != DTYPE::F32) Fail("{} takes f32, not {}", exchange.kind, launch.Type().Text());
   const std::string count = Expr_text(launch.Type().Elements(), dims);
-  if (exchange.kind == "Send") return call("send", {from, count});
-  if (exchange.kind == "Recv") return call("recv", {to, count});
-  return call(exchange.kind == "AllReduce" ? "all_reduce"
-              : exchange.kind == "Scatter" ? "scatter"
-                                           : "gather",
+  if (kind == LAUNCH_KIND::SEND) return call("send", {from, count});
+  if (kind == LAUNCH_KIND::RECV) return call("recv", {to, count});
+  return call(kind == LAUNCH_KIND::ALL_REDUCE ? "all_reduce"
+              : kind == LAUNCH_KIND::SCATTER  ? "scatter"
+                                              : "gather",
               {to, from, count});
 }
 

@@ -230,7 +230,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   void Store(LOWERING row, EXPR in_block, SCALAR sum, SCALAR mass) const {
     _gpu.If_below({Column(in_block)}, {column_count}, [&] {
       const auto [from, to] = row.Key_range(attend);
-      const SCALAR has_weights = attend.Int() != 0 ? 0.0 < mass : Within_guard(_loop, {to - from - 1});
+      const SCALAR has_weights = Zeroes_nan() ? 0.0 < mass : Within_guard(_loop, {to - from - 1});
       row.At(column, Column(in_block)).With(attend, Select(has_weights, sum / mass, sum.Like(0))).Store();
     });
   }

@@ -15,9 +15,10 @@ std::optional<ATTENTION> ATTENTION::Of(const BODY& body) {
   if (!found.dot.Is(OPCODE::DOT) || !found.attend.Is(OPCODE::ATTEND) || found.dot.Dtype() != DTYPE::F32 ||
       found.attend.Dtype() != DTYPE::F32)
     return std::nullopt;
-  found.score = found.attend.Operand(0);
-  found.value = found.attend.Operand(1);
-  found.keys = {found.attend.Operand(2)};
+  const ATTEND attend = found.attend.As<ATTEND>();
+  found.score = attend.score;
+  found.value = attend.value;
+  found.keys = {attend.axis};
   found.query = found.dot.Operand(0);
   found.key = found.dot.Operand(1);
   if (body.Depends(found.query, found.keys[0])) std::swap(found.query, found.key);
@@ -29,7 +30,7 @@ std::optional<ATTENTION> ATTENTION::Of(const BODY& body) {
   const AXIS_SET staged = body.Free(found.key) | body.Free(found.value);
   found.heads = Axes_in(body, body.Axes(), staged & ~body.Free(found.column));
   found.rows = Axes_in(body, body.Axes(), ~staged);
-  for (const EXPR end : found.attend.Exprs(1)) {
+  for (const EXPR end : attend.range) {
     if ((body.Free(end) & body.Free(found.column)) != 0) return std::nullopt;
   }
   return found;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "air/ir/field_views.h"
 #include "air/tensor/body.h"
 
 namespace air::codegen {
@@ -8,7 +9,8 @@ namespace air::codegen {
 struct ATTENTION {
   static std::optional<ATTENTION> Of(const BODY& body);
 
-  bool Has_range() const { return !attend.Exprs(1).empty(); }
+  bool Has_range() const { return !attend.As<ATTEND>().range.empty(); }
+  bool Zeroes_nan() const { return attend.As<ATTEND>().zeroes_nan; }
 
   NODE_PTR attend, dot;
   NODE_PTR score, query, key, value;

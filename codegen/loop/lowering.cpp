@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "air/ir/field_views.h"
 #include "codegen/loop/access.h"
 
 namespace air::codegen {
@@ -242,9 +243,10 @@ SCALAR LOWERING::Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODE
 
 std::pair<EXPR, EXPR> LOWERING::Key_range(NODE_PTR attend) {
   const EXPR extent = attend.Operand(2).Type().Bound();
-  if (attend.Exprs(1).empty()) return {extent.Lift(0), extent};
-  const EXPR to = Max(Min(Index(attend.Exprs(1)[1]), extent), 0);
-  const EXPR from = Min(Max(Index(attend.Exprs(1)[0]), 0), to);
+  const EXPRS range = attend.As<ATTEND>().range;
+  if (range.empty()) return {extent.Lift(0), extent};
+  const EXPR to = Max(Min(Index(range[1]), extent), 0);
+  const EXPR from = Min(Max(Index(range[0]), 0), to);
   return {_loop->Let(from, extent + 1), _loop->Let(to, extent + 1)};
 }
 
@@ -267,7 +269,7 @@ SCALAR LOWERING::Attend(NODE_PTR node) {
   const SCALAR mass = pass(OPCODE::SUM, [&](LOWERING&, SCALAR score) { return Exp(score - peak); });
   return pass(OPCODE::SUM, [&](LOWERING& key, SCALAR score) {
     SCALAR weight = Exp(score - peak) / mass;
-    if (node.Int() != 0) weight = Select(Is_nan(weight), weight.Like(0), weight);
+    if (node.As<ATTEND>().zeroes_nan) weight = Select(Is_nan(weight), weight.Like(0), weight);
     return weight * key.Value(fold.values[1]);
   });
 }

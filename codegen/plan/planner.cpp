@@ -7,6 +7,7 @@
 #include "air/base/text.h"
 #include "air/dag/cost.h"
 #include "air/decoder/decoder_info.h"
+#include "air/ir/launch_kind.h"
 #include "codegen/plan/probe.h"
 #include "codegen/prelude/decoder/mesh.h"
 
@@ -65,7 +66,8 @@ class ESTIMATOR {
   double Exchange(const EXCHANGE& exchange, double bytes) const {
     const auto ranks = static_cast<double>(_mesh[exchange.strategy]);
     const double others = (ranks - 1) / ranks;
-    const double share = exchange.kind == "AllReduce" ? 2 * others : exchange.kind == "AllGather" ? others : 1;
+    const LAUNCH_KIND kind = Kind_named(exchange.kind);
+    const double share = kind == LAUNCH_KIND::ALL_REDUCE ? 2 * others : kind == LAUNCH_KIND::ALL_GATHER ? others : 1;
     return _hardware.launch_s + Transfer(exchange.strategy, std::ceil(std::log2(ranks)), share * bytes);
   }
 

@@ -4,6 +4,7 @@
 
 #include "air/dag/cost.h"
 #include "air/dag/dag.h"
+#include "air/ir/field_views.h"
 #include "air/memory/lifetimes.h"
 #include "air/memory/offsets.h"
 #include "air/tensor/body.h"
@@ -65,7 +66,7 @@ PROFILE Describe_dag(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops
   const dag::OFFSETS offsets(dag, {dims.begin(), dims.end()});
   profile.workspace_bytes = dag::Workspace_bytes(dag, dims, 0);
   for (const dag::LIFETIME& life : dag::Lifetimes(dag, OPCODE::BUFFER)) {
-    profile.buffers.push_back({dag.Node(life.first).Tensor_name(), offsets(life.storage.Expr()),
+    profile.buffers.push_back({dag.Node(life.first).Tensor_name(), offsets(life.storage.As<ALLOCATION>().offset),
                                offsets(life.storage.Type().Bytes()), latest_launch[life.first],
                                latest_launch[life.last]});
   }

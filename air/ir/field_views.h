@@ -1,0 +1,45 @@
+#pragma once
+
+#include "air/ir/scope.h"
+
+// The typed views that only airc itself uses. air/ir/views.h has the public ones.
+namespace air {
+
+// The sum over `axis` of softmax(score) * value.
+struct ATTEND {
+  static ATTEND Of(NODE_PTR node) {
+    return {node.Operand(0), node.Operand(1), node.Operand(2), node.Int(0) != 0, node.Exprs(1)};
+  }
+
+  NODE_PTR score, value, axis;
+  bool zeroes_nan;  // Weights that are NaN count as 0.
+  EXPRS range;      // Empty for the whole axis, or [from, to).
+};
+
+// A begin_phase.
+struct PHASE_START {
+  static PHASE_START Of(NODE_PTR node) { return {node.Str(0), node.Expr(1), node.Ints(2)}; }
+  // The one whose weights file and cache the phase's offsets are in.
+  int64_t First_shard() const { return shards.empty() ? 0 : shards[0]; }
+
+  std::string_view name;
+  EXPR size;
+  std::span<const int64_t> shards;
+};
+
+// A measure, a repeat or an end_repeat.
+struct CONTROL {
+  static CONTROL Of(NODE_PTR node) { return {node.Expr(0), node.Is(OPCODE::REPEAT) ? node.Expr(1) : EXPR()}; }
+
+  EXPR dim;     // The dimension that it gives a value.
+  EXPR rounds;  // Of a repeat, at most.
+};
+
+// A weight or a buffer.
+struct ALLOCATION {
+  static ALLOCATION Of(NODE_PTR node) { return {node.Is(OPCODE::WEIGHT) ? node.Glob().Int(node.Int()) : node.Expr()}; }
+
+  EXPR offset;  // In bytes, among the weights or in the workspace.
+};
+
+}  // namespace air
