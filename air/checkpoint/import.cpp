@@ -37,36 +37,52 @@ void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
     Fail("the KV cache would take {:.0f} GiB; lower --max-context or --max-batch", bytes / 0x1p30);
 }
 
-TOKEN_ROWS Prefill_rows(MODULE_BUILDER& build, int64_t chunk) {
+using PHASE_INPUTS = std::map<const decoding::TENSOR*, VALUE>;
+
+// Each dimension is made with the first input that has it.
+PHASE_INPUTS Declare_inputs(MODULE_BUILDER& build, std::string_view phase, const decoding::SIZES& limits) {
   GLOB_SCOPE& glob = build.Glob();
-  const EXPR count = glob.New_dim({"prefill_tokens", 0, chunk});
-  const VALUE tokens = build.Input("prefill_tokens", count);
-  const VALUE place = build.Input("prefill_place", glob.Int(3));
-  const auto entry = [node = place.node](int64_t at) {
-    return [=](BODY_BUILDER& body, EXPR row) { return Cast(body.Load(node, {row.Lift(at)}), DTYPE::I64); };
-  };
-  const auto position = [start = entry(1)](BODY_BUILDER& body, EXPR row) {
-    return start(body, row) + Value_of(body, row);
-  };
-  return {count,
-          tokens,
-          {place},
-          entry(0),
-          position,
-          entry(2),
-          build.Input("prefill_rows", glob.New_dim({"prefill_rows", 0, chunk}))};
+  std::map<const decoding::DIM*, EXPR> sizes = {{nullptr, glob.Int(std::ssize(decoding::PLACE_FIELDS))}};
+  PHASE_INPUTS inputs;
+  for (const decoding::TENSOR* input : decoding::INPUTS) {
+    if (input->phase != phase) continue;
+    EXPR& rows = sizes[input->rows];
+    if (!rows) rows = glob.New_dim({std::string(input->rows->name), 0, limits.*input->rows->size});
+    inputs[input] = build.Input(std::string(input->name), rows);
+  }
+  return inputs;
 }
 
-TOKEN_ROWS Decode_rows(MODULE_BUILDER& build, int64_t max_batch) {
-  const EXPR count = build.Glob().New_dim({"decode_tokens", 0, max_batch});
-  const VALUE tokens = build.Input("decode_tokens", count);
-  const VALUE sequences = build.Input("decode_sequences", count);
-  const VALUE positions = build.Input("decode_positions", count);
+TOKEN_ROWS Prefill_rows(const PHASE_INPUTS& inputs) {
+  using enum decoding::PLACE_FIELD;
+  const VALUE& tokens = inputs.at(&decoding::PREFILL_TOKENS);
+  const VALUE& place = inputs.at(&decoding::PREFILL_PLACE);
+  const auto entry = [node = place.node](decoding::PLACE_FIELD field) {
+    return [=](BODY_BUILDER& body, EXPR row) {
+      return Cast(body.Load(node, {row.Lift(static_cast<int64_t>(field))}), DTYPE::I64);
+    };
+  };
+  const auto position = [start = entry(POSITION)](BODY_BUILDER& body, EXPR row) {
+    return start(body, row) + Value_of(body, row);
+  };
+  return {tokens.node.Shape()[0],
+          tokens,
+          {place},
+          entry(SEQUENCE),
+          position,
+          entry(LENGTH),
+          inputs.at(&decoding::PREFILL_ROWS)};
+}
+
+TOKEN_ROWS Decode_rows(const PHASE_INPUTS& inputs) {
+  const VALUE& tokens = inputs.at(&decoding::DECODE_TOKENS);
+  const VALUE& sequences = inputs.at(&decoding::DECODE_SEQUENCES);
+  const VALUE& positions = inputs.at(&decoding::DECODE_POSITIONS);
   const auto entry = [](const VALUE& list) {
     return [node = list.node](BODY_BUILDER& body, EXPR row) { return Cast(body.Load(node, {row}), DTYPE::I64); };
   };
   const auto length = [position = entry(positions)](BODY_BUILDER& body, EXPR row) { return position(body, row) + 1; };
-  return {count, tokens, {sequences, positions}, entry(sequences), entry(positions), length, {}};
+  return {tokens.node.Shape()[0], tokens, {sequences, positions}, entry(sequences), entry(positions), length, {}};
 }
 
 // A file of a PEFT adapter, such as a LoRA, if the folder has one.
@@ -153,14 +169,16 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
                        stored_type == "bfloat16"  ? DTYPE::BF16
                        : stored_type == "float16" ? DTYPE::F16
                                                   : DTYPE::F32);
-  const auto add_phase = [&](std::string_view phase, const TOKEN_ROWS& rows) {
-    build.Make(OPCODE::BEGIN_PHASE, program->None_type(), {}, build.Fields().Str(phase).Expr(rows.count).Ints({}));
-    const VALUE logits = BLOCKS(build, model, options, rows).Logits(fmt::format("{}_logits", phase));
+  const auto add_phase = [&](const decoding::TENSOR& output, TOKEN_ROWS (*rows_of)(const PHASE_INPUTS&)) {
+    const TOKEN_ROWS rows = rows_of(Declare_inputs(build, output.phase, info.Limits()));
+    build.Make(OPCODE::BEGIN_PHASE, program->None_type(), {},
+               build.Fields().Str(output.phase).Expr(rows.count).Ints({}));
+    const VALUE logits = BLOCKS(build, model, options, rows).Logits(std::string(output.name));
     build.Result(logits.name, logits.node);
     build.Make(OPCODE::END_PHASE, program->None_type());
   };
-  if (options.has_prefill) add_phase(DECODER_INFO::PREFILL, Prefill_rows(build, info.chunk));
-  if (options.has_decode) add_phase(DECODER_INFO::DECODE, Decode_rows(build, info.max_batch));
+  if (options.has_prefill) add_phase(decoding::PREFILL_LOGITS, Prefill_rows);
+  if (options.has_decode) add_phase(decoding::DECODE_LOGITS, Decode_rows);
   if (options.has_prefill && options.has_decode) info.Record(*program);
   if (const auto unused = build.Unused_weights(); !unused.empty() && options.warn)
     options.warn(folder + ": " + Unused_tensors_warning(unused));

@@ -5,7 +5,7 @@
 
 #include "air/base/text.h"
 #include "air/dag/vocabulary.h"
-#include "air/decoder/decoder_info.h"
+#include "air/decoder/interface.h"
 
 namespace air::dag {
 
@@ -15,15 +15,15 @@ NODE_CLASS Class_of(std::string_view kind) {
   if (launched == LAUNCH_KIND::KV_WRITE || kind == KV_READ) return NODE_CLASS::CACHE;
   if (launched != LAUNCH_KIND::OTHER) return NODE_CLASS::COMPUTE;
   for (const NODE_CLASS which : {NODE_CLASS::BEGIN, NODE_CLASS::END}) {
-    if (kind == Marker(DECODER_INFO::PREFILL, which) || kind == Marker(DECODER_INFO::DECODE, which)) return which;
+    if (kind == Marker(decoding::PREFILL, which) || kind == Marker(decoding::DECODE, which)) return which;
   }
   return NODE_CLASS::UNKNOWN;
 }
 
 std::string_view Marker(std::string_view phase, NODE_CLASS which) {
   const bool begins = which == NODE_CLASS::BEGIN;
-  if (phase == DECODER_INFO::PREFILL) return begins ? "PrefillBegin" : "PrefillEnd";
-  if (phase == DECODER_INFO::DECODE) return begins ? "DecodeStepBegin" : "DecodeStepEnd";
+  if (phase == decoding::PREFILL) return begins ? "PrefillBegin" : "PrefillEnd";
+  if (phase == decoding::DECODE) return begins ? "DecodeStepBegin" : "DecodeStepEnd";
   return {};
 }
 

@@ -8,7 +8,7 @@
 #include "air/dag/dag.h"
 #include "air/dag/steps.h"
 #include "air/dag/vocabulary.h"
-#include "air/decoder/decoder_info.h"
+#include "air/decoder/interface.h"
 #include "air/ir/verify.h"
 #include "air/memory/footprint.h"
 
@@ -46,7 +46,7 @@ class UNROLLER {
   GRAPH Run(int decode_steps) {
     size_t room = 0;
     for (size_t i = 0; i < _phases.size(); ++i) {
-      const auto runs = _phases[i].name == DECODER_INFO::DECODE ? static_cast<size_t>(decode_steps) : 1;
+      const auto runs = _phases[i].name == decoding::DECODE ? static_cast<size_t>(decode_steps) : 1;
       room += runs * _steps[i].size() * std::max<size_t>(_phases[i].shards.size(), 1) *
               static_cast<size_t>(_mesh[STRATEGY::DP]);
     }
@@ -54,8 +54,8 @@ class UNROLLER {
     std::set<std::string_view> added;
     for (const PHASE& phase : _phases) {
       if (!added.insert(phase.name).second) continue;
-      if (phase.name != DECODER_INFO::DECODE) Add_phase(phase.name, std::nullopt);
-      for (int step = 0; phase.name == DECODER_INFO::DECODE && step < decode_steps; ++step) Add_phase(phase.name, step);
+      if (phase.name != decoding::DECODE) Add_phase(phase.name, std::nullopt);
+      for (int step = 0; phase.name == decoding::DECODE && step < decode_steps; ++step) Add_phase(phase.name, step);
     }
     return std::move(_graph);
   }

@@ -17,7 +17,7 @@
 
 #include "air/base/text.h"
 #include "air/dag/inspection.h"
-#include "air/decoder/decoder_info.h"
+#include "air/decoder/interface.h"
 
 namespace air::dag {
 namespace {
@@ -101,8 +101,8 @@ class VALIDATOR : INSPECTION {
   void Number_nodes() {
     _run.assign(_nodes.size(), NO_RUN);
     for (const size_t node : topology.order) {
-      if (_nodes[node].phase == DECODER_INFO::PREFILL) _run[node] = PREFILL_RUN;
-      if (_nodes[node].phase != DECODER_INFO::DECODE) continue;
+      if (_nodes[node].phase == decoding::PREFILL) _run[node] = PREFILL_RUN;
+      if (_nodes[node].phase != decoding::DECODE) continue;
       RUN latest = PREFILL_RUN;
       for (const size_t from : topology.predecessors[node]) latest = std::max(latest, _run[from]);
       _run[node] = _nodes[node].step.value_or(std::max<RUN>(latest + (Class(node) == NODE_CLASS::BEGIN ? 1 : 0), 0));

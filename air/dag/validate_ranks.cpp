@@ -10,7 +10,7 @@
 
 #include "air/base/text.h"
 #include "air/dag/inspection.h"
-#include "air/decoder/decoder_info.h"
+#include "air/decoder/interface.h"
 
 namespace air::dag {
 namespace {
@@ -97,7 +97,7 @@ void Check_sp(INSPECTION& check) {
   const auto is_sp = [&](size_t node) { return nodes[node].strategy == Name_of(STRATEGY::SP); };
   for (size_t node = 0; node < nodes.size(); ++node) {
     if (!is_sp(node)) continue;
-    if (nodes[node].phase == DECODER_INFO::DECODE)
+    if (nodes[node].phase == decoding::DECODE)
       check.Report("sp", "{} is of SP, but stands in a decode step", check.Name(node));
     if (check.Class(node) != NODE_CLASS::COMPUTE) continue;
     for (const size_t next : check.topology.successors[node]) {

@@ -10,6 +10,22 @@ namespace {
 constexpr std::string_view CONTEXT_KEY = "airc_max_context";
 constexpr std::string_view END_KEY = "airc_end_tokens";
 
+DIM_ID Position_of(const decoding::DIM* dim) {
+  return DIM_ID(static_cast<size_t>(std::ranges::find(decoding::DIMS, dim) - decoding::DIMS.begin()));
+}
+
+std::vector<TYPE_PTR> Declared_types(GLOB_SCOPE& glob, int64_t vocabulary) {
+  const auto rows = [&](const decoding::TENSOR* tensor) {
+    return tensor->rows == nullptr ? glob.Int(std::ssize(decoding::PLACE_FIELDS)) : glob.Dim(Position_of(tensor->rows));
+  };
+  std::vector<TYPE_PTR> types;
+  types.reserve(decoding::INPUTS.size() + decoding::OUTPUTS.size());
+  for (const auto* input : decoding::INPUTS) types.push_back(glob.Tensor_type(DTYPE::I32, EXPRS{rows(input)}));
+  for (const auto* output : decoding::OUTPUTS)
+    types.push_back(glob.Tensor_type(DTYPE::F32, EXPRS{rows(output), glob.Int(vocabulary)}));
+  return types;
+}
+
 }  // namespace
 
 std::optional<DECODER_INFO> DECODER_INFO::Of(GLOB_SCOPE& glob) {
@@ -19,32 +35,22 @@ std::optional<DECODER_INFO> DECODER_INFO::Of(GLOB_SCOPE& glob) {
   const NODES results = Outputs(glob.Entry());
   constexpr std::string_view COMPLAINT =
       "it is marked as a decoder, but does not have a decoder's dimensions and tensors";
-  if (dims.size() != 3 || results.empty() || results[0].Rank() != 2) Fail("{}", COMPLAINT);
+  if (dims.size() != decoding::DIMS.size() || results.empty() || results[0].Rank() != 2) Fail("{}", COMPLAINT);
   const auto ends = program.Attr_array<int64_t>(END_KEY);
+  const auto limit = [&](const decoding::DIM* dim) { return dims[Position_of(dim).Value()].max; };
   DECODER_INFO info{results[0].Shape()[1].Constant().value_or(0),
                     program.Attr<int64_t>(CONTEXT_KEY),
-                    dims[2].max,
-                    dims[0].max,
+                    limit(&decoding::DECODE_TOKEN_COUNT),
+                    limit(&decoding::PREFILL_TOKEN_COUNT),
                     {ends.begin(), ends.end()}};
 
   std::vector<TYPE_PTR> types;
   for (const NODES& tensors : {glob.Entry().Nodes(OPCODE::PARAM), results}) {
     for (const NODE_PTR tensor : tensors) types.push_back(tensor.Type().Storage_type());
   }
-  const auto list = [&](EXPR size) { return glob.Tensor_type(DTYPE::I32, {&size, 1}); };
-  const auto logits = [&](EXPR rows) { return glob.Tensor_type(DTYPE::F32, EXPRS{rows, glob.Int(info.vocabulary)}); };
-  const EXPR rows = glob.Dim(DIM_ID(1));
-  const EXPR batch = glob.Dim(DIM_ID(2));
-  const std::vector expected = {list(glob.Dim(DIM_ID(0))),
-                                list(glob.Int(3)),
-                                list(rows),
-                                list(batch),
-                                list(batch),
-                                list(batch),
-                                logits(rows),
-                                logits(batch)};
-  const auto is_between = [](int64_t value, int64_t limit) { return value >= 1 && value <= limit; };
-  if (types != expected || dims[1].max != info.chunk || !is_between(info.max_batch, MAX_BATCH) ||
+  const auto is_between = [](int64_t value, int64_t most) { return value >= 1 && value <= most; };
+  if (types != Declared_types(glob, info.vocabulary) ||
+      !std::ranges::equal(dims, info.Limits().Dims(), {}, &DIM_DATA::max) || !is_between(info.max_batch, MAX_BATCH) ||
       !is_between(info.max_context, MAX_CONTEXT) || !is_between(info.chunk, info.max_context) ||
       !is_between(info.vocabulary, DIM_DATA::LIMIT) || std::ranges::any_of(dims, &DIM_DATA::min))
     Fail("{}", COMPLAINT);

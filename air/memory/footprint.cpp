@@ -74,7 +74,8 @@ std::vector<int64_t> Largest_dims(const FUNC_SCOPE& dag, std::vector<int64_t> ot
   const auto decoder = DECODER_INFO::Of(dag.Glob());
   if (!decoder) return otherwise;
   return std::max<std::vector<int64_t>>(
-      {decoder->chunk, decoder->chunk, 0}, {0, 0, decoder->max_batch},
+      decoding::SIZES{.prefill_tokens = decoder->chunk, .prefill_rows = decoder->chunk}.Dims(),
+      decoding::SIZES{.decode_tokens = decoder->max_batch}.Dims(),
       [&](const auto& a, const auto& b) { return Workspace_bytes(dag, a, 0) < Workspace_bytes(dag, b, 0); });
 }
 
@@ -83,7 +84,7 @@ FOOTPRINT Footprint(const FUNC_SCOPE& dag) {
   const int64_t buffers = Workspace_bytes(dag, dims, 0);
   FOOTPRINT footprint{dims, buffers, Workspace_bytes(dag, dims, 1) - buffers, 0, 0};
   const auto decoder = DECODER_INFO::Of(dag.Glob());
-  const std::vector<int64_t> given = decoder ? std::vector<int64_t>{0, 0, decoder->max_batch} : dims;
+  const std::vector<int64_t> given = decoder ? decoding::SIZES{.decode_tokens = decoder->max_batch}.Dims() : dims;
   for (const NODES& side : {dag.Nodes(OPCODE::PARAM), Outputs(dag)}) {
     for (const NODE_PTR tensor : side)
       footprint.tensors += static_cast<int64_t>(Storage_bytes(Largest_type(tensor.Type()), given));

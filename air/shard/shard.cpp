@@ -11,7 +11,7 @@
 #include <algorithm>
 
 #include "air/dag/dag.h"
-#include "air/decoder/decoder_info.h"
+#include "air/decoder/interface.h"
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
 #include "air/shard/shard_needs.h"
@@ -35,7 +35,7 @@ class SHARD_BUILDER {
   void Add(NODE_PTR node) {
     if (node.Is(OPCODE::BEGIN_PHASE)) {
       const PHASE_START phase = node.As<PHASE_START>();
-      _split_tokens = _mesh[STRATEGY::SP] > 1 && phase.name == DECODER_INFO::PREFILL ? phase.size : EXPR();
+      _split_tokens = _mesh[STRATEGY::SP] > 1 && phase.name == decoding::PREFILL ? phase.size : EXPR();
       _build.Make(node.Opcode(), node.Type(), {}, _build.Fields().Str(phase.name).Expr(phase.size).Ints(_shards));
     }
     if (node.Is(OPCODE::END_PHASE)) _build.Copy(node, {}, {});

@@ -11,8 +11,9 @@ std::string Main_text(const UNIT& unit) {
   const auto part = [&](std::string_view file) { return Named_prelude(file, unit.name); };
   const std::string shared =
       Replace_all(part("program.h"), "/* @device */\n", unit.target.is_cuda ? "\n" + Device_text(unit) : "");
-  const std::string own =
-      unit.decoder ? part("decoder_main.c") : Replace_all(part("main.c"), "/* @npy */\n", "\n" + part("npy.c"));
+  const std::string own = unit.decoder
+                              ? Replace_all(part("decoder_main.c"), "/* @generate */\n", "\n" + part("generate.h"))
+                              : Replace_all(part("main.c"), "/* @npy */\n", "\n" + part("npy.c"));
   return Replace_all(own, "#include \"program.h\"\n", shared);
 }
 

@@ -7,6 +7,7 @@
 #include "air/ir/expr_tab.h"
 #include "air/tensor/strided.h"
 #include "codegen/emit/c_text.h"
+#include "codegen/emit/decoder_text.h"
 #include "codegen/emit/header_text.h"
 #include "codegen/emit/kernel_text.h"
 #include "codegen/emit/launch_text.h"
@@ -129,6 +130,7 @@ class SOURCE_PRINTER {
 
   void Print_decoder_tables(const DECODER_INFO& decoder) {
     constexpr int64_t PER_LINE = 16;
+    _text += Decoder_interface_text(_unit.target.is_cuda);
     Line("\n#define AIRC_CHUNK {}\nstatic const int32_t chunk_rows[] = {{", decoder.chunk);
     for (int64_t row = 0; row < decoder.chunk; ++row)
       _text += fmt::format("{}{},{}", row % PER_LINE == 0 ? "  " : " ", row, (row + 1) % PER_LINE == 0 ? "\n" : "");

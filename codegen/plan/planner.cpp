@@ -115,8 +115,8 @@ class ESTIMATOR {
 
   double Share_logits(int64_t rows) const {
     if (_mesh.Ranks() == _mesh.Stride(STRATEGY::EP)) return 0;
-    const auto bytes =
-        static_cast<double>(_probe.Back().decode.back().Type().Bytes().Evaluate(std::vector<int64_t>{0, 0, 1}));
+    const auto bytes = static_cast<double>(
+        _probe.Back().decode.back().Type().Bytes().Evaluate(decoding::SIZES{.decode_tokens = 1}.Dims()));
     return static_cast<double>(rows) *
            Transfer(STRATEGY::DP, std::ceil(std::log2(static_cast<double>(_mesh.Ranks()))), bytes);
   }
@@ -126,7 +126,8 @@ class ESTIMATOR {
     std::vector<std::vector<int64_t>> microbatches;
     for (int64_t prompt = 0; prompt < prompts; ++prompt) {
       for (int64_t left = _request.prompt; left > 0; left -= chunk)
-        microbatches.push_back({std::min(left, chunk), left <= chunk ? 1 : 0, 0});
+        microbatches.push_back(
+            decoding::SIZES{.prefill_tokens = std::min(left, chunk), .prefill_rows = left <= chunk ? 1 : 0}.Dims());
     }
     return Pipeline(true, microbatches, replicas) + Share_logits(prompts * replicas);
   }
@@ -134,7 +135,8 @@ class ESTIMATOR {
   double Decode() const {
     const int64_t piece = airc_microbatch(_batch, _stages, _batch);
     std::vector<std::vector<int64_t>> microbatches;
-    for (int64_t left = _batch; left > 0; left -= piece) microbatches.push_back({0, 0, std::min(left, piece)});
+    for (int64_t left = _batch; left > 0; left -= piece)
+      microbatches.push_back(decoding::SIZES{.decode_tokens = std::min(left, piece)}.Dims());
     return Pipeline(false, microbatches, _replicas) + Share_logits(_request.batch);
   }
 

@@ -31,7 +31,7 @@ PROBE::PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, cons
     size_t part = 0;
     for (const NODE_PTR launch : dag.Nodes(OPCODE::LAUNCH)) {
       if (!phase.Holds(launch)) continue;
-      (phase.name == DECODER_INFO::PREFILL ? _parts[part].prefill : _parts[part].decode).push_back(launch);
+      (phase.name == decoding::PREFILL ? _parts[part].prefill : _parts[part].decode).push_back(launch);
       if (launch.Has_attr(sharding::LAYER_KEY) &&
           launch.Attr<int64_t>(sharding::LAYER_KEY) == static_cast<int64_t>(part))
         ++part;

@@ -24,17 +24,29 @@ class LOADED_DECODER : LOADED_MODEL {
   ~LOADED_DECODER();
 
   const DECODER_INFO& Info() const { return _info; }
-  // These return a row of logits, or one for each sequence.
-  std::span<float> Prefill(int32_t sequence, const TOKENS& tokens);
-  std::span<float> Decode(const TOKENS& sequences, const TOKENS& tokens);
-  void Reset(int32_t sequence);
-  int32_t Sample(model_sampler& sampler, std::span<float> logits) const;
+  // Makes each prompt the whole of the sequence of its number.
+  void Prefill(const std::vector<TOKENS>& prompts);
+
+  struct GENERATION {
+    int32_t max_new_tokens;
+    bool ignores_end;
+    model_sampler sampler = {};
+    // Shown the first sequence's logits before each of its tokens is drawn.
+    std::function<void(std::span<const float>)> on_logits = {};
+  };
+  // Continues the prompts of the latest Prefill, and gives each one's new tokens.
+  std::vector<TOKENS> Generate(const GENERATION& generation);
 
  private:
+  int32_t Choose(int32_t sequence, int32_t row, model_sampler* sampler);
+  void Decode(const int32_t* sequences, const int32_t* tokens, int32_t count);
+
   DECODER_INFO _info;
   model_decoder _decoder{};
   std::vector<float> _logits;
-  size_t _captured_count = 0;
+  int32_t _captured_count = 0;
+  GENERATION _generation{};
+  std::vector<TOKENS> _made;
 };
 
 }  // namespace air::codegen

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
-#include <numeric>
 
 #include "air/base/file.h"
 #include "air/base/text.h"
@@ -44,62 +43,24 @@ float Temperature(const GENERATE_OPTIONS& options) {
   return options.temperature >= 0 ? options.temperature : samples ? 1 : 0;
 }
 
-// All sequences step together, and each leaves the batch when it ends.
-class GENERATION {
- public:
-  GENERATION(LOADED_DECODER& decoder, const GENERATE_OPTIONS& options) : _decoder(decoder), _options(options) {}
-
-  void Run(const std::vector<TOKENS>& prompts) {
-    tokens.resize(prompts.size());
-    for (size_t i = 0; i < prompts.size(); ++i) {
-      // Each has its own stream of draws, so that the first does not depend on how many others there are.
-      _samplers.push_back(
-          {Temperature(_options), _options.top_k, _options.top_p, _options.seed + (uint64_t{i} << 32U)});
-      Choose(static_cast<int32_t>(i), _decoder.Prefill(static_cast<int32_t>(i), prompts[i]));
-    }
-    while (!_running.empty()) {
-      const TOKENS sequences = std::exchange(_running, {});
-      const std::span<float> logits = _decoder.Decode(sequences, std::exchange(_latest, {}));
-      const size_t row = logits.size() / sequences.size();
-      for (size_t i = 0; i < sequences.size(); ++i) Choose(sequences[i], logits.subspan(i * row, row));
-    }
-  }
-
-  std::vector<TOKENS> tokens;
-  std::vector<std::byte> first_logits;
-
- private:
-  void Choose(int32_t sequence, std::span<float> logits) {
-    if (sequence == 0 && !_options.logits.empty())
-      std::ranges::copy(std::as_bytes(logits), std::back_inserter(first_logits));
-    TOKENS& own = tokens[static_cast<size_t>(sequence)];
-    own.push_back(_decoder.Sample(_samplers[static_cast<size_t>(sequence)], logits));
-    const bool ends = !_options.ignores_end && std::ranges::count(_decoder.Info().end_tokens, own.back()) != 0;
-    if (ends || std::ssize(own) == _options.max_new_tokens) return;
-    _running.push_back(sequence);
-    _latest.push_back(own.back());
-  }
-
-  LOADED_DECODER& _decoder;
-  const GENERATE_OPTIONS& _options;
-  std::vector<model_sampler> _samplers;
-  TOKENS _running;
-  TOKENS _latest;
-};
-
 // Both of these write the logits to `logits`, unless that is empty.
 std::vector<TOKENS> Generate_here(GLOB_SCOPE& glob, const GENERATE_OPTIONS& options, const std::vector<TOKENS>& prompts,
                                   const std::string& logits) {
   LOADED_DECODER decoder(glob, options.threads);
-  GENERATION generation(decoder, options);
-  generation.Run(prompts);
-  if (!logits.empty()) {
-    Write_npy({DTYPE::F32,
-               {std::ssize(generation.tokens[0]), decoder.Info().vocabulary},
-               BLOB(std::move(generation.first_logits))},
-              logits);
-  }
-  return std::move(generation.tokens);
+  LOADED_DECODER::GENERATION generation{
+      options.max_new_tokens,
+      options.ignores_end,
+      {.temperature = Temperature(options), .top_k = options.top_k, .top_p = options.top_p, .seed = options.seed}};
+  std::vector<std::byte> saved;
+  if (!logits.empty())
+    generation.on_logits = [&](std::span<const float> row) {
+      std::ranges::copy(std::as_bytes(row), std::back_inserter(saved));
+    };
+  decoder.Prefill(prompts);
+  std::vector<TOKENS> tokens = decoder.Generate(generation);
+  if (!logits.empty())
+    Write_npy({DTYPE::F32, {std::ssize(tokens[0]), decoder.Info().vocabulary}, BLOB(std::move(saved))}, logits);
+  return tokens;
 }
 
 std::vector<TOKENS> Generate_on_ranks(GLOB_SCOPE& glob, const GENERATE_OPTIONS& options,
@@ -134,24 +95,11 @@ struct WORKLOAD {
 
 RATES Time_here(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& work) {
   LOADED_DECODER decoder(glob, options.threads);
-  const TOKENS prompt = Made_up_tokens(work.length, decoder.Info().vocabulary);
-  const auto row = static_cast<size_t>(decoder.Info().vocabulary);
-  model_sampler greedy{};
-  TOKENS sequences(static_cast<size_t>(work.batch));
-  std::iota(sequences.begin(), sequences.end(), 0);
-  TOKENS latest;
-  const auto prefill = [&] {
-    latest.clear();
-    for (const int32_t sequence : sequences) {
-      decoder.Reset(sequence);
-      latest.push_back(decoder.Sample(greedy, decoder.Prefill(sequence, prompt)));
-    }
-  };
+  const std::vector prompts(static_cast<size_t>(work.batch), Made_up_tokens(work.length, decoder.Info().vocabulary));
+  const auto prefill = [&] { decoder.Prefill(prompts); };
+  // The first new token needs no decode step.
   const auto decode = [&] {
-    for (int64_t step = 0; step < work.steps; ++step) {
-      const std::span<float> logits = decoder.Decode(sequences, latest);
-      for (size_t i = 0; i < latest.size(); ++i) latest[i] = decoder.Sample(greedy, logits.subspan(i * row, row));
-    }
+    decoder.Generate({.max_new_tokens = static_cast<int32_t>(work.steps + 1), .ignores_end = true});
   };
   prefill();
   RATES rates;

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "air/base/text.h"
+#include "air/decoder/interface.h"
 #include "air/tensor/evaluate.h"
 #include "tools/airc/model.h"
 
@@ -136,15 +137,18 @@ int64_t Vocabulary(GLOB_SCOPE& glob) { return glob.Entry().Nodes(OPCODE::RESULT)
 
 NAMED_TENSORS Decoder_inputs(GLOB_SCOPE& glob, const std::vector<int32_t>& prompt) {
   const auto length = static_cast<int32_t>(prompt.size());
-  const std::map<std::string, std::vector<int32_t>> lists = {
-      {"prefill_tokens", prompt},          {"prefill_place", {0, 0, length}}, {"prefill_rows", {length - 1}},
-      {"decode_tokens", {prompt.front()}}, {"decode_sequences", {0}},         {"decode_positions", {length}}};
+  std::vector<int32_t> place(decoding::PLACE_FIELDS.size());
+  place[static_cast<size_t>(decoding::PLACE_FIELD::LENGTH)] = length;
+  const std::map<std::string_view, std::vector<int32_t>> lists = {
+      {decoding::PREFILL_TOKENS.name, prompt},     {decoding::PREFILL_PLACE.name, place},
+      {decoding::PREFILL_ROWS.name, {length - 1}}, {decoding::DECODE_TOKENS.name, {prompt.front()}},
+      {decoding::DECODE_SEQUENCES.name, {0}},      {decoding::DECODE_POSITIONS.name, {length}}};
   NAMED_TENSORS inputs;
   for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
-    const auto list = lists.find(std::string(param.Sym().Name()));
+    const auto list = lists.find(param.Sym().Name());
     if (list == lists.end()) continue;
     const auto bytes = std::as_bytes(std::span(list->second));
-    inputs[list->first] = {DTYPE::I32, {std::ssize(list->second)}, BLOB({bytes.begin(), bytes.end()})};
+    inputs[std::string(list->first)] = {DTYPE::I32, {std::ssize(list->second)}, BLOB({bytes.begin(), bytes.end()})};
   }
   return inputs;
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "air/decoder/decoder_info.h"
+#include "air/decoder/interface.h"
 #include "air/tensor/evaluate.h"
 #include "tools/airc/model.h"
 
@@ -24,7 +25,7 @@ PROGRAM Load_phase(const PROFILE_OPTIONS& options, NAMED_TENSORS& inputs) {
   if (!options.inputs.empty()) throw USAGE_ERROR("--input does not apply to a checkpoint; use --phase and --prompt");
   const int64_t length = options.prompt != 0 ? options.prompt : Default_prompt(options.model);
   MODEL_OPTIONS model = options.model;
-  model.decoder.has_prefill = options.phase == "prefill";
+  model.decoder.has_prefill = options.phase == decoding::PREFILL;
   model.decoder.has_decode = !model.decoder.has_prefill;
   if (model.decoder.max_context == 0) model.decoder.max_context = length + (model.decoder.has_decode ? 1 : 0);
   PROGRAM program = Load_model(model);

@@ -3,8 +3,8 @@
 #define AIRC_MOST_ROWS (AIRC_CHUNK > AIRC_SLOTS ? AIRC_CHUNK : AIRC_SLOTS)
 #define AIRC_STAGING_BYTES sizeof(airc_staging)
 
-/* A phase has three inputs: the first three of the program's, or the last. */
-typedef int32_t airc_phase_inputs[3][(AIRC_MOST_ROWS + 3) / 4 * 4];
+/* The two phases share these slots. */
+typedef int32_t airc_phase_inputs[airc_slot_count][(AIRC_MOST_ROWS + 3) / 4 * 4];
 
 struct airc_staging {
   airc_phase_inputs inputs;
@@ -21,21 +21,23 @@ static model_status find_staging(const model_decoder* decoder, airc_staging** st
 }
 
 static model_status queue_phase(model_decoder* decoder, const int64_t* dims, airc_staging* staging) {
-  const void* inputs[6];
-  void* const outputs[] = {staging->logits, staging->logits};
-  for (int i = 0; i < 6; ++i) inputs[i] = staging->inputs[i % 3];
+  const void* inputs[airc_input_count];
+  void* outputs[airc_output_count];
+  for (int i = 0; i < airc_input_count; ++i) inputs[i] = staging->inputs[staged_inputs[i].slot];
+  for (int i = 0; i < airc_output_count; ++i) outputs[i] = staging->logits;
   model_context context = decoder->context;
   context.dims = dims;
   context.links = links_of(decoder);
   return model_run_tensors(&context, inputs, outputs);
 }
 
-static model_status run_phase(model_decoder* decoder, const int64_t* dims, const void* const* inputs,
-                              void* const* outputs) {
+static model_status run_phase(model_decoder* decoder, const airc_phase* phase) {
   const cudaStream_t stream = (cudaStream_t)decoder->context.stream;
-  const int is_decode = dims[2] > 0;
-  const int64_t counts[] = {dims[0], 3, dims[1], dims[2], dims[2], dims[2]};
-  const int64_t logit_bytes = dims[1 + is_decode] * MODEL_VOCABULARY * (int64_t)sizeof(float);
+  const int64_t* const dims = phase->dims;
+  const int is_decode = dims[airc_dim_decode_tokens] > 0;
+  void* const logits = phase->outputs[is_decode ? airc_output_decode_logits : airc_output_prefill_logits];
+  const int64_t logit_bytes =
+      dims[is_decode ? airc_dim_decode_tokens : airc_dim_prefill_rows] * MODEL_VOCABULARY * (int64_t)sizeof(float);
 #if MODEL_PP > 1
   const bool is_last_stage = decoder->links.rank % MODEL_SHARDS >= MODEL_SHARDS - MODEL_SHARDS / MODEL_PP;
 #else
@@ -45,17 +47,20 @@ static model_status run_phase(model_decoder* decoder, const int64_t* dims, const
   airc_staging* staging = NULL;
   model_status status = find_staging(decoder, &staging);
   if (status != MODEL_OK) return status;
-  for (int i = 3 * is_decode; i < 3 * is_decode + 3; ++i)
-    memcpy(gathered[i % 3], inputs[i], (size_t)counts[i] * sizeof(int32_t));
+  for (int i = 0; i < airc_input_count; ++i) {
+    if (staged_inputs[i].is_decode != is_decode) continue;
+    const size_t count = staged_inputs[i].dim < 0 ? (size_t)airc_place_count : (size_t)dims[staged_inputs[i].dim];
+    memcpy(gathered[staged_inputs[i].slot], phase->inputs[i], count * sizeof(int32_t));
+  }
   /* CUDA has read pageable memory by the time that this returns. */
   if (!choose_device() || !airc_copy(staging->inputs, gathered, sizeof gathered, stream)) return device_failure();
-  if (decoder->graph != NULL && dims[2] == decoder->graph_rows) {
+  if (decoder->graph != NULL && dims[airc_dim_decode_tokens] == decoder->graph_rows) {
     AIRC_CHECK(cudaGraphLaunch((cudaGraphExec_t)decoder->graph, stream) == cudaSuccess);
   } else {
     status = queue_phase(decoder, dims, staging);
   }
   if (status == MODEL_OK && logit_bytes > 0 && is_last_stage)
-    AIRC_CHECK(fetch(&decoder->context, outputs[is_decode], staging->logits, logit_bytes));
+    AIRC_CHECK(fetch(&decoder->context, logits, staging->logits, logit_bytes));
   return status;
 }
 
@@ -73,7 +78,8 @@ model_status model_capture_decode(model_decoder* decoder, int32_t count) {
   if (!is_connected(decoder)) return MODEL_ERROR_COMMUNICATION;
   const cudaStream_t stream = (cudaStream_t)decoder->context.stream;
   const int64_t own = (count + MODEL_DP - 1) / MODEL_DP, piece = airc_microbatch(own, MODEL_PP, AIRC_SLOTS);
-  const int64_t dims[] = {0, 0, own < piece ? own : piece};
+  int64_t dims[airc_dim_count] = {0};
+  dims[airc_dim_decode_tokens] = own < piece ? own : piece;
   airc_staging* staging = NULL;
   cudaGraph_t graph = NULL;
   cudaGraphExec_t ready = NULL;
@@ -88,6 +94,6 @@ model_status model_capture_decode(model_decoder* decoder, int32_t count) {
     status = MODEL_ERROR_DEVICE;
   if (is_captured && cudaGraphDestroy(graph) != cudaSuccess) status = MODEL_ERROR_DEVICE;
   decoder->graph = ready;
-  decoder->graph_rows = dims[2];
+  decoder->graph_rows = dims[airc_dim_decode_tokens];
   return status;
 }

@@ -40,13 +40,19 @@ static model_status run_chunks(model_decoder* decoder, int32_t sequence, const i
   for (int32_t done = 0; status == MODEL_OK && done < count; done += chunk) {
     const int32_t size = count - done < chunk ? count - done : chunk, unwanted = count - wanted - done;
     const int32_t first_row = unwanted < 0 ? 0 : unwanted < size ? unwanted : size;
-    const int32_t place[] = {sequence / MODEL_DP, decoder->lengths[sequence] + done,
-                             decoder->lengths[sequence] + count};
-    const int64_t dims[] = {size, size - first_row, 0};
-    const void* const inputs[] = {tokens + done, place, chunk_rows + first_row, NULL, NULL, NULL};
-    void* const outputs[] = {logits, NULL};
-    status = run_phase(decoder, dims, inputs, outputs);
-    if (dims[1] > 0) logits += dims[1] * MODEL_VOCABULARY;
+    int32_t place[airc_place_count];
+    airc_phase phase = {{0}, {NULL}, {NULL}};
+    place[airc_place_sequence] = sequence / MODEL_DP;
+    place[airc_place_position] = decoder->lengths[sequence] + done;
+    place[airc_place_length] = decoder->lengths[sequence] + count;
+    phase.dims[airc_dim_prefill_tokens] = size;
+    phase.dims[airc_dim_prefill_rows] = size - first_row;
+    phase.inputs[airc_input_prefill_tokens] = tokens + done;
+    phase.inputs[airc_input_prefill_place] = place;
+    phase.inputs[airc_input_prefill_rows] = chunk_rows + first_row;
+    phase.outputs[airc_output_prefill_logits] = logits;
+    status = run_phase(decoder, &phase);
+    if (size > first_row) logits += (int64_t)(size - first_row) * MODEL_VOCABULARY;
   }
   return status;
 }
@@ -92,7 +98,7 @@ AIRC_GATE model_status model_decode(model_decoder* decoder, const int32_t* seque
                                     int32_t count, float* logits) {
   if (!airc_processor_fits()) return MODEL_ERROR_PROCESSOR;
   const int64_t row = MODEL_VOCABULARY;
-  const int32_t no_place[] = {0, 0, 0};
+  const int32_t no_place[airc_place_count] = {0};
   int32_t own_rows[AIRC_SLOTS], own_tokens[AIRC_SLOTS], slots[AIRC_SLOTS], positions[AIRC_SLOTS], own = 0;
   model_status status = MODEL_OK;
   if (tokens == NULL || !is_batch(sequences, count, logits)) return MODEL_ERROR_ARGUMENT;
@@ -107,10 +113,14 @@ AIRC_GATE model_status model_decode(model_decoder* decoder, const int32_t* seque
   }
   const int32_t piece = (int32_t)airc_microbatch(own, MODEL_PP, AIRC_SLOTS);
   for (int32_t done = 0; status == MODEL_OK && done < own; done += piece) {
-    const int64_t dims[] = {0, 0, own - done < piece ? own - done : piece};
-    const void* const inputs[] = {NULL, no_place, NULL, own_tokens + done, slots + done, positions + done};
-    void* const outputs[] = {NULL, logits + done * row};
-    status = run_phase(decoder, dims, inputs, outputs);
+    airc_phase phase = {{0}, {NULL}, {NULL}};
+    phase.dims[airc_dim_decode_tokens] = own - done < piece ? own - done : piece;
+    phase.inputs[airc_input_prefill_place] = no_place; /* only an empty tensor may be null */
+    phase.inputs[airc_input_decode_tokens] = own_tokens + done;
+    phase.inputs[airc_input_decode_sequences] = slots + done;
+    phase.inputs[airc_input_decode_positions] = positions + done;
+    phase.outputs[airc_output_decode_logits] = logits + done * row;
+    status = run_phase(decoder, &phase);
   }
   /* A replica's rows were written together, at the front. */
   while (status == MODEL_OK && own-- > 0 && own_rows[own] != own)

@@ -1,10 +1,9 @@
 /* On a CPU, a phase uses the caller's arrays where they lie. */
 #define AIRC_STAGING_BYTES 0
 
-static model_status run_phase(model_decoder* decoder, const int64_t* dims, const void* const* inputs,
-                              void* const* outputs) {
+static model_status run_phase(model_decoder* decoder, const airc_phase* phase) {
   model_context context = decoder->context;
-  context.dims = dims;
+  context.dims = phase->dims;
   context.links = links_of(decoder);
-  return model_run_tensors(&context, inputs, outputs);
+  return model_run_tensors(&context, phase->inputs, phase->outputs);
 }

@@ -1,10 +1,19 @@
 /* What a decoder does about its ranks. Sequence s is slot s / MODEL_DP of replica s % MODEL_DP. */
 #define AIRC_SLOTS (MODEL_MAX_BATCH / MODEL_DP)
 
+/* The arguments of one run of a phase. Those of the other phase stay zero. */
+typedef struct airc_phase {
+  int64_t dims[airc_dim_count];
+  const void* inputs[airc_input_count];
+  void* outputs[airc_output_count];
+} airc_phase;
+
 /* What the larger phase needs. */
 AIRC_GATE static size_t phase_workspace_size(int threads) {
   if (!airc_processor_fits()) return SIZE_MAX;
-  const int64_t prefill[] = {AIRC_CHUNK, AIRC_CHUNK, 0}, decode[] = {0, 0, AIRC_SLOTS};
+  int64_t prefill[airc_dim_count] = {0}, decode[airc_dim_count] = {0};
+  prefill[airc_dim_prefill_tokens] = prefill[airc_dim_prefill_rows] = AIRC_CHUNK;
+  decode[airc_dim_decode_tokens] = AIRC_SLOTS;
   const size_t a = model_workspace_size(prefill, threads), b = model_workspace_size(decode, threads);
   return a > b ? a : b;
 }

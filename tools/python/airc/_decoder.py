@@ -41,7 +41,7 @@ def make_sampler(
     }.items():
         if not is_valid:
             raise UsageError(f"{name} is out of range")
-    return Sampler(temperature, top_k, top_p, seed)
+    return Sampler(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
 
 
 class Decoder:
@@ -55,7 +55,7 @@ class Decoder:
         self._text = text
         self._end_tokens = {*info["end_tokens"], text.end_token}
         self._workspace = allocate(library.functions["decoder_workspace_size"](library.threads))
-        self._state = DecoderState(library.context(self._workspace))
+        self._state = DecoderState(context=library.context(self._workspace))
         self._logits = np.empty(info["vocabulary"], np.float32)
         self._cached: list[int] = []
         # A fork need not wait: `_cached` lists only tokens that a step in progress leaves alone.

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+// The dimensions and tensors of a decoder's program, each list in the program's order. The reader of checkpoints builds
+// them from here, DECODER_INFO checks them against it, and generated code gets an enumerator for each name.
+namespace air::decoding {
+
+constexpr std::string_view PREFILL = "prefill";
+constexpr std::string_view DECODE = "decode";
+
+// The dimensions' values in one call. Those of the other phase stay 0.
+struct SIZES {
+  // In the program's order.
+  std::vector<int64_t> Dims() const;
+
+  int64_t prefill_tokens = 0;
+  int64_t prefill_rows = 0;  // The tokens that get logits.
+  int64_t decode_tokens = 0;
+};
+
+struct DIM {
+  std::string_view name;
+  int64_t SIZES::*size;
+};
+inline constexpr DIM PREFILL_TOKEN_COUNT{"prefill_tokens", &SIZES::prefill_tokens};
+inline constexpr DIM PREFILL_ROW_COUNT{"prefill_rows", &SIZES::prefill_rows};
+inline constexpr DIM DECODE_TOKEN_COUNT{"decode_tokens", &SIZES::decode_tokens};
+inline constexpr std::array DIMS = {&PREFILL_TOKEN_COUNT, &PREFILL_ROW_COUNT, &DECODE_TOKEN_COUNT};
+
+// The elements of `prefill_place`: the sequence, the first token's position, and the length that the whole prompt will
+// give the sequence.
+enum class PLACE_FIELD : uint8_t { SEQUENCE, POSITION, LENGTH };
+constexpr std::array<std::string_view, 3> PLACE_FIELDS = {"sequence", "position", "length"};
+
+// An input is i32[rows], and an output f32[rows, vocabulary].
+struct TENSOR {
+  std::string_view name;
+  std::string_view phase;
+  const DIM* rows;  // Null for one row for each of the PLACE_FIELDS.
+};
+inline constexpr TENSOR PREFILL_TOKENS{"prefill_tokens", PREFILL, &PREFILL_TOKEN_COUNT};
+inline constexpr TENSOR PREFILL_PLACE{"prefill_place", PREFILL, nullptr};
+inline constexpr TENSOR PREFILL_ROWS{"prefill_rows", PREFILL, &PREFILL_ROW_COUNT};
+inline constexpr TENSOR DECODE_TOKENS{"decode_tokens", DECODE, &DECODE_TOKEN_COUNT};
+inline constexpr TENSOR DECODE_SEQUENCES{"decode_sequences", DECODE, &DECODE_TOKEN_COUNT};
+inline constexpr TENSOR DECODE_POSITIONS{"decode_positions", DECODE, &DECODE_TOKEN_COUNT};
+inline constexpr std::array INPUTS = {&PREFILL_TOKENS, &PREFILL_PLACE,    &PREFILL_ROWS,
+                                      &DECODE_TOKENS,  &DECODE_SEQUENCES, &DECODE_POSITIONS};
+
+inline constexpr TENSOR PREFILL_LOGITS{"prefill_logits", PREFILL, &PREFILL_ROW_COUNT};
+inline constexpr TENSOR DECODE_LOGITS{"decode_logits", DECODE, &DECODE_TOKEN_COUNT};
+inline constexpr std::array OUTPUTS = {&PREFILL_LOGITS, &DECODE_LOGITS};
+
+inline std::vector<int64_t> SIZES::Dims() const {
+  std::vector<int64_t> dims;
+  dims.reserve(DIMS.size());
+  for (const DIM* dim : DIMS) dims.push_back(this->*dim->size);
+  return dims;
+}
+
+}  // namespace air::decoding
