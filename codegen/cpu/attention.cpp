@@ -1,8 +1,12 @@
-// A task is one head for one block of queries. It packs the head's keys and values into scratch memory, and then takes
-// a tile of queries at a time through scores, softmax and the weighted sum, all within the first cache.
+// parallel for each head and block of queries:
+//   pack the head's keys and values into panels           in scratch memory
+//   for each tile of queries:                             the tile's scores stay in L1
+//     for each panel of keys: scores = queries * keys     the accumulators stay in registers
+//     for each query: scores = exp(scores - max)
+//     for each panel of columns: store epilogue(scores * values / sum)
 //
-// Attention with a range is over a cache. It has few queries for many keys, so those are read where they lie, and only
-// as far as some row of the tile needs them.
+// Attention with a range is over a KV cache. It has few queries for many keys, so those are not packed, and are read
+// only as far as some query of the tile needs them.
 #include <numeric>
 
 #include "codegen/cpu/families.h"
@@ -17,22 +21,36 @@ namespace {
 // Between the rows of scores. It takes a softmax's last vector, and moves the rows to different sets of the cache.
 constexpr int64_t GAP_FLOATS = 16;
 
-// The schedule's tile is {rows, keys in a panel, columns in a panel, tiles in a block}.
 struct ATTENTION_PLAN {
-  ATTENTION_PLAN(const BODY& body, ATTENTION matched, std::span<const int64_t> sizes)
+  // Enough queries that packing the keys and values again for each block costs little.
+  static constexpr int64_t PACKED_TILES = 32;
+  // Where nothing is packed, a tile must not straddle the end, or a block of keys that are stored in blocks.
+  static constexpr int64_t MAX_UNPACKED_KEYS = 32;
+  static constexpr int64_t MAX_UNPACKED_COLUMNS = 64;
+
+  ATTENTION_PLAN(const BODY& body, ATTENTION matched, const TARGET& target)
       : parts(std::move(matched)),
-        key_tile{sizes[0], sizes[1]},
-        value_tile{sizes[0], sizes[2]},
         rows(Volume(body, parts.rows)),
         depth(Volume(body, parts.depth)),
         keys(Volume(body, parts.keys)),
         columns(Volume(body, parts.column)),
+        key_tile(Tile_for(target, keys, MAX_UNPACKED_KEYS)),
+        value_tile(Tile_for(target, columns, MAX_UNPACKED_COLUMNS)),
+        tiles_per_block(parts.Has_range() ? 1 : PACKED_TILES),
         padded_keys(Round_up(keys, key_tile.columns)),
-        blocks(rows, sizes[0], sizes[3]),
-        grid{Volume(body, parts.heads), blocks.Count()} {}
+        blocks(rows, std::min(key_tile.rows, value_tile.rows), tiles_per_block),
+        head_count(Volume(body, parts.heads)),
+        block_count(blocks.Count()) {
+    key_tile.rows = value_tile.rows = std::min(key_tile.rows, value_tile.rows);
+  }
+
+  TILE Tile_for(const TARGET& target, EXPR width, int64_t max_unpacked) const {
+    return parts.Has_range() ? Widest_tile(target, rows, std::gcd(width.Constant().value_or(1), max_unpacked))
+                             : Choose_tile(target, rows, width);
+  }
 
   // Floats of scratch for the keys, the values, a tile's scores, its sums, its queries and its rows' scales.
-  EXPRS Regions() const {
+  EXPRS Scratch_arrays() const {
     const int64_t copies = parts.Has_range() ? 0 : 1;
     return {padded_keys * depth * copies,
             Round_up(columns, value_tile.columns) * keys * copies,
@@ -43,71 +61,61 @@ struct ATTENTION_PLAN {
   }
 
   ATTENTION parts;
+  EXPR rows, depth, keys, columns;
   TILE key_tile, value_tile;
-  EXPR rows, depth, keys, columns, padded_keys;
+  int64_t tiles_per_block;
+  EXPR padded_keys;
   ROW_BLOCKS blocks;
-  EXPRS grid;
+  EXPR head_count, block_count;
 };
 
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
-  // Enough queries that packing the keys and values again for each block costs little.
-  constexpr int64_t TILES_PER_BLOCK = 32;
   const auto parts = ATTENTION::Of(body);
   if (!parts || body.Folds().size() != 2 || !Is_all_f32(body)) return std::nullopt;
-  const EXPR rows = Volume(body, parts->rows);
-  // Where nothing is packed, a tile must not straddle the end, or a block of keys that are stored in blocks.
-  constexpr int64_t MAX_UNPACKED_KEYS = 32;
-  constexpr int64_t MAX_UNPACKED_COLUMNS = 64;
-  const auto choose = [&](const NODES& axes, int64_t max_unpacked) {
-    const EXPR columns = Volume(body, axes);
-    return parts->Has_range() ? Widest_tile(target, rows, std::gcd(columns.Constant().value_or(1), max_unpacked))
-                              : Choose_tile(target, rows, columns);
-  };
-  const TILE key_tile = choose(parts->keys, MAX_UNPACKED_KEYS);
-  const TILE value_tile = choose(parts->column, MAX_UNPACKED_COLUMNS);
-  const std::vector<int64_t> sizes = {std::min(key_tile.rows, value_tile.rows), key_tile.columns, value_tile.columns,
-                                      parts->Has_range() ? 1 : TILES_PER_BLOCK};
-  const ATTENTION_PLAN plan(body, *parts, sizes);
-  EXPR floats = rows.Lift(0);
-  for (const EXPR region : plan.Regions()) floats = floats + region;
-  return SCHEDULE{
-      .family = {}, .tile = sizes, .scratch = floats * Size_of(DTYPE::F32), .tasks = plan.grid[0] * plan.grid[1]};
+  const ATTENTION_PLAN plan(body, *parts, target);
+  EXPR floats = plan.rows.Lift(0);
+  for (const EXPR size : plan.Scratch_arrays()) floats = floats + size;
+  return SCHEDULE{.family = {},
+                  .tile = {plan.key_tile.rows, plan.key_tile.columns, plan.value_tile.columns, plan.tiles_per_block},
+                  .scratch = floats * Size_of(DTYPE::F32),
+                  .tasks = plan.head_count * plan.block_count};
 }
 
 class ATTENTION_BUILDER : ATTENTION_PLAN {
  public:
-  ATTENTION_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
-      : ATTENTION_PLAN(body, ATTENTION::Of(body).value(), schedule.tile),
+  ATTENTION_BUILDER(LOOP_BUILDER& loop, const BODY& body)
+      : ATTENTION_PLAN(body, ATTENTION::Of(body).value(), loop.Target()),
         _loop(loop),
         _body(body),
         _score_stride(loop.Let(padded_keys + GAP_FLOATS)) {
-    const EXPRS regions = Regions();
+    const EXPRS sizes = Scratch_arrays();
     NODE_PTR next = loop.Scratch();
-    size_t region = 0;
+    size_t array = 0;
     for (NODE_PTR* pointer : {&_keys, &_values, &_scores, &_sums, &_queries, &_scales}) {
-      *pointer = std::exchange(next, loop.Advance(next, regions[region++]));
+      *pointer = std::exchange(next, loop.Advance(next, sizes[array++]));
     }
   }
 
   void Build() {
     const auto task = [&](EXPR index) {
-      const EXPRS at = Delinearize(index, grid);
-      LOWERING head = LOWERING(_loop, _body).At(parts.heads, _loop.Let(at[0], grid[0]));
+      const EXPRS at = Delinearize(index, EXPRS{head_count, block_count});
+      LOWERING head = LOWERING(_loop, _body).At(parts.heads, _loop.Let(at[0], head_count));
       if (parts.Has_range()) {
         head.Hoist(parts.key).Hoist(parts.value);
       } else {
         Pack(head, parts.key, _keys, parts.keys, parts.depth, key_tile.columns);
         Pack(head, parts.value, _values, parts.column, parts.keys, value_tile.columns);
       }
-      blocks.For_each_tile(_loop, _loop.Let(at[1], grid[1]), [&](EXPR first, EXPR count) {
+      blocks.For_each_tile(_loop, _loop.Let(at[1], block_count), [&](EXPR first, EXPR count) {
         const SPAN span = Tile_span(head, first);
         Score(head, first, span);
         _loop.Serial(count,
                      [&](EXPR offset) { Softmax(head.At(parts.rows, _loop.Let(first + offset, rows)), offset, span); });
-        Weigh(head, first, count, span);
+        Sum_values(head, first, count, span);
       });
     };
-    parts.Has_range() ? _loop.Interleaved(grid[0] * grid[1], task) : _loop.Parallel(grid[0] * grid[1], task);
+    parts.Has_range() ? _loop.Interleaved(head_count * block_count, task)
+                      : _loop.Parallel(head_count * block_count, task);
   }
 
  private:
@@ -154,7 +162,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   }
 
   // With few queries, the time goes into reading the cache.
-  bool Looks_ahead() const {
+  bool Prefetches() const {
     constexpr int64_t FEW_ROWS = 16;
     return parts.Has_range() && rows.Range().max <= FEW_ROWS && _loop.Lanes() > 1;
   }
@@ -163,7 +171,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
 
   // Memory gives four pages at once a fifth faster than one. So while the `width` elements of `value` at `at` are read,
   // as many are fetched from the next group of pages, each page in turn, up to `last`.
-  void Look_ahead(LOWERING at, LOWERING last, NODE_PTR value, int64_t width) const {
+  void Prefetch(LOWERING at, LOWERING last, NODE_PTR value, int64_t width) const {
     constexpr int64_t PAGES = 4;
     constexpr int64_t PAGE_BYTES = 4096;
     const NODE_PTR load = value.Is(OPCODE::CAST) ? value.Operand(0) : value;
@@ -172,8 +180,8 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     if (width == 0 || width * size > PAGE_BYTES) return;
     const int64_t per_page = PAGE_BYTES / (width * size);
     const int64_t group = PAGES * per_page;
-    const EXPR run = _loop.Let(at.Offset(load) / width, load.Operand(0).Type().Elements());
-    const EXPR ahead = (run / group + 1) * group + run % PAGES * per_page + run % group / PAGES;
+    const EXPR chunk = _loop.Let(at.Offset(load) / width, load.Operand(0).Type().Elements());
+    const EXPR ahead = (chunk / group + 1) * group + chunk % PAGES * per_page + chunk % group / PAGES;
     const EXPR first = _loop.Let(Min(ahead * width, last.Offset(load)));
     for (int64_t line = 0; line < width * size; line += LINE_BYTES)
       _loop.Prefetch(at.Pointer(load), first + line / size);
@@ -189,9 +197,9 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     _loop.Range(span.first / width, Ceil_div(span.second, width), Ceil_div(keys, width), [&](EXPR panel) {
       const REGISTER_TILE sums(_loop, key_tile);
       sums.Summation().Serial(depth, 1, [&](EXPR k) {
-        if (Looks_ahead())
-          Look_ahead(head.At(parts.keys, panel * width).At(parts.depth, k),
-                     Last_key(head, span).At(parts.depth, depth - 1), parts.key, width);
+        if (Prefetches())
+          Prefetch(head.At(parts.keys, panel * width).At(parts.depth, k),
+                   Last_key(head, span).At(parts.depth, depth - 1), parts.key, width);
         sums.Multiply_add(
             [&](int64_t row) { return _loop.Read(_queries, depth * row + k); },
             [&](EXPR i) {
@@ -210,49 +218,48 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     const auto clear = [&](EXPR from, EXPR to) {
       _loop.Range(from, to, keys, [&](EXPR key) { _loop.Write(scores, key, Literal(_loop, DTYPE::F32, 0)); });
     };
-    const ACCUMULATOR peaks(_loop, OPCODE::GREATEST);
+    const ACCUMULATOR maxima(_loop, OPCODE::GREATEST);
     _loop.Vectorised(own.second - own.first, [&](EXPR i) {
       const EXPR key = own.first + i;
       const SCALAR dot = _loop.Read(scores, key);
       const SCALAR score = row.At(parts.keys, key).With(parts.dot, dot).Value(parts.score);
       _loop.Write(scores, key, score);
-      peaks.Add(score);
+      maxima.Add(score);
     });
-    const SCALAR peak = peaks.Total();
-    const ACCUMULATOR masses(_loop, OPCODE::SUM);
+    const SCALAR maximum = maxima.Total();
+    const ACCUMULATOR weight_sums(_loop, OPCODE::SUM);
     // The last vector is filled up with scores that weigh nothing: one scalar exponential costs as much as a vector.
     _loop.Write(scores, own.second + _loop.Lane(),
                 Literal(_loop, DTYPE::F32, Fold_identity(OPCODE::GREATEST, DTYPE::F32)));
     const EXPR vectors = Ceil_div(own.second - own.first, _loop.Lanes());
-    const SUMMATION summation(_loop, OPCODE::SUM, masses.Variables());
+    const SUMMATION summation(_loop, OPCODE::SUM, weight_sums.Variables());
     summation.Range(keys.Lift(0), vectors, Ceil_div(keys, _loop.Lanes()), 1, [&](EXPR vector) {
       const EXPR key = own.first + vector * _loop.Lanes() + _loop.Lane();
-      const SCALAR weight = Exp(_loop.Read(scores, key) - peak);
+      const SCALAR weight = Exp(_loop.Read(scores, key) - maximum);
       _loop.Write(scores, key, weight);
-      masses.Add(weight);
+      weight_sums.Add(weight);
     });
     clear(span.first, own.first);
     clear(own.second, span.second);
-    const SCALAR mass = masses.Total();
-    const SCALAR zero = mass.Like(0);
+    const SCALAR weight_sum = weight_sums.Total();
+    const SCALAR zero = weight_sum.Like(0);
     const bool zeroes_nan = parts.Zeroes_nan();
-    // The mass is at least 1, unless it is NaN or there are no keys.
-    const SCALAR is_positive = 0 < mass;
-    _loop.Write(_scales, offset, Select(is_positive, 1 / mass, zeroes_nan ? zero : mass));
-    if (zeroes_nan) _loop.If(Is_nan(mass), [&] { clear(own.first, own.second); });
+    // The sum is at least 1, unless it is NaN or there are no keys.
+    const SCALAR is_positive = 0 < weight_sum;
+    _loop.Write(_scales, offset, Select(is_positive, 1 / weight_sum, zeroes_nan ? zero : weight_sum));
+    if (zeroes_nan) _loop.If(Is_nan(weight_sum), [&] { clear(own.first, own.second); });
   }
 
-  void Weigh(const LOWERING& head, EXPR first, EXPR count, SPAN span) {
+  void Sum_values(const LOWERING& head, EXPR first, EXPR count, SPAN span) {
     const int64_t width = value_tile.columns;
     _loop.Serial(Ceil_div(columns, width), [&](EXPR panel) {
       const REGISTER_TILE sums(_loop, value_tile);
       sums.Summation().Range(span.first, span.second, keys, 1, [&](EXPR key) {
         // The first panel fetches whole values, for the others too.
-        if (Looks_ahead()) {
+        if (Prefetches()) {
           const LOWERING start = head.At(parts.column, keys.Lift(0));
           _loop.If(Within_guard(_loop, {-panel}), [&] {
-            Look_ahead(start.At(parts.keys, key), Last_key(start, span), parts.value,
-                       columns.Constant().value_or(width));
+            Prefetch(start.At(parts.keys, key), Last_key(start, span), parts.value, columns.Constant().value_or(width));
           });
         }
         sums.Multiply_add(
@@ -280,8 +287,8 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   NODE_PTR _keys, _values, _scores, _sums, _queries, _scales;
 };
 
-void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
-  ATTENTION_BUILDER(loop, body, schedule).Build();
+void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& /*schedule*/) {
+  ATTENTION_BUILDER(loop, body).Build();
 }
 
 }  // namespace

@@ -1,9 +1,13 @@
-// A warp takes a few queries through the keys, 32 at a time: each thread scores one key, and then sums its own columns
-// of the values. It keeps each query's greatest score so far, and rescales its sums when that grows, so no scores are
-// stored.
+// for each head, block of queries and block of columns:    a block of threads, with its queries in shared memory
+//   for each few queries:                                  a warp, with their accumulators in registers
+//     for each tile of 32 keys:
+//       each thread scores one key
+//       rescale the accumulators if the maximum has grown  an online softmax, so no scores are stored
+//       each thread adds weights * values for its columns
+//     store epilogue(accumulators / sum of weights)
 //
-// With many queries a block's warps have different ones. With few, as in decoding, they share the keys out instead, and
-// so do several blocks; the last block to finish joins the parts.
+// With few queries, as in decoding, the warps of several blocks split the keys instead. Each writes a partial result,
+// and the last block to finish combines them.
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -23,16 +27,14 @@ constexpr int64_t MAX_DEPTH = 1024;
 constexpr int64_t MAX_STAGED_DEPTH = 160;
 constexpr int64_t QUERY_FLOATS = 4096;
 
-// The schedule's tile is {threads, rows of a warp, columns of a thread, blocks that share the keys}. The last is 0 if
-// the warps have rows of their own.
 struct ATTENTION_PLAN : ATTENTION {
   ATTENTION_PLAN(const BODY& body, ATTENTION matched)
       : ATTENTION(std::move(matched)),
         row_count(Volume(body, rows)),
         key_count(Volume(body, keys)),
         column_count(Volume(body, column)),
-        steps(Volume(body, depth)),
-        pitch(std::max<int64_t>((steps.Range().max + 3) / 4 * 4, 4)),
+        depth_count(Volume(body, depth)),
+        pitch(std::max<int64_t>((depth_count.Range().max + 3) / 4 * 4, 4)),
         is_split(row_count.Range().max <= std::min(MAX_WARP_ROWS, QUERY_FLOATS / pitch)),
         warp_rows(is_split ? std::max<int64_t>(row_count.Range().max, 1)
                            : std::clamp<int64_t>(QUERY_FLOATS / WARPS / pitch, 1, MAX_WARP_ROWS)),
@@ -43,33 +45,40 @@ struct ATTENTION_PLAN : ATTENTION {
     const int64_t tasks = std::max<int64_t>(body.Func().Glob().Product(grid).Range().max, 1);
     const int64_t rounds = Ceil_div(key_count, THREADS).Range().max;
     if (is_split) splits = std::clamp<int64_t>(std::min(2 * SCHEDULE::MAX_COUNTERS / tasks, rounds), 1, MAX_SPLITS);
-    grid.push_back(steps.Lift(splits));
+    grid.push_back(depth_count.Lift(splits));
   }
 
-  // A warp's part of a row: its sums, and then its greatest score and the mass of its weights.
-  int64_t Part_floats() const { return thread_columns * WARP + 2; }
+  // A warp's partial result for a row: its accumulators, its greatest score, and the sum of its weights.
+  int64_t Partial_floats() const { return thread_columns * WARP + 2; }
 
-  EXPR row_count, key_count, column_count, steps;
+  EXPR row_count, key_count, column_count, depth_count;
   int64_t pitch;  // Of a staged query.
-  bool is_split;
+  bool is_split;  // The warps split the keys, not the rows.
   int64_t warp_rows, block_rows, thread_columns;
-  int64_t splits = 1;
+  int64_t splits = 1;  // The blocks that split the keys.
   EXPRS grid;
 };
 
+// Along each axis of the plan's grid.
+struct BLOCK_INDEX {
+  static BLOCK_INDEX Of(const EXPRS& index) { return {index[0], index[1], index[2], index[3]}; }
+
+  EXPR head, rows, columns, split;
+};
+
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
-  const auto parts = ATTENTION::Of(body);
-  if (!parts || Volume(body, parts->depth).Range().max > MAX_DEPTH) return std::nullopt;
-  const ATTENTION_PLAN plan(body, *parts);
+  const auto found = ATTENTION::Of(body);
+  if (!found || Volume(body, found->depth).Range().max > MAX_DEPTH) return std::nullopt;
+  const ATTENTION_PLAN plan(body, *found);
   SCHEDULE schedule = Grid(body.Func().Glob().Product(plan.grid),
                            {THREADS, plan.warp_rows, plan.thread_columns, plan.is_split ? plan.splits : 0});
   if (plan.splits > 1)
-    schedule.scratch = schedule.tasks * (WARPS * plan.warp_rows * plan.Part_floats() * Size_of(DTYPE::F32));
+    schedule.scratch = schedule.tasks * (WARPS * plan.warp_rows * plan.Partial_floats() * Size_of(DTYPE::F32));
   return schedule;
 }
 
 // Exponentials are taken from this. A row that has seen only -inf then has weights of 0, not NaN.
-SCALAR Base_of(SCALAR peak) { return Select(Equal(peak, -HUGE_VAL), peak.Like(0), peak); }
+SCALAR Base_of(SCALAR maximum) { return Select(Equal(maximum, -HUGE_VAL), maximum.Like(0), maximum); }
 
 class ATTENTION_BUILDER : ATTENTION_PLAN {
  public:
@@ -78,8 +87,8 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
         _loop(loop),
         _gpu(loop, body, schedule),
         _warp(_gpu.Team(WARP)),
-        _place(_gpu.Place(grid)),
-        _head(LOWERING(loop, body).At(heads, _place[0])),
+        _block(BLOCK_INDEX::Of(_gpu.Place(grid))),
+        _head(LOWERING(loop, body).At(heads, _block.head)),
         _first_row(is_split ? _gpu.Int(0) : _warp.number * warp_rows),
         _queries(_gpu.Shared(DTYPE::F32, block_rows * pitch)),
         _weights(_gpu.Shared(DTYPE::F32, THREADS * warp_rows)),
@@ -107,22 +116,22 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     const EXPR bound = Ceil_div(key_count, WARP);
     if (!is_split) {
       Stage_queries();
-      _loop.Range(first, end, bound, [&](EXPR tile) { Take_keys(tile); });
+      _loop.Range(first, end, bound, [&](EXPR tile) { Accumulate_tile(tile); });
       return Store_own_rows();
     }
     const EXPR busy = _loop.Let(Max(Min(Ceil_div(end - first, WARPS), splits), 1), _gpu.Int(splits + 1));
-    _gpu.If_below({_place[3]}, {busy}, [&] {
+    _gpu.If_below({_block.split}, {busy}, [&] {
       Stage_queries();
-      _loop.For(first + _place[3] * WARPS + _warp.number, end, busy * WARPS, bound,
-                [&](EXPR tile) { Take_keys(tile); });
-      const int64_t block_floats = WARPS * warp_rows * Part_floats();
+      _loop.For(first + _block.split * WARPS + _warp.number, end, busy * WARPS, bound,
+                [&](EXPR tile) { Accumulate_tile(tile); });
+      const int64_t block_floats = WARPS * warp_rows * Partial_floats();
       const EXPR task = _gpu.block / splits;
-      const NODE_PTR parts = splits == 1 ? _gpu.Shared(DTYPE::F32, block_floats)
-                                         : _loop.Advance(_loop.Scratch(), task * (splits * block_floats));
-      Write_part(parts);
-      if (splits > 1) return _loop.If(_gpu.Arrive(task, busy), [&] { Join_parts(parts, busy * WARPS); });
+      const NODE_PTR partials = splits == 1 ? _gpu.Shared(DTYPE::F32, block_floats)
+                                            : _loop.Advance(_loop.Scratch(), task * (splits * block_floats));
+      Write_partial(partials);
+      if (splits > 1) return _loop.If(_gpu.Arrive(task, busy), [&] { Combine_partials(partials, busy * WARPS); });
       _gpu.Barrier();
-      Join_parts(parts, _gpu.Int(WARPS));
+      Combine_partials(partials, _gpu.Int(WARPS));
     });
   }
 
@@ -130,23 +139,23 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   struct ROW {
     LOWERING at;
     EXPR from, to;
-    VARIABLE peak;
-    VARIABLE mass;  // Of this thread's keys.
+    VARIABLE maximum;
+    VARIABLE weight_sum;  // Of this thread's keys.
   };
 
   // A row or a column past the end repeats the last, and is not stored.
   LOWERING Row(EXPR in_block) const {
-    return _head.At(rows, _loop.Let(Min(_place[1] * block_rows + in_block, row_count - 1), row_count));
+    return _head.At(rows, _loop.Let(Min(_block.rows * block_rows + in_block, row_count - 1), row_count));
   }
-  EXPR Column(EXPR in_block) const { return _place[2] * (thread_columns * WARP) + in_block; }
+  EXPR Column(EXPR in_block) const { return _block.columns * (thread_columns * WARP) + in_block; }
 
   void Stage_queries() {
     const int64_t width = Run_width(_gpu.body, {query}, depth, WARP, Size_of(DTYPE::F32));
     _loop.For(_warp.number, _gpu.Int(block_rows), _gpu.Int(WARPS), _gpu.Int(block_rows), [&](EXPR row) {
       LOWERING at = Row(row);
       _gpu.Fold_together(_warp, at, query);
-      _gpu.Deal(_warp, steps / width, [&](EXPR run) {
-        _gpu.Write(_queries, row * pitch + run * width, RUN(_gpu, at, depth, run, width).Values(query));
+      _gpu.Deal(_warp, depth_count / width, [&](EXPR vector) {
+        _gpu.Write(_queries, row * pitch + vector * width, RUN(_gpu, at, depth, vector, width).Values(query));
       });
     });
     _gpu.Barrier();
@@ -154,14 +163,14 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
 
   void Stage_keys(EXPR tile) {
     const int64_t width = Run_width(_gpu.body, {key}, depth);
-    const EXPR runs = steps / width;
+    const EXPR vectors = depth_count / width;
     _gpu.Barrier();
-    _gpu.Deal(_gpu.Team(THREADS), runs * WARP, [&](EXPR cell) {
-      const EXPR line = _loop.Let(cell / runs, _gpu.Int(WARP));
-      const EXPR run = _loop.Let(cell % runs, runs);
+    _gpu.Deal(_gpu.Team(THREADS), vectors * WARP, [&](EXPR cell) {
+      const EXPR line = _loop.Let(cell / vectors, _gpu.Int(WARP));
+      const EXPR vector = _loop.Let(cell % vectors, vectors);
       const LOWERING at = _head.At(keys, _loop.Let(Min(tile * WARP + line, key_count - 1), key_count));
-      EXPR to = line * (pitch + 1) + run * width;
-      for (const SCALAR element : RUN(_gpu, at, depth, run, width).Values(key)) {
+      EXPR to = line * (pitch + 1) + vector * width;
+      for (const SCALAR element : RUN(_gpu, at, depth, vector, width).Values(key)) {
         _loop.Write(_keys, to, element);
         to = to + 1;
       }
@@ -171,14 +180,14 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
 
   REGISTERS Dots(EXPR own_key) const {
     const REGISTERS dots(_gpu, warp_rows, 1);
-    const int64_t width = steps % 4 == 0 ? 4 : 1;
+    const int64_t width = depth_count % 4 == 0 ? 4 : 1;
     const LOWERING at = _head.At(keys, own_key);
-    _loop.Serial(steps / width, [&](EXPR run) {
-      SCALARS elements = _keys ? SCALARS() : RUN(_gpu, at, depth, run, width).Values(key);
+    _loop.Serial(depth_count / width, [&](EXPR vector) {
+      SCALARS elements = _keys ? SCALARS() : RUN(_gpu, at, depth, vector, width).Values(key);
       for (int64_t i = 0; _keys && i < width; ++i)
-        elements.push_back(_loop.Read(_keys, _warp.member * (pitch + 1) + run * width + i));
+        elements.push_back(_loop.Read(_keys, _warp.member * (pitch + 1) + vector * width + i));
       for (int64_t row = 0; row < warp_rows; ++row) {
-        const SCALARS own = _gpu.Read(_queries, (_first_row + row) * pitch + run * width, width);
+        const SCALARS own = _gpu.Read(_queries, (_first_row + row) * pitch + vector * width, width);
         SCALAR sum = dots.At(row, 0).Get();
         for (size_t i = 0; i < own.size(); ++i) sum = sum + own[i] * elements[i];
         dots.At(row, 0).Set(sum);
@@ -187,7 +196,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     return dots;
   }
 
-  void Take_keys(EXPR tile) {
+  void Accumulate_tile(EXPR tile) {
     if (_keys) Stage_keys(tile);
     const EXPR position = tile * WARP + _warp.member;
     const EXPR own_key = _loop.Let(Min(Max(position, _from), _to - 1), key_count);
@@ -199,12 +208,12 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       const SCALAR raw = row.at.At(keys, own_key).With(dot, dots.At(i, 0).Get()).Value(score);
       const SCALAR seen =
           Select(Within_guard(_loop, {position - row.from, row.to - position - 1}), raw, raw.Like(-HUGE_VAL));
-      const SCALAR old_peak = row.peak.Get();
-      const SCALAR peak = Max(old_peak, _gpu.Combine_in_warp(OPCODE::MAX, seen));
-      const SCALAR scale = Exp(old_peak - Base_of(peak));
-      const SCALAR weight = Exp(seen - Base_of(peak));
-      row.peak.Set(peak);
-      row.mass.Set(row.mass.Get() * scale + weight);
+      const SCALAR old_maximum = row.maximum.Get();
+      const SCALAR maximum = Max(old_maximum, _gpu.Combine_in_warp(OPCODE::MAX, seen));
+      const SCALAR scale = Exp(old_maximum - Base_of(maximum));
+      const SCALAR weight = Exp(seen - Base_of(maximum));
+      row.maximum.Set(maximum);
+      row.weight_sum.Set(row.weight_sum.Get() * scale + weight);
       for (int64_t j = 0; j < thread_columns; ++j) _sums.At(i, j).Set(_sums.At(i, j).Get() * scale);
       _loop.Write(_weights, warp_weights + _warp.member * warp_rows + i, weight);
     }
@@ -227,65 +236,66 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     }
   }
 
-  void Store(LOWERING row, EXPR in_block, SCALAR sum, SCALAR mass) const {
+  void Store(LOWERING row, EXPR in_block, SCALAR sum, SCALAR weight_sum) const {
     _gpu.If_below({Column(in_block)}, {column_count}, [&] {
       const auto [from, to] = row.Key_range(attend);
-      const SCALAR has_weights = Zeroes_nan() ? 0.0 < mass : Within_guard(_loop, {to - from - 1});
-      row.At(column, Column(in_block)).With(attend, Select(has_weights, sum / mass, sum.Like(0))).Store();
+      const SCALAR has_weights = Zeroes_nan() ? 0.0 < weight_sum : Within_guard(_loop, {to - from - 1});
+      row.At(column, Column(in_block)).With(attend, Select(has_weights, sum / weight_sum, sum.Like(0))).Store();
     });
   }
 
   void Store_own_rows() const {
     for (int64_t i = 0; i < warp_rows; ++i) {
       const ROW& row = _own[static_cast<size_t>(i)];
-      const SCALAR mass = _gpu.Combine_in_warp(OPCODE::ADD, row.mass.Get());
-      _gpu.If_below({_place[1] * block_rows + _first_row + i}, {row_count}, [&] {
-        for (int64_t j = 0; j < thread_columns; ++j) Store(row.at, _warp.member + j * WARP, _sums.At(i, j).Get(), mass);
+      const SCALAR weight_sum = _gpu.Combine_in_warp(OPCODE::ADD, row.weight_sum.Get());
+      _gpu.If_below({_block.rows * block_rows + _first_row + i}, {row_count}, [&] {
+        for (int64_t j = 0; j < thread_columns; ++j)
+          Store(row.at, _warp.member + j * WARP, _sums.At(i, j).Get(), weight_sum);
       });
     }
   }
 
-  void Write_part(NODE_PTR parts) const {
+  void Write_partial(NODE_PTR partials) const {
     for (int64_t i = 0; i < warp_rows; ++i) {
       const ROW& row = _own[static_cast<size_t>(i)];
-      const EXPR start = ((_place[3] * WARPS + _warp.number) * warp_rows + i) * Part_floats();
-      const SCALAR mass = _gpu.Combine_in_warp(OPCODE::ADD, row.mass.Get());
+      const EXPR start = ((_block.split * WARPS + _warp.number) * warp_rows + i) * Partial_floats();
+      const SCALAR weight_sum = _gpu.Combine_in_warp(OPCODE::ADD, row.weight_sum.Get());
       for (int64_t j = 0; j < thread_columns; ++j)
-        _loop.Write(parts, start + _warp.member + j * WARP, _sums.At(i, j).Get());
+        _loop.Write(partials, start + _warp.member + j * WARP, _sums.At(i, j).Get());
       _gpu.If_below({_warp.member}, {_gpu.Int(1)}, [&] {
-        _loop.Write(parts, start + (Part_floats() - 2), row.peak.Get());
-        _loop.Write(parts, start + (Part_floats() - 1), mass);
+        _loop.Write(partials, start + (Partial_floats() - 2), row.maximum.Get());
+        _loop.Write(partials, start + (Partial_floats() - 1), weight_sum);
       });
     }
   }
 
-  void Join_parts(NODE_PTR parts, EXPR count) const {
+  void Combine_partials(NODE_PTR partials, EXPR count) const {
     const int64_t columns = thread_columns * WARP;
     _gpu.Deal(_gpu.Team(THREADS), row_count * columns, [&](EXPR cell) {
       const EXPR row = _gpu.Let(cell / columns);
       const EXPR own = _gpu.Let(cell % columns);
-      const auto each_part = [&](const std::function<void(EXPR start)>& work) {
+      const auto each_partial = [&](const std::function<void(EXPR start)>& work) {
         _loop.Range(_gpu.Int(0), count, _gpu.Int(splits * WARPS),
-                    [&](EXPR part) { work((part * warp_rows + row) * Part_floats()); });
+                    [&](EXPR partial) { work((partial * warp_rows + row) * Partial_floats()); });
       };
-      const VARIABLE peak(_gpu.Real(-HUGE_VAL));
-      const VARIABLE mass(_gpu.Real(0));
+      const VARIABLE maximum(_gpu.Real(-HUGE_VAL));
+      const VARIABLE weight_sum(_gpu.Real(0));
       const VARIABLE sum(_gpu.Real(0));
-      each_part([&](EXPR start) { peak.Set(Max(peak.Get(), _loop.Read(parts, start + columns))); });
-      const SCALAR base = Base_of(peak.Get());
-      each_part([&](EXPR start) {
-        const SCALAR scale = Exp(_loop.Read(parts, start + columns) - base);
-        mass.Set(mass.Get() + scale * _loop.Read(parts, start + columns + 1));
-        sum.Set(sum.Get() + scale * _loop.Read(parts, start + own));
+      each_partial([&](EXPR start) { maximum.Set(Max(maximum.Get(), _loop.Read(partials, start + columns))); });
+      const SCALAR base = Base_of(maximum.Get());
+      each_partial([&](EXPR start) {
+        const SCALAR scale = Exp(_loop.Read(partials, start + columns) - base);
+        weight_sum.Set(weight_sum.Get() + scale * _loop.Read(partials, start + columns + 1));
+        sum.Set(sum.Get() + scale * _loop.Read(partials, start + own));
       });
-      Store(Row(row), own, sum.Get(), mass.Get());
+      Store(Row(row), own, sum.Get(), weight_sum.Get());
     });
   }
 
   LOOP_BUILDER& _loop;
   BLOCK_BUILDER _gpu;
   TEAM _warp;
-  EXPRS _place;
+  BLOCK_INDEX _block;
   LOWERING _head;
   EXPR _first_row;  // The warp's, in the block.
   NODE_PTR _queries, _weights, _keys;

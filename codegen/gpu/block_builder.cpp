@@ -23,7 +23,7 @@ SCHEDULE Grid(EXPR blocks, std::vector<int64_t> tile) {
 BLOCK_BUILDER::BLOCK_BUILDER(LOOP_BUILDER& builder, const BODY& kernel, const SCHEDULE& schedule)
     : loop(builder),
       body(kernel),
-      threads(schedule.tile[0]),
+      threads(Block_threads(schedule)),
       thread(loop.Make(OPCODE::THREAD, loop.Glob().Index_type(loop.Glob().Int(threads))).Var()),
       block(loop.Make(OPCODE::BLOCK, loop.Glob().Index_type(schedule.tasks)).Var()) {}
 
@@ -34,9 +34,9 @@ EXPR BLOCK_BUILDER::Let(EXPR value) const {
 }
 
 EXPRS BLOCK_BUILDER::Place(const EXPRS& grid) const {
-  EXPRS place = Delinearize(block, grid);
-  for (size_t i = 0; i < grid.size(); ++i) place[i] = loop.Let(place[i], grid[i]);
-  return place;
+  EXPRS position = Delinearize(block, grid);
+  for (size_t i = 0; i < grid.size(); ++i) position[i] = loop.Let(position[i], grid[i]);
+  return position;
 }
 
 void BLOCK_BUILDER::If_below(const EXPRS& index, const EXPRS& ends, const std::function<void()>& work) const {
@@ -102,12 +102,12 @@ SCALAR BLOCK_BUILDER::Combine(const TEAM& team, OPCODE combiner, SCALAR value) {
   value = Combine_in_warp(combiner, value);
   const int64_t warps = team.size / WARP;
   if (warps == 1) return value;
-  const NODE_PTR parts = Shared(value.Dtype(), threads / WARP);
-  If_below({thread % WARP}, {Int(1)}, [&] { loop.Write(parts, thread / WARP, value); });
+  const NODE_PTR partials = Shared(value.Dtype(), threads / WARP);
+  If_below({thread % WARP}, {Int(1)}, [&] { loop.Write(partials, thread / WARP, value); });
   Barrier();
-  value = loop.Read(parts, team.number * warps);
+  value = loop.Read(partials, team.number * warps);
   for (int64_t warp = 1; warp < warps; ++warp)
-    value = Apply(combiner, {value, loop.Read(parts, team.number * warps + warp)});
+    value = Apply(combiner, {value, loop.Read(partials, team.number * warps + warp)});
   return value;
 }
 
@@ -121,19 +121,19 @@ void BLOCK_BUILDER::Fold_together(const TEAM& team, LOWERING& at, NODE_PTR root)
     for (const NODE_PTR value : fold.values) at.Hoist(value);
     const VARIABLE total(Literal(loop, node.Dtype(), Fold_identity(node.Opcode(), node.Dtype())));
     const auto add = [&](EXPR index) {
-      RUN run(*this, at, axes, index, width);
-      const SCALARS terms = run.Values(fold.values[0]);
-      const SCALARS factors = node.Is(OPCODE::DOT) ? run.Values(fold.values[1]) : SCALARS();
+      RUN vector(*this, at, axes, index, width);
+      const SCALARS terms = vector.Values(fold.values[0]);
+      const SCALARS factors = node.Is(OPCODE::DOT) ? vector.Values(fold.values[1]) : SCALARS();
       SCALAR sum = total.Get();
       for (size_t i = 0; i < terms.size(); ++i)
         sum = Apply(combiner, {sum, factors.empty() ? terms[i] : terms[i] * factors[i]});
       total.Set(sum);
     };
-    const EXPR runs = Volume(body, axes) / width;
-    if (runs.Range().max <= team.size) {
-      Deal(team, runs, add);
+    const EXPR vectors = Volume(body, axes) / width;
+    if (vectors.Range().max <= team.size) {
+      Deal(team, vectors, add);
     } else {
-      SUMMATION(loop, node.Opcode(), {total}).Strided(team.member, runs, team.size, width, add);
+      SUMMATION(loop, node.Opcode(), {total}).Strided(team.member, vectors, team.size, width, add);
     }
     at.With(node, Combine(team, combiner, total.Get()));
   }

@@ -13,7 +13,9 @@ constexpr int64_t FRAGMENT_SIZE = 16;
 // What a size is taken to be where a choice depends on it. A dimension that has a close bound is taken at that, and any
 // other as `usual`.
 int64_t Likely(EXPR size, int64_t usual = 32);
+// Every tile starts with the threads of a block. The rest records the family's plan.
 SCHEDULE Grid(EXPR blocks, std::vector<int64_t> tile);
+inline int64_t Block_threads(const SCHEDULE& schedule) { return schedule.tile.front(); }
 
 // Neighbouring threads that work on one thing: a whole number of warps.
 struct TEAM {
@@ -31,16 +33,16 @@ class BLOCK_BUILDER {
   SCALAR Real(double value) const { return Literal(loop, DTYPE::F32, value); }
   // An expression as a variable of its own, which keeps its range.
   EXPR Let(EXPR value) const;
-  // The block's place in a row-major grid.
+  // The block's position in a row-major grid.
   EXPRS Place(const EXPRS& grid) const;
   TEAM Team(int64_t size) const { return {Let(thread / size), Let(thread % size), size}; }
   // Runs `work` if each index is below its end.
   void If_below(const EXPRS& index, const EXPRS& ends, const std::function<void()>& work) const;
-  // Deals the indices below `count` to the members in turn.
+  // A loop over [0, count) that the members share, with a stride of the team's size.
   void Deal(const TEAM& team, EXPR count, const LOOP_BUILDER::BLOCK& work) const;
 
   NODE_PTR Shared(DTYPE dtype, int64_t count);
-  // Later shared arrays take the place of all so far.
+  // Later shared arrays reuse the memory of all so far.
   void Reuse_shared() { _shared_bytes = 0; }
   // Every thread of the block, or of the warp, must get to these.
   void Barrier() const { loop.Make(OPCODE::BARRIER, loop.Glob().None_type(), {}, loop.Fields().Int(0)); }
@@ -56,8 +58,8 @@ class BLOCK_BUILDER {
 
   // Combines the values of a warp's threads that are a multiple of `step` apart. Each gets the total.
   SCALAR Combine_in_warp(OPCODE combiner, SCALAR value, int64_t step = 1) const;
-  // Has each team compute the folds that `root` needs and `at` already decides, and gives them to `at`. All the block's
-  // threads must get here, unless a team is one warp.
+  // Has each team compute the reductions that `root` needs and `at` already decides, and gives them to `at`. All the
+  // block's threads must get here, unless a team is one warp.
   void Fold_together(const TEAM& team, LOWERING& at, NODE_PTR root);
 
   // A warp's f32 matrix, which starts as zeros; and a left or right operand for it, from a row-major array.
@@ -78,7 +80,7 @@ class BLOCK_BUILDER {
   int64_t _shared_bytes = 0;
 };
 
-// Sums that stay in registers.
+// Accumulators that stay in registers.
 class REGISTERS {
  public:
   REGISTERS(const BLOCK_BUILDER& gpu, int64_t rows, int64_t columns);

@@ -1,3 +1,7 @@
+// for each row, and each vector of it:    a thread
+//   store the vector's elements           one access of up to 16 bytes for each operand
+//
+// The last thread of a ragged row stores its elements one by one. The naive family has a thread for each task instead.
 #include <algorithm>
 
 #include "codegen/gpu/families.h"
@@ -9,9 +13,9 @@ namespace {
 
 constexpr int64_t THREADS = 256;
 
-// A thread takes one run of the inner axes, which are as many as lie in memory like one.
-struct NEST {
-  explicit NEST(const BODY& body) {
+// A row spans the inner axes: as many as are contiguous in every operand.
+struct POINTWISE_PLAN {
+  explicit POINTWISE_PLAN(const BODY& body) {
     std::tie(outer, inner) = Split_tail(Axes_in(body, body.Axes()),
                                         [&](const NODES& tail) { return Is_contiguous(body, body.Value(), tail); });
     length = Volume(body, inner);
@@ -22,20 +26,20 @@ struct NEST {
     // Rows start aligned only if the width divides them. A single row may have a ragged end.
     width = outer.empty() && length.Range().max >= WARP ? ACCESS_BYTES / bytes
                                                         : Run_width(body, {body.Value()}, inner, 1, bytes);
-    grid = {Volume(body, outer), Ceil_div(length, width)};
+    rows = Volume(body, outer);
+    vectors = Ceil_div(length, width);
   }
 
   NODES outer, inner;
-  EXPR length;
-  int64_t width;
-  EXPRS grid;
+  EXPR rows, length;
+  int64_t width;  // Of a vector.
+  EXPR vectors;   // In a row.
 };
 
-// The tile is {threads, elements of each}.
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
   if (!body.Folds().empty()) return std::nullopt;
-  const NEST nest(body);
-  return Grid(Ceil_div(nest.grid[0] * nest.grid[1], THREADS), {THREADS, nest.width});
+  const POINTWISE_PLAN plan(body);
+  return Grid(Ceil_div(plan.rows * plan.vectors, THREADS), {THREADS, plan.width});
 }
 
 // Gives each thread of the grid one of `count` tasks.
@@ -46,17 +50,17 @@ void For_each_thread(const BLOCK_BUILDER& gpu, EXPR count, const LOOP_BUILDER::B
 
 void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
   const BLOCK_BUILDER gpu(loop, body, schedule);
-  const NEST nest(body);
-  For_each_thread(gpu, nest.grid[0] * nest.grid[1], [&](EXPR task) {
-    const EXPRS at = Delinearize(task, nest.grid);
-    const LOWERING row = LOWERING(loop, body).At(nest.outer, loop.Let(at[0], nest.grid[0]));
-    const EXPR run = loop.Let(at[1], nest.grid[1]);
-    const EXPR whole_runs = nest.length / nest.width;
-    gpu.If_below({run}, {whole_runs}, [&] { RUN(gpu, row, nest.inner, run, nest.width).Store(); });
-    if (nest.length % nest.width == 0) return;
-    loop.If(Within_guard(loop, {run - whole_runs}), [&] {
-      loop.Range(whole_runs * nest.width, nest.length, nest.length,
-                 [&](EXPR index) { row.At(nest.inner, index).Store(); });
+  const POINTWISE_PLAN plan(body);
+  For_each_thread(gpu, plan.rows * plan.vectors, [&](EXPR task) {
+    const EXPRS at = Delinearize(task, EXPRS{plan.rows, plan.vectors});
+    const LOWERING row = LOWERING(loop, body).At(plan.outer, loop.Let(at[0], plan.rows));
+    const EXPR vector = loop.Let(at[1], plan.vectors);
+    const EXPR whole_vectors = plan.length / plan.width;
+    gpu.If_below({vector}, {whole_vectors}, [&] { RUN(gpu, row, plan.inner, vector, plan.width).Store(); });
+    if (plan.length % plan.width == 0) return;
+    loop.If(Within_guard(loop, {vector - whole_vectors}), [&] {
+      loop.Range(whole_vectors * plan.width, plan.length, plan.length,
+                 [&](EXPR index) { row.At(plan.inner, index).Store(); });
     });
   });
 }

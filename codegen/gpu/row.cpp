@@ -1,3 +1,7 @@
+// for each row:                                   a warp, or a whole block if the row is long
+//   for each reduction that the row shares:
+//     each thread reduces a strided share of it, and the threads combine their accumulators
+//   for each vector of the row: store epilogue    the threads take them in turn
 #include <algorithm>
 
 #include "codegen/gpu/families.h"
@@ -7,8 +11,17 @@
 namespace air::codegen::gpu {
 namespace {
 
-// The tile is {threads, threads for a row}.
-std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
+struct ROW_PLAN {
+  static std::optional<ROW_PLAN> Of(const BODY& body);
+
+  NODES outer;  // The axes that pick a row.
+  NODES inner;
+  EXPR rows;
+  int64_t threads_per_row;
+  int64_t rows_per_block;
+};
+
+std::optional<ROW_PLAN> ROW_PLAN::Of(const BODY& body) {
   constexpr int64_t MIN_LENGTH = 8;
   constexpr int64_t LONG_ROW = 1024;
   // With fewer threads than this a GPU is mostly idle, which is worse than reading across memory.
@@ -33,23 +46,33 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
     suits = suits || is_row || (Likely(rows) < FEW_ROWS && steps >= LONG_ROW);
   }
   if (!suits) return std::nullopt;
-  if (length >= LONG_ROW) return Grid(rows, {256, 256});
-  return Grid(Ceil_div(rows, 4), {4 * WARP, WARP});
+  const bool is_long = length >= LONG_ROW;
+  return ROW_PLAN{.outer = row_axes,
+                  .inner = rest,
+                  .rows = rows,
+                  .threads_per_row = is_long ? 256 : WARP,
+                  .rows_per_block = is_long ? 1 : 4};
+}
+
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
+  const auto plan = ROW_PLAN::Of(body);
+  if (!plan) return std::nullopt;
+  return Grid(Ceil_div(plan->rows, plan->rows_per_block),
+              {plan->rows_per_block * plan->threads_per_row, plan->threads_per_row});
 }
 
 void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
   BLOCK_BUILDER gpu(loop, body, schedule);
-  const auto axes = Split_by_folds(body);
-  const TEAM team = gpu.Team(schedule.tile[1]);
-  const EXPR rows = Volume(body, axes.first);
-  const EXPR number = gpu.block * (gpu.threads / team.size) + team.number;
-  gpu.If_below({number}, {rows}, [&] {
-    LOWERING row = LOWERING(loop, body).At(axes.first, loop.Let(number, rows));
+  const ROW_PLAN plan = ROW_PLAN::Of(body).value();
+  const TEAM team = gpu.Team(plan.threads_per_row);
+  const EXPR number = gpu.block * plan.rows_per_block + team.number;
+  gpu.If_below({number}, {plan.rows}, [&] {
+    LOWERING row = LOWERING(loop, body).At(plan.outer, loop.Let(number, plan.rows));
     gpu.Fold_together(team, row, body.Value());
     row.Hoist(body.Value());
-    const int64_t width = Run_width(body, {body.Value()}, axes.second, team.size, Size_of(body.Value().Dtype()));
-    gpu.Deal(team, Volume(body, axes.second) / width,
-             [&](EXPR index) { RUN(gpu, row, axes.second, index, width).Store(); });
+    const int64_t width = Run_width(body, {body.Value()}, plan.inner, team.size, Size_of(body.Value().Dtype()));
+    gpu.Deal(team, Volume(body, plan.inner) / width,
+             [&](EXPR index) { RUN(gpu, row, plan.inner, index, width).Store(); });
   });
 }
 
