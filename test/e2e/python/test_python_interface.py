@@ -1,0 +1,31 @@
+"""The Python package's view of the generated interface, against the header that declares it."""
+
+import ctypes
+import os
+import re
+
+import checkpoints
+from airc import _library
+from driver import compile_model, execute
+
+STRUCTS = {"context": _library.Context, "decoder": _library.DecoderState, "sampler": _library.Sampler}
+
+
+def test_every_field_and_function_is_as_the_header_has_it(tmp_path):
+    folder = compile_model(checkpoints.DECODERS / "llama_tied", tmp_path / "out")
+    facts = [f"NET_ERROR_PROCESSOR == {_library.ERROR_PROCESSOR}"]
+    for name, struct in STRUCTS.items():
+        facts.append(f"sizeof(net_{name}) == {ctypes.sizeof(struct)}")
+        for field, *_ in struct._fields_:
+            ours = getattr(struct, field)
+            theirs = "lengths" if field == "length" else field
+            facts.append(f"offsetof(net_{name}, {theirs}) == {ours.offset}")
+            facts.append(f"sizeof(((net_{name}*)0)->{theirs}) == {ours.size}")
+    source = folder / "facts.c"
+    source.write_text('#include "net.h"\n' + "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts))
+    execute(os.environ.get("CC", "cc"), "-std=c11", "-fsyntax-only", source)
+
+    header = (folder / "net.h").read_text()
+    for name, (_, *arguments) in _library.SIGNATURES.items():
+        (parameters,) = re.findall(rf"^\w[\w *]* net_{name}\((.*?)\);", header, re.M | re.S)
+        assert len(parameters.split(",")) == len(arguments), name
