@@ -41,7 +41,8 @@ FAMILY Family_of(const SCHEDULE& schedule, const BODY& body, const TARGET& targe
   for (const FAMILY& family : Families(target)) {
     if (family.name != schedule.family) continue;
     const auto planned = family.plan(body, target);
-    if (planned && planned->tile == schedule.tile && planned->scratch == schedule.scratch) return family;
+    if (!planned || planned->scratch != schedule.scratch) continue;
+    if (planned->tile == schedule.tile || (family.can_build != nullptr && family.can_build(schedule))) return family;
   }
   Fail("the schedule {} with tile [{}] is not one that {} has for its kernel", Quote(schedule.family),
        Join(schedule.tile), target.name);

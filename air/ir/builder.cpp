@@ -103,7 +103,7 @@ NODE_PTR BUILDER::Launch(const LAUNCH& launch) {
   const SCHEDULE& schedule = launch.schedule;
   FIELDS fields = Fields();
   fields.Func(*launch.kernel).Str(launch.kind).Str(schedule.family).Ints(schedule.tile);
-  fields.Expr(schedule.scratch).Expr(schedule.tasks).Int(launch.stream).Ints(launch.waits);
+  fields.Expr(schedule.scratch).Expr(schedule.tasks).Int(launch.stream).Ints(launch.waits).Exprs(launch.offsets);
   return Make(OPCODE::LAUNCH, launch.destination.Type(), operands, fields);
 }
 

@@ -16,22 +16,16 @@ EXPR Rebuild(EXPR expr, const CHANGES& changes, const LEAF& leaf) {
   const auto rebuild_atom = [&](const ATOM& atom) {
     if (!atom.right) return leaf(atom);
     const EXPR left = Rebuild(tab.Left(atom), changes, leaf);
-    const EXPR right = Rebuild(tab.Right(atom), changes, leaf);
-    switch (atom.kind) {
-      case ATOM_KIND::DIV: return left / right;
-      case ATOM_KIND::MOD: return left % right;
-      case ATOM_KIND::MIN: return Min(left, right);
-      default: return Max(left, right);
-    }
+    return Apply_atom(atom.kind, left, Rebuild(tab.Right(atom), changes, leaf));
   };
   if (const ATOM* atom = tab.Sole_atom(expr)) return rebuild_atom(*atom);
-  EXPR sum = expr.Lift(0);
+  EXPRS products;
   for (const TERM& term : tab.Terms(expr)) {
     EXPR product = expr.Lift(term.coefficient);
     for (const ATOM_ID factor : tab.Factors(term)) product = product * rebuild_atom(tab.Atom(factor));
-    sum = sum + product;
+    products.push_back(product);
   }
-  return sum;
+  return Sum_of(tab, products);
 }
 
 std::string Spell_operand(EXPR expr, const EXPR_SPELLING& spelling) {
@@ -45,6 +39,8 @@ std::string Spell_atom(EXPR_TAB& tab, const ATOM& atom, bool stands_alone, const
   if (atom.kind == ATOM_KIND::DIM) return spelling.dim(DIM_ID(atom.leaf));
   const EXPR left = tab.Left(atom);
   const EXPR right = tab.Right(atom);
+  if (atom.kind == ATOM_KIND::AT_LEAST)
+    return fmt::format("{}({} >= 0)", spelling.comparison_cast, Spell(left, spelling));
   std::string_view function = atom.kind == ATOM_KIND::MIN ? spelling.min : spelling.max;
   if (atom.kind == ATOM_KIND::DIV || atom.kind == ATOM_KIND::MOD) {
     function = atom.kind == ATOM_KIND::DIV ? spelling.floor_div : spelling.floor_mod;

@@ -23,6 +23,7 @@ INTERVAL Interval_of(EXPR_TAB& tab, const ATOM& atom) {
   const EXPR self = tab.Of(atom);
   if (!self.Is_measured()) return {self, self};
   if (atom.kind == ATOM_KIND::DIM) return {self.Lift(0), {tab, tab.Dims()[atom.leaf].bound}};
+  if (atom.kind == ATOM_KIND::AT_LEAST) return {self.Lift(0), self.Lift(1)};
   const INTERVAL a = Interval_of(tab.Left(atom));
   const INTERVAL b = Interval_of(tab.Right(atom));
   if (atom.kind == ATOM_KIND::MIN) return {Min(a.low, b.low), Min(a.high, b.high)};

@@ -51,7 +51,7 @@ EXPR Bound(EXPR expr, bool upper);
 EXPR Atom_bound(EXPR_TAB& tab, const ATOM& atom, bool upper) {
   const EXPR self = tab.Of(atom);
   if (self.Vars().empty()) return self;
-  if (upper && atom.kind == ATOM_KIND::VAR && atom.left) return tab.Left(atom) - 1;
+  if (upper && atom.kind == ATOM_KIND::VAR && atom.left && tab.Left(atom) != SIGNED_BOUND) return tab.Left(atom) - 1;
   if (upper && atom.kind == ATOM_KIND::MOD && tab.Right(atom).Vars().empty() && tab.Right(atom).Range().min >= 0) {
     return tab.Right(atom) - 1;
   }
@@ -74,7 +74,7 @@ EXPR Atom_bound(EXPR_TAB& tab, const ATOM& atom, bool upper) {
 EXPR Bound(EXPR expr, bool upper) {
   if (expr.Vars().empty()) return expr;
   EXPR_TAB& tab = expr.Tab();
-  EXPR sum = expr.Lift(0);
+  std::vector<TERM> terms;
   for (const TERM& term : tab.Terms(expr)) {
     EXPR product = expr.Lift(term.coefficient);
     for (const ATOM_ID factor : tab.Factors(term)) {
@@ -85,17 +85,24 @@ EXPR Bound(EXPR expr, bool upper) {
       if (!bound || (is_lower && tab.Factors(term).size() > 1 && bound.Range().min < 0)) return {};
       product = product * bound;
     }
-    sum = Plain_sum(sum, product);
+    terms.insert(terms.end(), tab.Terms(product).begin(), tab.Terms(product).end());
   }
-  return sum;
+  return tab.Sum(std::move(terms));
 }
 
-// Bounds each term's min, max or division by its operands, to prove facts such as n - min(n, 512) >= 0.
+// Bounds each term's min or max by its operands, to prove facts such as n - min(n, 512) >= 0, and tries both outcomes
+// of a comparison.
 bool Is_nonnegative_by_parts(EXPR expr, int depth) {
   if (expr.Range().min >= 0) return true;
   if (depth == 0 || expr.Range().max < 0) return false;
   EXPR_TAB& tab = expr.Tab();
   for (const TERM& term : tab.Terms(expr)) {
+    for (const ATOM_ID factor : tab.Factors(term)) {
+      if (tab.Atom(factor).kind != ATOM_KIND::AT_LEAST) continue;
+      const DIVISION cases = Split(expr, tab.Of(tab.Atom(factor)));
+      return Is_nonnegative_by_parts(cases.remainder, depth - 1) &&
+             Is_nonnegative_by_parts(Plain_sum(cases.remainder, cases.quotient), depth - 1);
+    }
     const ATOM* atom = tab.Sole_atom(term);
     if (atom == nullptr || (atom->kind != ATOM_KIND::MIN && atom->kind != ATOM_KIND::MAX)) continue;
     const EXPR rest = Plain_sum(expr, -tab.Of(term));
@@ -248,5 +255,41 @@ EXPR operator/(EXPR a, EXPR b) { return Divide(a, b).quotient; }
 EXPR operator%(EXPR a, EXPR b) { return Divide(a, b).remainder; }
 EXPR Min(EXPR a, EXPR b) { return Extremum(ATOM_KIND::MIN, a, b); }
 EXPR Max(EXPR a, EXPR b) { return Extremum(ATOM_KIND::MAX, a, b); }
+
+EXPR CONDITION::Value() const {
+  EXPR holds = guard[0].Lift(1);
+  for (const EXPR part : guard) {
+    if (part.Is_nonnegative()) continue;
+    if ((-part - 1).Is_nonnegative()) return part.Lift(0);
+    // A comparison that is compared again is itself.
+    const ATOM* inner = part.Tab().Sole_atom(part + 1);
+    const EXPR test = inner != nullptr && inner->kind == ATOM_KIND::AT_LEAST
+                          ? part + 1
+                          : part.Tab().Of(ATOM{ATOM_KIND::AT_LEAST, 0, part.Id(), part.Lift(0).Id()});
+    if (Split(holds, test).remainder != 0) holds = holds * test;
+  }
+  return holds;
+}
+
+CONDITION operator&&(CONDITION a, const CONDITION& b) {
+  a.guard.insert(a.guard.end(), b.guard.begin(), b.guard.end());
+  return a;
+}
+
+CONDITION operator!(const CONDITION& a) { return a.guard.size() == 1 ? a.guard[0] < 0 : a.Value() <= 0; }
+
+EXPR Apply_atom(ATOM_KIND kind, EXPR left, EXPR right) {
+  if (kind == ATOM_KIND::DIV || kind == ATOM_KIND::MOD) return kind == ATOM_KIND::DIV ? left / right : left % right;
+  return kind == ATOM_KIND::AT_LEAST ? (left >= right).Value() : Extremum(kind, left, right);
+}
+
+EXPR Sum_of(EXPR_TAB& tab, const EXPRS& addends) {
+  // A short sum goes step by step, which gives quotients and remainders the most chances to recombine.
+  constexpr size_t MAX_SHORT = 16;
+  if (addends.size() <= MAX_SHORT) return std::accumulate(addends.begin(), addends.end(), tab.Constant(0));
+  std::vector<TERM> terms;
+  for (const EXPR addend : addends) terms.insert(terms.end(), tab.Terms(addend).begin(), tab.Terms(addend).end());
+  return Recombine(tab.Sum(std::move(terms)));
+}
 
 }  // namespace air

@@ -61,6 +61,16 @@ int64_t Floor_mod(int64_t a, int64_t b) {
   return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+int64_t Apply_atom(ATOM_KIND kind, int64_t left, int64_t right) {
+  switch (kind) {
+    case ATOM_KIND::DIV: return Floor_div(left, right);
+    case ATOM_KIND::MOD: return Floor_mod(left, right);
+    case ATOM_KIND::MIN: return std::min(left, right);
+    case ATOM_KIND::MAX: return std::max(left, right);
+    default: return left >= right ? 1 : 0;
+  }
+}
+
 EXPR EXPR_TAB::Constant(int64_t value) {
   if (value < 0 || value >= std::ssize(_small_constants)) return Of(TERM{value, Product({})});
   EXPR_ID& known = _small_constants[static_cast<size_t>(value)];
@@ -127,11 +137,14 @@ RANGE EXPR_TAB::Range(const ATOM& atom) const {
   if (atom.kind == ATOM_KIND::DIM) return {_dims[atom.leaf].min, _dims[atom.leaf].max};
   const RANGE left = atom.left ? Data(atom.left).range : RANGE{0, UNBOUNDED};
   const auto below = [](int64_t bound) { return bound == UNBOUNDED ? bound : std::max<int64_t>(bound - 1, 0); };
-  if (atom.kind == ATOM_KIND::VAR) return {0, below(left.max)};
+  if (atom.kind == ATOM_KIND::VAR)
+    return left.min == SIGNED_BOUND && left.max == SIGNED_BOUND ? RANGE{-UNBOUNDED, UNBOUNDED}
+                                                                : RANGE{0, below(left.max)};
   const RANGE right = Data(atom.right).range;
   switch (atom.kind) {
     case ATOM_KIND::DIV: return Quotient_range(left, right);
     case ATOM_KIND::MOD: return {std::min<int64_t>(right.min, 0), below(right.max)};
+    case ATOM_KIND::AT_LEAST: return {0, 1};
     case ATOM_KIND::MIN: return {std::min(left.min, right.min), std::min(left.max, right.max)};
     default: return {std::max(left.min, right.min), std::max(left.max, right.max)};
   }

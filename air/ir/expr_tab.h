@@ -12,7 +12,11 @@ namespace air {
 // The normal form of an EXPR is a polynomial: a sum of TERMs, each a coefficient times a product of ATOMs. Terms and
 // factors are sorted by structure rather than by ID, so the form does not depend on what was interned first.
 
-enum class ATOM_KIND : uint32_t { VAR, DIM, DIV, MOD, MIN, MAX };
+// An AT_LEAST is 1 if its left side is at least its right side, which is 0.
+enum class ATOM_KIND : uint32_t { VAR, DIM, DIV, MOD, MIN, MAX, AT_LEAST };
+
+// The bound that marks a variable which may have either sign.
+constexpr int64_t SIGNED_BOUND = -1;
 
 struct ATOM {
   ATOM_KIND kind;
@@ -82,6 +86,12 @@ class EXPR_TAB {
   ID_MAP<ATOM_ID, EXPR_ID> _lone_atoms;
 };
 
+// An atom that has two sides, on other sides; and its value.
+EXPR Apply_atom(ATOM_KIND kind, EXPR left, EXPR right);
+int64_t Apply_atom(ATOM_KIND kind, int64_t left, int64_t right);
+// Adding many expressions one at a time would take quadratic time.
+EXPR Sum_of(EXPR_TAB& tab, const EXPRS& addends);
+
 // What EXPR's `/` and `%` compute.
 int64_t Floor_div(int64_t a, int64_t b);
 int64_t Floor_mod(int64_t a, int64_t b);
@@ -95,6 +105,7 @@ struct EXPR_SPELLING {
   // Set where `/` and `%` truncate and trap. These functions are then called unless the operators are provably safe.
   std::string_view floor_div = {};
   std::string_view floor_mod = {};
+  std::string_view comparison_cast = {};
 };
 std::string Spell(EXPR expr, const EXPR_SPELLING& spelling);
 

@@ -147,6 +147,14 @@ EXPR TYPE_PARSER::Parse_expr(int depth) {
   }
 }
 
+EXPR TYPE_PARSER::Parse_comparison(int depth) {
+  const EXPR left = Parse_expr(depth);
+  if (in.Accept(">=")) return (left >= Parse_expr(depth)).Value();
+  if (in.Accept("<=")) return (left <= Parse_expr(depth)).Value();
+  if (in.Accept(">")) return (left > Parse_expr(depth)).Value();
+  return in.Accept("<") ? (left < Parse_expr(depth)).Value() : left;
+}
+
 EXPR TYPE_PARSER::Parse_term(int depth) {
   for (EXPR product = Parse_factor(depth);;) {
     if (in.Accept("*")) {
@@ -174,9 +182,11 @@ EXPR TYPE_PARSER::Parse_factor(int depth) {
   const std::string name = in.Peek() == '(' ? "" : in.Word_or_string();
   if (in.Peek() != '(') return Look_up(dims, "dimension ", name);
   EXPRS arguments;
-  in.List("(", ")", [&] { arguments.push_back(Parse_expr(depth + 1)); });
+  in.List("(", ")", [&] { arguments.push_back(Parse_comparison(depth + 1)); });
   if (name.empty() && arguments.size() == 1) return arguments[0];
-  if ((name != "min" && name != "max") || arguments.size() != 2) Fail("expected (a), min(a, b) or max(a, b)");
+  if (name == "select" && arguments.size() == 3) return Select(arguments[0] > 0, arguments[1], arguments[2]);
+  if ((name != "min" && name != "max") || arguments.size() != 2)
+    Fail("expected (a), min(a, b), max(a, b) or select(a < b, c, d)");
   return name == "min" ? Min(arguments[0], arguments[1]) : Max(arguments[0], arguments[1]);
 }
 

@@ -51,6 +51,8 @@ class TYPE_PARSER {
 
  private:
   [[noreturn]] static void Fail_undefined(std::string_view sigil, std::string_view name);
+  // Only inside parentheses, since a `>` also ends a type.
+  EXPR Parse_comparison(int depth);
   EXPR Parse_term(int depth);
   bool Parse_flag();
   void Parse_tensor_attr(TYPE_PATTERN& pattern);

@@ -130,6 +130,9 @@ void Verify_launch(NODE_PTR node, LEVEL level, const ID_MAP<NODE_ID, NODE_PTR>& 
            "a transfer copies one tensor");
   }
   Expect(Is_body(*launch.kernel) == (level == LEVEL::DAG), "some kernels are bodies and some are loops");
+  Expect(launch.offsets.empty() || (level == LEVEL::LOOP && launch.offsets.size() == node.Operand_count() &&
+                                    !Is_exchange(node) && Kind_of(node) != LAUNCH_KIND::TRANSFER),
+         "only the launch of a loop function has offsets, and then one for each operand");
   Verify_call(*launch.kernel, node, launch.inputs);
   const NODE_PTR base = Scatter_base(*launch.kernel, launch.inputs);
   Expect(!base || base == launch.destination, "a scatter's destination must be what it scatters into");

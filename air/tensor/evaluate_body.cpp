@@ -137,13 +137,8 @@ class INTERPRETER {
     if (atom.kind == ATOM_KIND::VAR) return Value(_body.Func().Node(NODE_ID(atom.leaf)));
     const LANE_VALUES left = Index(tab.Left(atom));
     const LANE_VALUES right = Index(tab.Right(atom));
-    return Each_lane([&](size_t i) -> NUMBER {
-      const int64_t a = left[i].integer;
-      const int64_t b = right[i].integer;
-      if (atom.kind == ATOM_KIND::DIV) return {.integer = Floor_div(a, b)};
-      if (atom.kind == ATOM_KIND::MOD) return {.integer = Floor_mod(a, b)};
-      return {.integer = atom.kind == ATOM_KIND::MIN ? std::min(a, b) : std::max(a, b)};
-    });
+    return Each_lane(
+        [&](size_t i) { return NUMBER{.integer = Apply_atom(atom.kind, left[i].integer, right[i].integer)}; });
   }
 
   LANE_VALUES Index(EXPR expr) {

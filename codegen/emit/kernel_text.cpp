@@ -21,7 +21,8 @@ std::string Spell_in_c(EXPR expr, std::function<std::string(NODE_ID)> var, std::
                       .min = "airc_min_i64",
                       .max = "airc_max_i64",
                       .floor_div = "airc_floor_div",
-                      .floor_mod = "airc_floor_mod"});
+                      .floor_mod = "airc_floor_mod",
+                      .comparison_cast = "(int64_t)"});
 }
 
 // Whether its value, and every step towards that, provably fits 32 bits.

@@ -82,9 +82,11 @@ std::string LAUNCH_TEXT::Pointer(NODE_PTR value, bool is_read) const {
 std::string LAUNCH_TEXT::Arguments(NODE_PTR node) const {
   const LAUNCH launch = node.As<LAUNCH>();
   const SIGNATURE& signature = Signature(*launch.kernel);
-  std::vector<std::string> lines = {Pointer(launch.destination, false)};
-  for (size_t i = 0; i < launch.inputs.size(); ++i) {
-    if (signature.takes_pointer[i + 1]) lines.push_back(Pointer(launch.inputs[i], true));
+  std::vector<std::string> lines;
+  for (size_t i = 0; i < node.Operand_count(); ++i) {
+    if (!signature.takes_pointer[i]) continue;
+    lines.push_back(Pointer(node.Operand(i), i > 0));
+    if (!launch.offsets.empty() && launch.offsets[i] != 0) lines.back() += " + (" + Text(launch.offsets[i]) + ")";
   }
   std::vector<std::string> rest;
   if (signature.takes_scratch) rest.emplace_back("(float*)scratch");

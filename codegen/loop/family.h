@@ -14,6 +14,8 @@ struct FAMILY {
   void (*build)(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule);
   bool uses_vectors;
   bool needs_plain_result = false;  // Row-major, from the start of its storage.
+  // Whether it can build a stored schedule whose tile is not the one that it plans now.
+  bool (*can_build)(const SCHEDULE& schedule) = nullptr;
 };
 
 // Takes any body: a task for each element, or for each row that shares its folds. It is the oracle for the others.

@@ -60,6 +60,7 @@ class LOOP_BUILDER : public BUILDER {
   void Vectorised(EXPR from, EXPR to, EXPR bound, const BLOCK& block);
   void Vectorised(EXPR count, const BLOCK& block) { Vectorised(count.Lift(0), count, count, block); }
   void If(SCALAR condition, const std::function<void()>& block);
+  void If(const CONDITION& condition, const std::function<void()>& block) { If(Within_guard(*this, condition), block); }
 
   // Computes an index in [0, bound) once. The bound may be unset.
   EXPR Let(EXPR value, EXPR bound = {});

@@ -66,7 +66,7 @@ class EXPR {
   // How much it grows when `var` grows by one, if that is the same for all values of `var`.
   std::optional<EXPR> Stride(NODE_ID var) const;
 
-  // How many variables, dimensions, divisions and extrema it takes to write out.
+  // How many variables, dimensions, divisions, extrema and comparisons it takes to write out.
   int64_t Complexity() const;
   RANGE Range() const;
   // True only if provable.
@@ -111,6 +111,35 @@ inline EXPR Ceil_div(EXPR a, int64_t b) { return (a + (b - 1)) / b; }
 inline EXPR Round_up(EXPR a, int64_t b) { return Ceil_div(a, b) * b; }
 
 using EXPRS = std::vector<EXPR>;
+
+// What comparing expressions gives. It holds where every part of its guard is at least 0, and converts to that guard.
+struct CONDITION {
+  operator const EXPRS&() const { return guard; }  // NOLINT(google-explicit-constructor)
+  // 1 where it holds, and otherwise 0.
+  EXPR Value() const;
+  // A friend, so that the name `Select` still stands for the one function on scalars.
+  friend EXPR Select(const CONDITION& condition, EXPR if_true, EXPR if_false) {
+    return if_false + condition.Value() * (if_true - if_false);
+  }
+
+  EXPRS guard;  // Never empty.
+};
+
+inline CONDITION operator>=(EXPR a, EXPR b) { return {{a - b}}; }
+inline CONDITION operator>(EXPR a, EXPR b) { return {{a - b - 1}}; }
+inline CONDITION operator<=(EXPR a, EXPR b) { return b >= a; }
+inline CONDITION operator<(EXPR a, EXPR b) { return b > a; }
+inline CONDITION operator>=(EXPR a, int64_t b) { return a >= a.Lift(b); }
+inline CONDITION operator>(EXPR a, int64_t b) { return a > a.Lift(b); }
+inline CONDITION operator<=(EXPR a, int64_t b) { return a <= a.Lift(b); }
+inline CONDITION operator<(EXPR a, int64_t b) { return a < a.Lift(b); }
+inline CONDITION operator<=(int64_t a, EXPR b) { return b >= a; }
+inline CONDITION operator<(int64_t a, EXPR b) { return b > a; }
+CONDITION operator&&(CONDITION a, const CONDITION& b);
+CONDITION operator!(const CONDITION& a);
+inline CONDITION operator||(const CONDITION& a, const CONDITION& b) { return !(!a && !b); }
+// Whether the values are equal; `==` tells whether the expressions are.
+inline CONDITION Equal(EXPR a, EXPR b) { return a <= b && a >= b; }
 
 // The position of each axis at row-major position `flat`.
 EXPRS Delinearize(EXPR flat, std::span<const EXPR> shape);

@@ -140,7 +140,8 @@ struct LAUNCH {
             std::string(node.Str(1)),
             {std::string(node.Str(2)), {tile.begin(), tile.end()}, node.Expr(4), node.Expr(5)},
             node.Int(6),
-            {waits.begin(), waits.end()}};
+            {waits.begin(), waits.end()},
+            node.Exprs(8)};
   }
 
   NODE_PTR destination;
@@ -152,6 +153,9 @@ struct LAUNCH {
   // from 0 through the function, and lie earlier in its own phase.
   int64_t stream = 0;
   std::vector<int64_t> waits = {};
+  // At the loop level: how many elements into its storage the pointer for the destination, and then for each input,
+  // starts. Empty if all are 0.
+  EXPRS offsets = {};
 };
 
 // For each value of a dag, the param, weight, state, alloc, buffer or output that it lies in. A view lies in its

@@ -1,7 +1,9 @@
 #include <cmath>
 #include <random>
 
+#include "air/ir/expr_tab.h"
 #include "air/ir/scope.h"
+#include "air/ir/type_parser.h"
 #include "test/support/failure.h"
 
 namespace air {
@@ -48,9 +50,32 @@ struct SPACE {
   }
   SAMPLE Draw(int depth) {
     if (depth == 0 || random() % 8 == 0) return Leaf(random() % 5, static_cast<int64_t>(random() % 12) - 4);
-    const char op = "++-**/%<>"[random() % 9];
+    const char op = "++-**/%<>?"[random() % 10];
     const SAMPLE left = Draw(depth - 1);
+    if (op == '?') return Choose(left, depth - 1);
     return Combine(op, left, op == '/' || op == '%' ? Divisor() : Draw(depth - 1));
+  }
+  // A select under one of the kinds of condition.
+  SAMPLE Choose(SAMPLE a, int depth) {
+    const SAMPLE b = Draw(depth);
+    const SAMPLE c = Draw(depth / 2);
+    const size_t kind = random() % 8;
+    const EXPR x = a.expr;
+    const EXPR y = b.expr;
+    const EXPR z = c.expr;
+    a.expr = Select(
+        std::array{(x < y), x <= y, (x > y), x >= y, Equal(x, y), !(x < 2), (x < y && y <= z), (x < y || z > 1)}[kind],
+        z, y);
+    for (size_t k = 0; k < a.values.size(); ++k) {
+      const int64_t p = a.values[k];
+      const int64_t q = b.values[k];
+      const int64_t r = c.values[k];
+      a.values[k] =
+          std::array{(p < q), p <= q, (p > q), p >= q, p == q, p >= 2, (p < q && q <= r), (p < q || r > 1)}[kind] ? r
+                                                                                                                  : q;
+    }
+    a.text = fmt::format("choose{}({}, {}, {})", kind, a.text, b.text, c.text);
+    return a;
   }
   static SAMPLE Combine(char op, SAMPLE a, const SAMPLE& b) {
     for (size_t k = 0; k < a.values.size(); ++k) {
@@ -123,6 +148,35 @@ TEST(Expr, ProvesBoundsThatNumericRangesMiss) {
   EXPECT_TRUE((s.n - s.i - 1).Is_nonnegative());
   EXPECT_TRUE((s.n * 4 - (s.i * 4 + s.j) - 1).Is_nonnegative());
   EXPECT_TRUE((s.n - Min(s.n, 2)).Is_nonnegative());
+}
+
+TEST(Expr, ComparisonsThatAreDecidedBecomeConstants) {
+  SPACE s;
+  EXPECT_EQ((s.i < s.n).Value(), 1);
+  EXPECT_EQ((s.i >= s.n || s.j > 3).Value(), 0);
+  EXPECT_EQ(Select(0 <= s.j && s.j < 4, s.n, s.m), s.n);
+  EXPECT_EQ((s.n > s.m && s.m < s.n).Value().Text(), "(n - m - 1 >= 0)");
+  EXPECT_TRUE(Select(s.j < 2, s.n, s.m * 5).Is_nonnegative());
+}
+
+TEST(Expr, ASignedVariableHasNoProvableBound) {
+  SPACE s;
+  const EXPR any = s.func.New_node(OPCODE::FOR, s.glob.Index_type(s.glob.Int(SIGNED_BOUND)), {}, {}).Var();
+  EXPECT_FALSE(any.Is_nonnegative());
+  EXPECT_FALSE((-any).Is_nonnegative());
+}
+
+TEST(Expr, ItsTextIsReadBackAsTheSameFunction) {
+  SPACE s;
+  const auto read = [&](const std::string& text) { return TYPE_PARSER(text, s.glob).Parse_expr(); };
+  for (int round = 0; round < ROUNDS; ++round) {
+    const EXPR expr = s.Draw(3).expr.Substitute([&](NODE_ID) { return s.n - 1; });
+    for (const POINT point : std::span(s.points).first(12))
+      ASSERT_EQ(s.At(read(expr.Text()), point), s.At(expr, point)) << expr.Text();
+  }
+  EXPECT_EQ(read("select(n < m, n, 7) + (n > 2) - (m <= 1)"),
+            Select(s.n < s.m, s.n, s.n.Lift(7)) + (s.n > 2).Value() - (s.m <= 1).Value());
+  EXPECT_FAILS_WITH(read("select(n < m, n)"), "select(a < b, c, d)");
 }
 
 TEST(Expr, NegativeLowerBoundsOfFactorsProveNothingOfTheirProduct) {
