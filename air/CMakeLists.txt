@@ -1,6 +1,7 @@
 airc_layer(air_base air/base fmt::fmt ${XXHASH_LIBRARY} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 target_include_directories(air_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
-airc_layer(air_ir air/ir air_base)
+airc_layer(air_format air/format air_base)
+airc_layer(air_ir air/ir air_format)
 airc_layer(air_tensor air/tensor air_ir)
 airc_layer(air_tag air/tag air_ir)
 airc_layer(air_onnx air/onnx air_tensor air_tag)

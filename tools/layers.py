@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 OWNERS = {
     "air/dag/dag.h": "air/memory",
     "air/dag/version_tracker.h": "air/memory",
+    "air/ir/dtype.h": "air/base",
     "codegen/emit.h": "codegen/emit",
     "codegen/target.h": "codegen/target",
 }

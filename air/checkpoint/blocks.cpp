@@ -1,5 +1,7 @@
 #include "air/checkpoint/blocks.h"
 
+#include "air/tensor/encode.h"
+
 namespace air::checkpoint {
 
 std::vector<VALUE> BLOCKS::With_places(std::vector<VALUE> inputs) const {
@@ -33,6 +35,13 @@ VALUE BLOCKS::Logits(const std::string& name) {
       _build.Root(), "SoftCap", {logits}, [&] { return Each({logits}, capped); }, {}, name);
 }
 
+VALUE BLOCKS::Float_matrix(const std::string& name, int64_t columns) {
+  VALUE matrix =
+      _build.Matrix(name, columns, _model.hidden, Has_blocks(_options.weights) ? ENCODING::NONE : _options.weights);
+  matrix.node.Set_attr(KEEPS_FLOATS_KEY, true);
+  return matrix;
+}
+
 VALUE BLOCKS::Embed(const MODULE& base, const VALUE& table) {
   const auto look_up = [&](const PART& part, const VALUE& rows, std::vector<VALUE> inputs, const TOKEN_ROWS::QUERY& row,
                            double scale) {
@@ -49,9 +58,7 @@ VALUE BLOCKS::Embed(const MODULE& base, const VALUE& table) {
   x.node.Set_attr(sharding::ROLE_KEY, sharding::TABLE);
   if (!_model.positions) return x;
   // The table of positions is small and is never multiplied, so blocks would only lose precision.
-  const VALUE positions =
-      _build.Matrix(_build.Child(base, _model.positions).name + ".weight", _model.max_positions, _model.hidden,
-                    Has_blocks(_options.weights) ? ENCODING::NONE : _options.weights);
+  const VALUE positions = Float_matrix(_build.Child(base, _model.positions).name + ".weight", _model.max_positions);
   return Add(base, "Add", x, look_up(_model.positions, positions, _rows.places, _rows.position, 1));
 }
 

@@ -33,6 +33,9 @@ class BLOCKS {
   // The embedding and the head have the most to lose from q4, so they stay at q8.
   ENCODING Table_encoding() const { return _options.weights == ENCODING::Q4 ? ENCODING::Q8 : _options.weights; }
 
+  // Stays as it is stored where others are put into blocks.
+  VALUE Float_matrix(const std::string& name, int64_t columns);
+
   VALUE Embed(const MODULE& base, const VALUE& table);
   VALUE Layer(const MODULE& module, size_t number, VALUE x);
   // Map without broadcasting, which would take a batch of at most one token for a size of 1.

@@ -63,8 +63,7 @@ VALUE BLOCKS::Experts(const MODULE& layer, const VALUE& x) {
   const MODULE router = _build.Child(block, {"gate", "*TopKRouter"});
   const MODULE experts = _build.Child(block, {"experts", "*Experts"});
   // A router is small, and a slight error in it picks another expert, so it is never put into blocks.
-  const VALUE weights = _build.Matrix(Stored_block(_build, layer) + ".gate.weight", _model.experts, _model.hidden,
-                                      Has_blocks(_options.weights) ? ENCODING::NONE : _options.weights);
+  const VALUE weights = Float_matrix(Stored_block(_build, layer) + ".gate.weight", _model.experts);
   const VALUE scores = _build.Operation(router, "Linear", {x, weights}, [&] { return Product(x.node, weights.node); });
   const VALUE probabilities =
       _build.Operation(router, "Softmax", {scores}, [&] { return _build.Softmax(scores.node, {1}); });

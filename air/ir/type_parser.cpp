@@ -118,7 +118,8 @@ void TYPE_PARSER::Parse_tensor_attr(TYPE_PATTERN& pattern) {
   } else if (key == "encoding") {
     const std::string name = in.Word_or_string();
     attrs.encoding = Find_encoding(name).value_or(ENCODING::NONE);
-    if (attrs.encoding == ENCODING::NONE) Fail("the encoding {} is not f32, f16, bf16, q8 or q4", Quote(name));
+    if (attrs.encoding == ENCODING::NONE)
+      Fail("the encoding {} is not f32, f16, bf16, q8, q4 or another known format", Quote(name));
   } else if (key == "device") {
     attrs.device = in.Word_or_string();
     if (in.Accept(":")) attrs.device.append(":").append(in.Word());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "air/format/format.h"
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
 #include "air/ir/tensor_attrs_form.h"
@@ -56,7 +57,24 @@ void Verify_composite(NODE_PTR node) {
   }
 }
 
+// Its operands are packed levels, scales and perhaps zero points.
+bool Repacked_shape_fits(NODE_PTR node) {
+  const FORMAT& format = Format_of(node.Type().Encoding());
+  if (!format.Has_blocks() || node.Rank() != 2 || node.Operand_count() != (format.zero ? 3 : 2) || node.Int() != 0 ||
+      !node.Ints(1).empty() || node.Shape()[0] == 0)
+    return false;
+  const EXPRS grid = {node.Shape()[0], Ceil_div(node.Shape()[1], format.block)};
+  const EXPR bytes = node.Operand(0).Type().Elements();
+  return bytes % grid[0] == 0 && (bytes / grid[0] * 8 - grid[1] * format.block * format.bits).Is_nonnegative() &&
+         std::ranges::all_of(node.Operands(1), [&](NODE_PTR operand) {
+           return Is_float(operand.Dtype()) && !operand.Type().Is_encoded() && operand.Shape() == grid;
+         });
+}
+
 bool Encoded_shape_fits(NODE_PTR node) {
+  if (node.Operand(0).Dtype() == DTYPE::U8) return Repacked_shape_fits(node);
+  const FORMAT& format = Format_of(node.Type().Encoding());
+  if (format.Has_blocks() && format.quantise == nullptr) return false;
   EXPRS end(node.Shape());
   const auto first = node.Ints(1);
   if (!node.Type().Is_encoded() || (!first.empty() && first.size() != 2) ||
@@ -246,14 +264,15 @@ bool Loop_types_fit(NODE_PTR node) {
              (type.Dtype() == in[0].Dtype() ||
               (type.Lanes() > 1 && Is_half(in[0].Dtype()) && type.Dtype() == DTYPE::F32));
     case OPCODE::ADD_QUADS:
+    case OPCODE::MULTIPLY_ADD:
       return type.Is(TYPE_KIND::VECTOR) && type.Dtype() == DTYPE::I32 && in[0].Type() == type && Is_pointer(in[1]) &&
-             in[1].Dtype() == DTYPE::U8 && in[2].Type() == type;
+             Is_byte(in[1].Dtype()) && in[2].Type() == type;
     case OPCODE::ROUND_BLOCK: return std::ranges::all_of(in, Is_pointer);
     case OPCODE::SORT_ROW:
       return std::ranges::all_of(in, [](NODE_PTR row) { return Is_pointer(row) && row.Dtype() == DTYPE::I64; }) &&
              node.Exprs(0).size() == 2 && node.Exprs(1).size() == 2;
     case OPCODE::MULTIPLY_BLOCK:
-      return std::ranges::all_of(in, Is_pointer) && Has_blocks(Find_encoding(node.Str()).value_or(ENCODING::NONE));
+      return std::ranges::all_of(in, Is_pointer) && (node.Str() == "q8" || node.Str() == "q4");
     case OPCODE::WRITE: return Is_pointer(in[0]) && Is_value(in[1]) && in[0].Dtype() == in[1].Dtype();
     case OPCODE::PREFETCH: return Is_pointer(in[0]);
     case OPCODE::SPLAT: return type.Is(TYPE_KIND::VECTOR) && is_element(in[0]);

@@ -110,7 +110,7 @@ constexpr auto READ_ATTRIBUTES = std::to_array<ATTRIBUTE_ROW>({
     {"com.microsoft.FusedConv", "activation activation_params"},
     {"com.microsoft.FusedGemm", "activation activation_alpha activation_beta activation_gamma"},
     {"com.microsoft.FusedMatMul", "alpha transA transB transBatchA transBatchB"},
-    {"com.microsoft.MatMulNBits", "K N bits block_size weight_prepacked"},
+    {"com.microsoft.MatMulNBits", "K N accuracy_level bits block_size weight_prepacked"},
     {"com.microsoft.QGemm", "alpha transA transB"},
     {"com.microsoft.QLinearAveragePool com.microsoft.QLinearGlobalAveragePool", "channels_last"},
     {"com.microsoft.QLinearSoftmax", "axis opset"},
@@ -131,7 +131,6 @@ constexpr auto HARMLESS_ATTRIBUTES = std::to_array<ATTRIBUTE_ROW>({
     // The precision of intermediate values, which is at least f32 here.
     {"Attention", "softmax_precision"},
     {"GroupNormalization RMSNormalization Range SimplifiedLayerNormalization", "stash_type"},
-    {"com.microsoft.MatMulNBits", "accuracy_level"},
     // They allow a faster method.
     {"LinearAttention", "chunk_size"},
     {"TopK", "sorted"},

@@ -186,45 +186,6 @@ NODE_PTR Import_q_linear_where(ONNX_CALL& call) {
                           call.Input(1).Dtype());
 }
 
-// The weights become floats while they are packed.
-NODE_PTR Import_mat_mul_n_bits(ONNX_CALL& call) {
-  TENSOR_BUILDER& build = call.Builder();
-  const int64_t bits = call.Int("bits", 4);
-  if (bits != 2 && bits != 4 && bits != 8) Fail("its weights have {} bits, not 2, 4 or 8", bits);
-  if (call.Has_input(4)) Fail("g_idx is not supported");
-  if (call.Int("weight_prepacked", 0) != 0) Fail("weight_prepacked is not supported; quantise the model for the CPU");
-  const int64_t block = call.Count("block_size");
-  const EXPR depth = call.Glob().Int(call.Count("K"));
-  const EXPR columns = call.Glob().Int(call.Count("N"));
-  const EXPR blocks = Ceil_div(depth, block);
-  const auto rows = [&](size_t position, EXPR length) {
-    return build.Reshape(call.Input(position), {columns, length});
-  };
-  const auto packed = [&](size_t position, EXPR count) {
-    if (call.Input(position).Dtype() != DTYPE::U8)
-      Fail("input {} must hold bytes, but is {}", position, call.Input(position).Type().Text());
-    return rows(position, Ceil_div(count * bits, 8));
-  };
-  const NODE_PTR levels = packed(1, blocks * block);
-  const NODE_PTR scales = rows(2, blocks);
-  const NODE_PTR zeros = !call.Has_input(3)                ? NODE_PTR()
-                         : Is_float(call.Input(3).Dtype()) ? rows(3, blocks)
-                                                           : packed(3, blocks);
-  const NODE_PTR weights = build.Compute({depth, columns}, [&](BODY_BUILDER& body, const EXPRS& index) {
-    const auto unpacked = [&](NODE_PTR bytes, EXPR at) {
-      const SCALAR byte = Cast(body.Load(bytes, {index[1], at / (8 / bits)}), DTYPE::I32);
-      const SCALAR low = Apply(OPCODE::POW, {byte.Like(2), Number(body, at % (8 / bits) * bits, DTYPE::I32)});
-      return Cast(And(byte / low, byte.Like(std::exp2(bits) - 1)), DTYPE::F32);
-    };
-    const EXPRS own = {index[1], index[0] / block};
-    const SCALAR zero = !zeros                    ? Literal(body, DTYPE::F32, std::exp2(bits - 1))
-                        : Is_float(zeros.Dtype()) ? Cast(body.Load(zeros, own), DTYPE::F32)
-                                                  : unpacked(zeros, own[1]);
-    return Cast((unpacked(levels, index[0]) - zero) * Cast(body.Load(scales, own), DTYPE::F32), call.Input(0).Dtype());
-  });
-  return Plus(build, build.Matmul(call.Input(0), weights), call.Optional(5));
-}
-
 }  // namespace
 
 OPERATORS Quantised_operators() {

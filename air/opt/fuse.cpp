@@ -23,6 +23,10 @@ int64_t Index_complexity(const FUNC_SCOPE& body) {
   return most;
 }
 
+bool Is_widened_load(NODE_PTR value) {
+  return value.Is(OPCODE::CAST) && Is_half(value.Operand(0).Dtype()) && value.Operand(0).Is(OPCODE::LOAD);
+}
+
 // Decides which operands one node takes in.
 class FUSION {
  public:
@@ -42,7 +46,9 @@ class FUSION {
       if (size + growth > MAX_FUSED_NODES || Index_complexity(producer.Func()) > MAX_INDEX_COMPLEXITY) continue;
 
       if (is_constant[operand.Id()] && Is_laid_out_filter(inner, loads)) continue;
-      if (!Is_free(producer, inner) && !Is_asked_for(producer, loads)) {
+      // Weights stay 16 bits wide in memory, and are widened as they are read.
+      const bool is_widening = is_constant[operand.Id()] && Is_widened_load(inner.Value());
+      if (!is_widening && !Is_free(producer, inner) && !Is_asked_for(producer, loads)) {
         // Work on constants is better left to compile time.
         if (match.Users(operand) != 1 || loads.size() != 1 || (is_constant[operand.Id()] && !is_constant[_node.Id()]))
           continue;
@@ -72,7 +78,10 @@ class FUSION {
   // A product's weights are packed later, in whatever order they come. Those of a dot that has no columns, as in a
   // depthwise convolution, are read as they lie, so a reordering of them must be carried out.
   bool Is_laid_out_filter(const BODY& view, const NODES& loads) const {
-    if (!_node.Is(OPCODE::CONTRACT) || !view.Is_view() || !view.Is_permutation(view.Value())) return false;
+    const bool is_widened = Is_widened_load(view.Value());
+    if (!_node.Is(OPCODE::CONTRACT) || !(is_widened || view.Is_view()) ||
+        !view.Is_permutation(is_widened ? view.Value().Operand(0) : view.Value()))
+      return false;
     const NODE_PTR dot = _node.Func().Nodes(OPCODE::DOT)[0];
     return loads == NODES{dot.Operand(1)} && (_body.Free(dot.Operand(1)) & ~_body.Free(dot.Operand(0))) == 0;
   }

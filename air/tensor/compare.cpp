@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "air/base/diagnostic.h"
+#include "air/format/format.h"
 
 namespace air {
 
@@ -33,7 +34,8 @@ double Rounding_tolerance(const FUNC_SCOPE& func) {
   double tolerance = 0;
   for (const NODE_PTR node : func.Nodes()) {
     // Eight bits for a block are about what bf16 keeps of each element.
-    if (Has_blocks(node.Type().Encoding())) tolerance = std::max(tolerance, 2 * Usual_tolerance(DTYPE::BF16));
+    if (Format_of(node.Type().Encoding()).rounds_activations)
+      tolerance = std::max(tolerance, 2 * Usual_tolerance(DTYPE::BF16));
     if (node.Is(OPCODE::STATE)) tolerance = std::max(tolerance, Usual_tolerance(node.Dtype()));
   }
   return tolerance;

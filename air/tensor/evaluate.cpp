@@ -30,14 +30,20 @@ std::pair<const FUNC_SCOPE*, std::vector<BLOB>> Closure_of(NODE_PTR node, const 
 
 template <typename VALUE>
 void Stream_encoded(NODE_PTR node, const VALUE& value, const BYTE_SINK& sink) {
+  const auto tensor = [&](NODE_PTR operand) {
+    return HOST_TENSOR{operand.Dtype(), Concrete_shape(operand.Type(), {}), value(operand)};
+  };
+  if (node.Operand(0).Dtype() == DTYPE::U8) {
+    QUANTISED_MATRIX matrix{value(node.Operand(0)), tensor(node.Operand(1)), {}};
+    if (node.Operand_count() > 2) matrix.zeros = tensor(node.Operand(2));
+    return Repack_matrix(matrix, node.Type().Encoding(), sink);
+  }
   const std::vector<int64_t> shape = Concrete_shape(node.Type(), {});
   const auto first = [&](size_t axis) { return static_cast<size_t>(node.Ints(1).empty() ? 0 : node.Ints(1)[axis]); };
   const MATRIX_PART part{first(0), first(1), static_cast<size_t>(shape[shape.size() - 2]),
                          static_cast<size_t>(shape.back())};
-  for (const NODE_PTR matrix : node.Operands()) {
-    Encode_matrix({matrix.Dtype(), Concrete_shape(matrix.Type(), {}), value(matrix)}, node.Int() != 0,
-                  node.Type().Encoding(), sink, part);
-  }
+  for (const NODE_PTR matrix : node.Operands())
+    Encode_matrix(tensor(matrix), node.Int() != 0, node.Type().Encoding(), sink, part);
 }
 
 template <typename VALUE>

@@ -1,5 +1,11 @@
-// A task is a group of panels for one block of rows. Either the block stays in cache while single panels stream past
-// it, or all the panels are small enough to stay while the rows pass, which are then read and written in order.
+// parallel for each batch, block of rows and group of panels:
+//   for each tile of rows:
+//     for each panel of the group:               the accumulators stay in registers
+//       for k in depth: sums += left[rows, k] * panel[k, :]
+//     store epilogue(sums)
+//
+// Either the block of rows stays in the cache while single panels stream past it, or all the panels are small enough to
+// stay while the rows pass, which are then read and written in order. Panels of 16-bit floats are widened as they load.
 //
 // A whole tile of sums goes straight into a short epilogue. The others go through scratch memory, so that a long
 // epilogue is written once whatever the tile's size.
@@ -19,28 +25,34 @@ namespace {
 constexpr int64_t TILES_AHEAD = 2;
 
 std::optional<PRODUCT> Product_in(const BODY& body) {
-  const auto product = PRODUCT::Of(body);
-  return product ? product : PRODUCT::Of_quads(body);
+  auto product = PRODUCT::Of_plain(body, DTYPE::I32);
+  return product && product->Take_quads() ? product : PRODUCT::Of_plain(body);
 }
 
-// The schedule's tile is {rows, columns, tiles in a block, panels in a group}.
-struct GEMM_PLAN {
-  GEMM_PLAN(const BODY& body, PRODUCT matched, std::span<const int64_t> sizes)
-      : product(std::move(matched)),
-        tile{sizes[0], sizes[1]},
-        group(sizes[3]),
+// What a SCHEDULE stores of the plan.
+struct GEMM_SIZES {
+  static GEMM_SIZES Of(std::span<const int64_t> list) { return {{list[0], list[1]}, list[2], list[3]}; }
+  std::vector<int64_t> List() const { return {tile.rows, tile.columns, tiles_per_block, panels_per_group}; }
+
+  TILE tile;
+  int64_t tiles_per_block;
+  int64_t panels_per_group;
+};
+
+struct GEMM_PLAN : GEMM_SIZES {
+  GEMM_PLAN(const BODY& body, PRODUCT matched, GEMM_SIZES sizes)
+      : GEMM_SIZES(sizes),
+        product(std::move(matched)),
         rows(Volume(body, product.rows)),
         columns(product.column.Type().Bound()),
         depth(Volume(body, product.depth)),
-        blocks(rows, tile.rows, sizes[2]),
+        blocks(rows, tile.rows, tiles_per_block),
         grid{Volume(body, product.batch), blocks.Count(), Ceil_div(columns, Group_columns())} {}
 
   EXPR Tasks() const { return grid[0] * grid[1] * grid[2]; }
-  int64_t Group_columns() const { return group * tile.columns; }
+  int64_t Group_columns() const { return panels_per_group * tile.columns; }
 
   PRODUCT product;
-  TILE tile;
-  int64_t group;
   EXPR rows, columns, depth;
   ROW_BLOCKS blocks;
   EXPRS grid;
@@ -67,17 +79,18 @@ int64_t Tiles_per_block(const BODY& body, const PRODUCT& product, const TARGET& 
 
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   const auto product = Product_in(body);
-  if (!product || !product->Has_plain_left() || (target.lanes == 1 && !product->quad_axis.empty())) return std::nullopt;
+  if (!product || !product->Has_plain_left()) return std::nullopt;
+  if (product->Has_bytes() && Choose_mma(target, DTYPE::U8, DTYPE::I8) == nullptr) return std::nullopt;
   const auto width = product->Panel_width(body);
   if (!width || *width % target.lanes != 0 || *width / target.lanes > target.registers / 4) return std::nullopt;
   const TILE tile = Tile_of_width(Tile_target(target, product->dot.Dtype()), Volume(body, product->rows), *width);
   const int64_t group = Panels_per_group(body, *product, target, tile);
   // Where the panels stay, a block only says what a thread takes.
   const int64_t tiles = group > 1 && product->batch.empty() ? 1 : Tiles_per_block(body, *product, target, tile);
-  const std::vector<int64_t> sizes = {tile.rows, tile.columns, tiles, group};
+  const GEMM_SIZES sizes = {tile, tiles, group};
   const EXPR tasks = GEMM_PLAN(body, *product, sizes).Tasks();
   return SCHEDULE{.family = {},
-                  .tile = sizes,
+                  .tile = sizes.List(),
                   .scratch = tasks.Lift(tile.rows * tile.columns * group * Size_of(DTYPE::F32)),
                   .tasks = tasks};
 }
@@ -85,7 +98,7 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
 class GEMM_BUILDER : GEMM_PLAN {
  public:
   GEMM_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
-      : GEMM_PLAN(body, Product_in(body).value(), schedule.tile),
+      : GEMM_PLAN(body, Product_in(body).value(), GEMM_SIZES::Of(schedule.tile)),
         _loop(loop),
         _body(body),
         _zero(rows.Lift(0)),
@@ -97,7 +110,7 @@ class GEMM_BUILDER : GEMM_PLAN {
     const bool has_inner_batch =
         !product.batch.empty() && !product.rows.empty() &&
         std::ranges::find(axes, product.batch[0]) > std::ranges::find(axes, product.rows.back());
-    if (product.batch.empty() || has_inner_batch) Deal_rows();
+    if (product.batch.empty() || has_inner_batch) Partition_rows();
     const size_t batch = has_inner_batch ? 1 : 0;
     EXPRS order = {blocks.Count(), blocks.Count(), grid[2]};
     order[batch] = grid[0];
@@ -119,9 +132,9 @@ class GEMM_BUILDER : GEMM_PLAN {
     EXPR ahead, step;
   };
 
-  // Threads that part the columns must each read rows that another has just written, which costs more than reading
-  // the same weights. So where the rows outweigh the weights, each thread gets whole blocks.
-  void Deal_rows() {
+  // Threads that split the columns must each read rows that another has just written, which costs more than reading
+  // the same weights. So where the activations are larger than the weights, each thread gets whole blocks of rows.
+  void Partition_rows() {
     const EXPR threads = _loop.Threads();
     if (threads == 1 || grid[0] * grid[2] == 1) return;
     const EXPR is_tall = Min(Max(rows * (depth + columns) * 2 - threads * depth * columns, 0), 1);
@@ -135,7 +148,8 @@ class GEMM_BUILDER : GEMM_PLAN {
 
   void Build_task(const LOWERING& batch, EXPR block, EXPR first_column) {
     LOWERING corner = batch.At({product.column}, first_column).At(product.depth, _zero);
-    const NODE_PTR panels = Words(_loop.Advance(corner.Pointer(product.right), corner.Offset(product.right)));
+    const NODE_PTR stored = product.Stored_right();
+    const NODE_PTR panels = Words(_loop.Advance(corner.Pointer(stored), corner.Offset(stored)));
     const EXPR first_tile = _loop.Let(blocks.First_tile(block));
     const EXPR tiles = _loop.Let(blocks.First_tile(block + 1) - first_tile);
     const EXPR step = _loop.Let((tiles + (tile.columns - 1)) / tiles);
@@ -186,7 +200,7 @@ class GEMM_BUILDER : GEMM_PLAN {
     // Two multiply-adds a cycle, each taking four, need this many sums. A low tile gets them from several panels.
     constexpr int64_t BUSY_SUMS = 8;
     int64_t together = std::max<int64_t>(BUSY_SUMS * _loop.Lanes() / (height * tile.columns), 1);
-    while (group % together != 0) --together;
+    while (panels_per_group % together != 0) --together;
 
     NODES starts;
     std::vector<LOWERING> own_rows;
@@ -215,7 +229,7 @@ class GEMM_BUILDER : GEMM_PLAN {
     };
     // In a whole tile, the last panel leaves out the vectors that only fill it up.
     const int64_t rest = Round_up(columns, _loop.Lanes()).Constant().value_or(0) % tile.columns;
-    _loop.Serial(_zero + group / together, [&](EXPR part) {
+    _loop.Serial(_zero + panels_per_group / together, [&](EXPR part) {
       if (rest == 0 || together > 1 || height < tile.rows) return multiply(part * together, tile.columns);
       const EXPR beyond = columns - strip.first_column - (part + 1) * tile.columns;
       _loop.If(Within_guard(_loop, {beyond}), [&] { multiply(part, tile.columns); });
@@ -252,7 +266,7 @@ class GEMM_BUILDER : GEMM_PLAN {
             own.Multiply_add([&](int64_t row) { return _loop.Read(pointers[static_cast<size_t>(row)], k * stride); },
                              panel, at);
           } else {
-            own.Add_quads(pointers, k * stride, panel, at);
+            own.Multiply_add(*Choose_mma(_loop.Target(), DTYPE::U8, DTYPE::I8), pointers, k * stride, panel, at);
           }
         }
       });

@@ -1,148 +1,161 @@
-// Each thread stages a block of rows in its own scratch memory, and takes its share of the panels past them, so a panel
-// is fetched once for a whole block. One row, as in decoding, is a block too: then the weights are simply streamed.
+// for each matrix of a stack, with the rows that pick it:
+//   for each block of rows:
+//     stage the rows in this thread's scratch memory     as floats, or rounded to 8 bits
+//     for each of this thread's panels:                  it is fetched once for the whole block
+//       sums = rows * panel                              a micro-kernel for the format
+//       store epilogue(sums)
+//
+// One row, as in decoding, is a block too: then the weights are simply streamed.
 #include <algorithm>
 
-#include "air/tensor/builder.h"
+#include "codegen/cpu/block_kernel.h"
 #include "codegen/cpu/families.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/loop/access.h"
 #include "codegen/loop/lowering.h"
+#include "codegen/product/product.h"
 
 namespace air::codegen::cpu {
 namespace {
 
-using encoding::BLOCK;
-using encoding::PANEL;
-
-// The floats that an airc_rounded of codegen/prelude/isa/blocks.h takes.
-constexpr int64_t ROUNDED_FLOATS = 10;
+constexpr int64_t PANEL = FORMAT::PANEL;
+constexpr int64_t GROUP = BLOCK_KERNEL::GROUP;
+// Up to this many rows of floats each decode a panel's blocks in registers. More share a decoded copy.
+constexpr int64_t MAX_DECODING_ROWS = 2;
 // With this few rows the time goes into reading the weights. A core reads a few streams of floats faster than one. On
 // Zen 4 it reads blocks fastest as one stream, and prefetch instructions gain nothing.
 constexpr int64_t FEW_ROWS = 16;
-constexpr int64_t MAX_STREAMS = 4;
 
-struct PANEL_PRODUCT {
-  static std::optional<PANEL_PRODUCT> Of(const BODY& body);
-
-  NODE_PTR dot, left, right;
-  NODES row_axes;
-  NODE_PTR column, depth;
-  EXPR matrix;  // Which of a stack each row takes. Unset if there is only one.
-};
-
-std::optional<PANEL_PRODUCT> PANEL_PRODUCT::Of(const BODY& body) {
-  const NODES folds = body.Folds();
-  if (folds.size() != 1 || !folds[0].Is(OPCODE::DOT) || folds[0].Operand_count() != 3 || !Is_all_f32(body) ||
-      body.Value().Is(OPCODE::PLACE))
-    return std::nullopt;
-  PANEL_PRODUCT found{folds[0], folds[0].Operand(0), folds[0].Operand(1), {}, {}, folds[0].Operand(2), {}};
-  if (!found.right.Is(OPCODE::LOAD) || !found.right.Operand(0).Type().Is_encoded()) return std::nullopt;
-  const LOAD load = found.right.As<LOAD>();
-  const NODES innermost = body.Innermost_axis();
-  if (innermost.empty() || load.index[load.index.size() - 2] != innermost[0].Var() ||
-      load.index.back() != found.depth.Var() || body.Depends(found.left, innermost[0]))
-    return std::nullopt;
-  found.column = innermost[0];
-  found.row_axes = Axes_in(body, body.Axes(), ~body.Free(found.column));
-  if (load.index.size() == 3) found.matrix = load.index[0];
-  // A guard may only say that the stack lacks the matrix.
-  if (!load.guard.empty() && (!found.matrix || load.guard != Inside({found.matrix}, {load.tensor.Shape()[0]})))
-    return std::nullopt;
-  if (found.matrix && (body.Free(found.matrix) & ~body.Free(found.row_axes)) != 0) return std::nullopt;
-  return found;
+// Which matrix of a stack each row takes. Unset if there is only one.
+EXPR Picked_matrix(const PRODUCT& product) {
+  const EXPRS index = product.right.As<LOAD>().index;
+  return index.size() == 3 ? index[0] : EXPR();
 }
 
-// The schedule's tile is {rows in a block}.
-struct PANEL_PLAN : PANEL_PRODUCT {
-  PANEL_PLAN(const BODY& body, const TARGET& cpu, PANEL_PRODUCT matched, int64_t rows_in_block)
-      : PANEL_PRODUCT(std::move(matched)),
-        target(cpu),
-        format(right.Operand(0).Type().Encoding()),
-        block_rows(rows_in_block),
-        rows(Volume(body, row_axes)),
-        columns(column.Type().Bound()),
-        steps(depth.Type().Bound()) {}
+std::optional<PRODUCT> Product_in(const BODY& body) {
+  const auto product = PRODUCT::Of(body);
+  if (!product || product->Format() == nullptr || body.Value().Is(OPCODE::PLACE)) return std::nullopt;
+  const LOAD load = product->right.As<LOAD>();
+  const EXPR matrix = Picked_matrix(*product);
+  // A guard may only say that the stack lacks the matrix.
+  if (!load.guard.empty() && (!matrix || load.guard != Inside({matrix}, {load.tensor.Shape()[0]}))) return std::nullopt;
+  return matrix && (body.Free(matrix) & ~body.Free(product->batch)) != 0 ? std::nullopt : product;
+}
 
+// A SCHEDULE stores `block_rows`.
+struct PANEL_PLAN : PRODUCT {
+  PANEL_PLAN(const BODY& body, const TARGET& cpu, PRODUCT matched, int64_t rows_in_block)
+      : PRODUCT(std::move(matched)),
+        target(cpu),
+        format(*Format()),
+        mma(Choose_mma(target, format)),
+        block_rows(rows_in_block),
+        row_axes(Axes_in(body, body.Axes(), ~body.Free(column))),
+        matrix(Picked_matrix(*this)),
+        row_count(Volume(body, row_axes)),
+        columns(column.Type().Bound()),
+        steps(Volume(body, depth)) {}
+
+  bool Rounds_rows() const { return mma.left != DTYPE::F32; }
+  // A microcontroller has no room for the copy.
+  bool Decodes_panels() const {
+    return format.Has_blocks() && !Rounds_rows() && block_rows > MAX_DECODING_ROWS && target.lanes > 1;
+  }
   // How many panels are read side by side. For one row, the registers hold the sums of them all.
   int64_t Streams() const {
-    if (block_rows > FEW_ROWS || Has_blocks(format)) return 1;
-    const int64_t most = std::clamp<int64_t>(Ceil_div(columns, PANEL).Range().max, 1, MAX_STREAMS);
+    if (block_rows > FEW_ROWS || format.Has_blocks()) return 1;
+    const int64_t most = std::clamp<int64_t>(Ceil_div(columns, PANEL).Range().max, 1, target.weight_streams);
     return std::min(most, block_rows == 1 ? (target.registers - 2) / (Tile(1).columns / target.lanes) : 2);
   }
   // Rows that lie a constant apart share one pointer, so then only the vector registers limit a tile's height.
   TILE Tile(int64_t most_rows) const {
-    const TILE tile = Widest_tile(target, rows.Lift(most_rows), PANEL);
+    const TILE tile = Widest_tile(target, steps.Lift(most_rows), PANEL);
     const int64_t vectors = tile.columns / target.lanes;
     if (!steps.Constant()) return tile;
     return {std::clamp((target.registers - vectors - 1) / vectors, tile.rows, most_rows), tile.columns};
   }
   // Rows of floats take an odd number of lines, so that those of a tile fall in different sets of the cache.
   EXPR Staged_row_floats() const {
-    return Has_blocks(format) ? Ceil_div(steps, BLOCK) * ROUNDED_FLOATS
-                              : Round_up(steps, 2 * LINE_FLOATS) + LINE_FLOATS;
+    return Rounds_rows() ? Ceil_div(steps, GROUP) * BLOCK_KERNEL::ROUNDED_FLOATS
+                         : Round_up(steps, 2 * LINE_FLOATS) + LINE_FLOATS;
   }
-  // Floats of scratch for a block's sums, a row before it is rounded, the staged rows, and the list of a matrix's rows.
-  EXPRS Regions() const {
-    return {rows.Lift(Streams() * block_rows * PANEL), Has_blocks(format) ? Round_up(steps, BLOCK) : rows.Lift(0),
-            Staged_row_floats() * block_rows, matrix ? rows : rows.Lift(0)};
+
+  // Floats of scratch memory, in the order in which they lie.
+  struct SCRATCH {
+    EXPR Total() const { return sums + unrounded + decoded + staged + list; }
+
+    EXPR sums;       // Of a block of rows.
+    EXPR unrounded;  // One row, before it is rounded.
+    EXPR decoded;    // One panel.
+    EXPR staged;     // The rows.
+    EXPR list;       // Of the rows that take one matrix.
+  };
+  SCRATCH Scratch() const {
+    const EXPR none = steps.Lift(0);
+    return {none + Streams() * block_rows * PANEL, Rounds_rows() ? Round_up(steps, GROUP) : none,
+            Decodes_panels() ? Round_up(steps, GROUP) * PANEL : none, Staged_row_floats() * block_rows,
+            matrix ? row_count : none};
   }
 
   const TARGET& target;
-  ENCODING format;
+  const FORMAT& format;
+  const MMA& mma;
   int64_t block_rows;
-  EXPR rows, columns, steps;
+  NODES row_axes;  // The batch's too, since each of its rows picks a matrix.
+  EXPR matrix;
+  EXPR row_count, columns, steps;
 };
 
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   // The sums of the most rows take half of a first cache. The fewest make it worth fetching a panel.
   constexpr int64_t MIN_ROWS = 24;
   constexpr int64_t MAX_ROWS = 132;
-  const auto product = PANEL_PRODUCT::Of(body);
+  const auto product = Product_in(body);
   if (!product) return std::nullopt;
   PANEL_PLAN plan(body, target, *product, 1);
   const int64_t row_bytes = std::max<int64_t>(plan.Staged_row_floats().Range().max, 1) * Size_of(DTYPE::F32);
   const int64_t tile_rows = plan.Tile(MAX_ROWS).rows;
   const int64_t fitting = std::clamp(target.cache_bytes * 5 / 8 / row_bytes, MIN_ROWS, MAX_ROWS);
-  plan.block_rows = std::clamp<int64_t>(plan.rows.Range().max, 1, (fitting + tile_rows - 1) / tile_rows * tile_rows);
-  EXPR floats = plan.rows.Lift(0);
-  for (const EXPR region : plan.Regions()) floats = floats + region;
+  plan.block_rows =
+      std::clamp<int64_t>(plan.row_count.Range().max, 1, (fitting + tile_rows - 1) / tile_rows * tile_rows);
   return SCHEDULE{.family = {},
                   .tile = {plan.block_rows},
-                  .scratch = floats * Size_of(DTYPE::F32),
+                  .scratch = plan.Scratch().Total() * Size_of(DTYPE::F32),
                   .tasks = Ceil_div(plan.columns, PANEL)};
 }
 
 class PANEL_BUILDER : PANEL_PLAN {
  public:
   PANEL_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
-      : PANEL_PLAN(body, loop.Target(), PANEL_PRODUCT::Of(body).value(), schedule.tile[0]),
+      : PANEL_PLAN(body, loop.Target(), Product_in(body).value(), schedule.tile[0]),
         _loop(loop),
         _body(body),
-        _zero(rows.Lift(0)) {
-    const EXPRS regions = Regions();
+        _zero(steps.Lift(0)) {
+    const SCRATCH sizes = Scratch();
     _sums = loop.Scratch();
-    _unrounded = loop.Advance(_sums, regions[0]);
-    _staged = loop.Advance(_unrounded, regions[1]);
-    if (matrix) _list = loop.Advance_as(DTYPE::I32, _staged, regions[2]);
+    _unrounded = loop.Advance(_sums, sizes.sums);
+    _decoded = loop.Advance(_unrounded, sizes.unrounded);
+    _staged = loop.Advance(_decoded, sizes.decoded);
+    if (matrix) _list = loop.Advance_as(DTYPE::I32, _staged, sizes.staged);
   }
 
   void Build() {
-    if (!matrix) return Multiply_rows(_zero, rows);
+    if (!matrix) return Multiply_rows(_zero, row_count);
     // A matrix that no row picks is never read.
     _loop.Serial(right.Operand(0).Shape()[0], [&](EXPR which) {
       const VARIABLE count(Literal(_loop, DTYPE::I64, 0));
-      _loop.Serial(rows, [&](EXPR row) {
+      _loop.Serial(row_count, [&](EXPR row) {
         const EXPR picked = LOWERING(_loop, _body).At(row_axes, row).Index(matrix);
         _loop.If(Equal(Value_of(_loop, picked), Value_of(_loop, which)), [&] {
-          _loop.Write(_list, _loop.Checked(count.Get(), rows), Cast(Value_of(_loop, row), DTYPE::I32));
+          _loop.Write(_list, _loop.Checked(count.Get(), row_count), Cast(Value_of(_loop, row), DTYPE::I32));
           count.Set(count.Get() + 1);
         });
       });
-      Multiply_rows(which, _loop.Checked(count.Get(), rows + 1));
+      Multiply_rows(which, _loop.Checked(count.Get(), row_count + 1));
     });
     const EXPRS guard = right.As<LOAD>().guard;
     if (guard.empty()) return;
-    _loop.Parallel(rows, [&](EXPR position) {
+    _loop.Parallel(row_count, [&](EXPR position) {
       LOWERING row = LOWERING(_loop, _body).At(row_axes, position);
       EXPRS inside;
       for (const EXPR part : guard) inside.push_back(row.Index(part));
@@ -156,7 +169,7 @@ class PANEL_BUILDER : PANEL_PLAN {
  private:
   // The lowering of one of the rows that take the current matrix.
   LOWERING Row(EXPR position) const {
-    const EXPR row = matrix ? _loop.Checked(_loop.Read(_list, position), rows) : _loop.Let(position, rows);
+    const EXPR row = matrix ? _loop.Checked(_loop.Read(_list, position), row_count) : _loop.Let(position, row_count);
     return LOWERING(_loop, _body).At(row_axes, row);
   }
 
@@ -175,7 +188,7 @@ class PANEL_BUILDER : PANEL_PLAN {
         const EXPR streams =
             Streams() == 1 ? _zero + 1 : _loop.Let((to - leader - 1) / Max(run, 1) + 1, _zero + (Streams() + 1));
         const auto panel = [&](EXPR stream) { return _loop.Let(leader + stream * run, panels); };
-        if (Has_blocks(format)) {
+        if (format.Has_blocks()) {
           Multiply_blocks(Weights(which, leader), count);
         } else {
           // A stream that has run out repeats the last panel.
@@ -210,27 +223,43 @@ class PANEL_BUILDER : PANEL_PLAN {
     _loop.Range(_zero, count, _zero + block_rows, block);
   }
 
-  // Floats lie row by row. Rounded blocks lie step by step, as Multiply_block reads them.
+  BLOCK_KERNEL Kernel() const { return {_loop, format, mma, steps}; }
+  NODE_PTR Staged_row(EXPR offset) const { return _loop.Advance(_staged, offset * Staged_row_floats()); }
+
+  // Floats lie row by row. Rounded rows lie group by group, as the micro-kernel reads them.
   void Stage(LOWERING row, EXPR offset) const {
-    const NODE_PTR floats = Has_blocks(format) ? _unrounded : _loop.Advance(_staged, offset * Staged_row_floats());
+    const NODE_PTR floats = Rounds_rows() ? _unrounded : Staged_row(offset);
     row.Hoist(left);
-    _loop.Vectorised(steps, [&](EXPR k) { _loop.Write(floats, k, row.At({depth}, k).Value(left)); });
-    if (!Has_blocks(format)) return;
-    const EXPR padded = Round_up(steps, BLOCK);
+    const auto axes = Split_tail(depth, [&](const NODES& tail) { return Is_contiguous(_body, left, tail); });
+    const EXPR length = Volume(_body, axes.second);
+    _loop.Serial(Volume(_body, axes.first), [&](EXPR outer) {
+      const LOWERING line = row.At(axes.first, outer);
+      _loop.Vectorised(length,
+                       [&](EXPR k) { _loop.Write(floats, outer * length + k, line.At(axes.second, k).Value(left)); });
+    });
+    if (!format.Has_blocks()) return;
+    const EXPR padded = Round_up(steps, GROUP);
     _loop.Range(steps, padded, padded, [&](EXPR k) { _loop.Write(floats, k, Literal(_loop, DTYPE::F32, 0)); });
-    _loop.Serial(padded / BLOCK, [&](EXPR block) {
-      _loop.Round_block(_loop.Advance(_staged, (block * block_rows + offset) * ROUNDED_FLOATS),
-                        _loop.Advance(floats, block * BLOCK));
+    if (!Rounds_rows()) return;
+    _loop.Serial(padded / GROUP, [&](EXPR group) {
+      Kernel().Round_group(_loop.Advance(_staged, (group * block_rows + offset) * BLOCK_KERNEL::ROUNDED_FLOATS),
+                           _loop.Advance(floats, group * GROUP));
     });
   }
 
   void Multiply_blocks(NODE_PTR weights, EXPR count) const {
     // Said outright, a single row lets the C compiler drop the loops over rows.
     if (block_rows == 1) count = _zero + 1;
-    _loop.Vectorised(count * PANEL, [&](EXPR at) { _loop.Write(_sums, at, Literal(_loop, DTYPE::F32, 0)); });
-    _loop.Serial(Ceil_div(steps, BLOCK), [&](EXPR block) {
-      const NODE_PTR rounded = _loop.Advance(_staged, block * (block_rows * ROUNDED_FLOATS));
-      _loop.Multiply_block(format, _sums, _loop.Advance(weights, block * Block_bytes(format)), rounded, count);
+    if (Rounds_rows()) return Kernel().Multiply_rounded(_sums, weights, _staged, block_rows, count);
+    const SCALAR are_many = Within_guard(_loop, {Decodes_panels() ? count - MAX_DECODING_ROWS - 1 : _zero - 1});
+    _loop.If(are_many, [&] {
+      Kernel().Decode(_decoded, weights);
+      Multiply_floats({_decoded}, count);
+    });
+    _loop.If(Not(are_many), [&] {
+      For_each_row(count, [&](EXPR offset) {
+        Kernel().Multiply_row(_loop.Advance(_sums, offset * PANEL), weights, Staged_row(offset));
+      });
     });
   }
 
@@ -241,7 +270,7 @@ class PANEL_BUILDER : PANEL_PLAN {
       const EXPR tiles = _loop.Let((count - done) / tile.rows, _zero + (block_rows + 1));
       const int64_t parts = PANEL / tile.columns;
       // If a panel is read many times, each pass fetches its share of the next.
-      const bool prefetches = Streams() == 1 && done == 0 && _loop.Lanes() > 1;
+      const bool prefetches = Streams() == 1 && !format.Has_blocks() && done == 0 && _loop.Lanes() > 1;
       const EXPR share = prefetches ? _loop.Let((tiles * parts + (PANEL - 1)) / Max(tiles * parts, 1)) : EXPR();
       _loop.Serial(tiles, [&](EXPR which) {
         const EXPR first = _loop.Let(done + which * tile.rows, _zero + block_rows);
@@ -262,7 +291,7 @@ class PANEL_BUILDER : PANEL_PLAN {
                      int64_t streams, EXPR prefetched, EXPR prefetch_step) const {
     const NODE_PTR staged = _loop.Advance(_staged, first_row * Staged_row_floats());
     // Streams take turns by the line here too.
-    const int64_t width = streams == 1 ? tile.columns : std::min(tile.columns, LINE_BYTES / Size_of(Unit_of(format)));
+    const int64_t width = streams == 1 ? tile.columns : std::min(tile.columns, LINE_BYTES / Size_of(format.Unit()));
     std::vector<REGISTER_TILE> sums;
     for (int64_t i = 0; i < tile.columns / width * streams; ++i) sums.emplace_back(_loop, TILE{tile.rows, width});
     const auto for_each_piece = [&](const std::function<void(const REGISTER_TILE&, EXPR, int64_t)>& work) {
@@ -284,7 +313,7 @@ class PANEL_BUILDER : PANEL_PLAN {
   LOOP_BUILDER& _loop;
   const BODY& _body;
   EXPR _zero;
-  NODE_PTR _sums, _unrounded, _staged, _list;
+  NODE_PTR _sums, _unrounded, _decoded, _staged, _list;
 };
 
 void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {

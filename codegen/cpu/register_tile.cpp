@@ -62,9 +62,7 @@ TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns) {
 }
 
 TARGET Tile_target(TARGET target, DTYPE sums) {
-  // These hold the parts of the operands, where a dot of bytes takes several instructions.
-  constexpr int TEMPORARIES = 5;
-  if (sums == DTYPE::I32 && !target.has_mixed_dot) target.registers -= TEMPORARIES;
+  if (sums == DTYPE::I32) target.registers -= Choose_mma(target, DTYPE::U8, DTYPE::I8)->temporaries;
   return target;
 }
 
@@ -98,13 +96,13 @@ void REGISTER_TILE::Multiply_add(const std::function<SCALAR(int64_t row)>& left,
     rows >= vectors ? add(step / vectors, step % vectors) : add(step % rows, step / rows);
 }
 
-void REGISTER_TILE::Add_quads(const NODES& rows, EXPR at, NODE_PTR right, EXPR right_at) const {
+void REGISTER_TILE::Multiply_add(const MMA& mma, const NODES& rows, EXPR at, NODE_PTR right, EXPR right_at) const {
   SCALARS panel;
   while (panel.size() < _sums[0].size())
     panel.push_back(_loop->Read(right, right_at + _loop->Lane() + std::ssize(panel) * _loop->Lanes()));
   for (size_t row = 0; row < rows.size(); ++row) {
     for (size_t i = 0; i < panel.size(); ++i)
-      _sums[row][i].Set(_loop->Add_quads(_sums[row][i].Get(), rows[row], at, panel[i]));
+      _sums[row][i].Set(_loop->Multiply_add(mma, _sums[row][i].Get(), rows[row], at, panel[i]));
   }
 }
 

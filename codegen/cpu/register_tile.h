@@ -36,7 +36,7 @@ class REGISTER_TILE {
   void Multiply_add(const std::function<SCALAR(int64_t row)>& left,
                     const std::function<SCALAR(EXPR column)>& right) const;
   // The same for bytes: four of each row, `at` past its pointer, and words of four from `right`.
-  void Add_quads(const NODES& rows, EXPR at, NODE_PTR right, EXPR right_at) const;
+  void Multiply_add(const MMA& mma, const NODES& rows, EXPR at, NODE_PTR right, EXPR right_at) const;
   // Each column holds the lane.
   void For_each_vector(int64_t row, const std::function<void(EXPR column, SCALAR sum)>& block) const;
   void Store(NODE_PTR pointer, EXPR at, EXPR row_stride) const;

@@ -18,7 +18,7 @@ FUNC_SCOPE Split_depth(const FUNC_SCOPE& func, const TARGET& target) {
     const NODE_PTR node = match.Node();
     if (!node.Is(OPCODE::CONTRACT) || is_constant[node.Id()]) return std::nullopt;
     const BODY body(node.Func());
-    const auto product = PRODUCT::Of(body);
+    const auto product = PRODUCT::Of_plain(body);
     if (!product || product->depth.empty() || !product->Has_plain_left() ||
         !Is_from_weights(node, product->right, is_constant))
       return std::nullopt;

@@ -71,11 +71,13 @@ struct CONVOLUTION : PRODUCT {
 };
 
 std::optional<CONVOLUTION> CONVOLUTION::Of(const BODY& body) {
-  const auto product = PRODUCT::Of(body);
+  const auto product = PRODUCT::Of_plain(body);
   const NODES& axes = body.Axes();
   if (!product || !product->batch.empty() || product->depth.size() != 3 || axes.size() < 3 ||
       product->column != axes.back() || !Is_direct_load(product->left) || !Is_all_f32(body))
     return std::nullopt;
+  // Transformed weights are floats, and four times as many. Narrow ones were chosen to save memory.
+  if (product->Stored_right() != product->right) return std::nullopt;
   CONVOLUTION found{*product, {axes.begin(), axes.end() - 3}, {axes.end() - 3, axes.end() - 1}, {}, {}};
   const EXPRS index = found.left.As<LOAD>().index;
   for (const NODE_PTR place : found.places) {

@@ -11,6 +11,7 @@
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/operation_text.h"
 #include "codegen/emit/signature.h"
+#include "codegen/target/mma.h"
 
 namespace air::codegen {
 namespace {
@@ -281,8 +282,12 @@ class KERNEL_PRINTER {
         if (_target.is_cuda) return fmt::format("airc_pack_of<{}>({})", C_type(node.Dtype()), Texts(node.Operands()));
         return fmt::format("({}){{{}}}", Type_text(node), Texts(node.Operands()));
       case OPCODE::ADD_QUADS:
-        return fmt::format("airc_ints_add_quads({}, {}, {})", Text(node.Operand(0)),
-                           Address(node.Operand(1), node.Expr()), Text(node.Operand(2)));
+      case OPCODE::MULTIPLY_ADD: {
+        const MMA& mma =
+            node.Is(OPCODE::ADD_QUADS) ? *Choose_mma(_target, DTYPE::U8, DTYPE::I8) : Find_mma(node.Str(1));
+        return fmt::format(fmt::runtime(mma.spelling), Text(node.Operand(0)), Address(node.Operand(1), node.Expr()),
+                           Text(node.Operand(2)));
+      }
       case OPCODE::SHUFFLE:
         return fmt::format("airc_shuffle<{}>({}, {})", C_type(node.Dtype()), Text(node.Operand(0)), node.Int());
       case OPCODE::ARRIVE:

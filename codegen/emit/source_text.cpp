@@ -75,6 +75,7 @@ class SOURCE_PRINTER {
     include("vector.h", target.lanes > 1);
     include("integers.h",
             target.lanes > 1 && _unit.Has_node([](NODE_PTR node) { return Is_integer_vector(node.Type()); }));
+    include("mma.h", _unit.Has_opcode(OPCODE::MULTIPLY_ADD) || _unit.Has_opcode(OPCODE::ADD_QUADS));
     include("sort.h", _unit.Has_opcode(OPCODE::SORT_ROW));
     include("versions.h", _unit.is_checked);
     for (const char* file : {"blocks.h", "blocks_avx2.h", "blocks_avx512.h", "blocks_neon.h"})

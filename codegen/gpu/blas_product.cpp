@@ -2,14 +2,13 @@
 
 #include "codegen/gpu/block_builder.h"
 #include "codegen/gpu/families.h"
-#include "codegen/gpu/thin_product.h"
 #include "codegen/loop/access.h"
 
 namespace air::codegen::gpu {
 namespace {
 
 std::optional<BLAS_PRODUCT::MATRIX> Matrix_of(const BODY& body, NODE_PTR value, const std::array<NODES, 3>& axes) {
-  const NODE_PTR load = value.Is(OPCODE::CAST) && Is_half(value.Operand(0).Dtype()) ? value.Operand(0) : value;
+  const NODE_PTR load = PRODUCT::Unwidened(value);
   if (!Is_direct_load(load)) return std::nullopt;
   const EXPR offset = load.As<LOAD>().Offset();
   BLAS_PRODUCT::MATRIX matrix{load, offset.Substitute([&](NODE_ID) { return offset.Lift(0); }), {}};
@@ -47,8 +46,8 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& /*schedule*/) {
 std::optional<BLAS_PRODUCT> BLAS_PRODUCT::Of(const BODY& body) {
   // Below this many multiply-adds, a launch of its own for the epilogue costs more than the library gains.
   constexpr int64_t MIN_WORK = int64_t{1} << 24;
-  const auto product = PRODUCT::Of(body);
-  if (!product || body.Value().Is(OPCODE::PLACE) || THIN_PRODUCT::Of(body) ||
+  const auto product = PRODUCT::Of_plain(body);
+  if (!product || body.Value().Is(OPCODE::PLACE) || Gemv_product(body) ||
       Likely(body.Points() * Volume(body, product->depth)) < MIN_WORK)
     return std::nullopt;
   const auto left = Matrix_of(body, product->left, {product->batch, product->rows, product->depth});

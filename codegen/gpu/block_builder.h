@@ -7,8 +7,6 @@ namespace air::codegen::gpu {
 constexpr int64_t WARP = 32;
 // The most that a thread reads or writes at once. All tensors start at multiples of it.
 constexpr int64_t ACCESS_BYTES = 16;
-// The rows and columns of a fragment.
-constexpr int64_t FRAGMENT_SIZE = 16;
 
 // What a size is taken to be where a choice depends on it. A dimension that has a close bound is taken at that, and any
 // other as `usual`.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codegen/loop/family.h"
+#include "codegen/product/product.h"
 
 // A schedule's tasks are the blocks of its grid, and its tile starts with the threads in a block.
 namespace air::codegen::gpu {
@@ -11,6 +12,10 @@ FAMILY Blas_family();
 FAMILY Attention_family();
 // Products of a few rows, whose time goes into reading the matrix. The rows may be normalised on the way in.
 FAMILY Gemv_family();
+constexpr int64_t MAX_GEMV_ROWS = 32;
+constexpr size_t MAX_GEMV_DOTS = 4;
+// The dots that it would take: each multiplies a few rows by a matrix that lies along the result's innermost axis.
+std::optional<PRODUCT> Gemv_product(const BODY& body);
 // Products through tiles in shared memory, on tensor cores for 16-bit floats. Convolutions are these too.
 FAMILY Gemm_family();
 // A warp or a block for each row that shares folds: softmax, norms, row reductions.

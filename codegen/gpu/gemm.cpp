@@ -1,7 +1,9 @@
-// A block computes one tile of the result, a few steps of depth at a time, from two buffers in shared memory: one is
-// multiplied while the other is filled. The operands are whatever the body says, so a convolution's left operand is
-// gathered from the image as it is fetched. The sums leave through shared memory, so that the epilogue is one short
-// loop that writes along the result.
+// for each block: one tile of the result
+//   for each few steps of depth:             two buffers in shared memory: one is multiplied while the other is filled
+//     sums += left[rows, steps] * right[steps, columns]      in registers, or on tensor cores
+//   store epilogue(sums)                     through shared memory, so that it is one short loop along the result
+//
+// The operands are whatever the body says, so a convolution's left operand is gathered from the image as it is fetched.
 #include <algorithm>
 
 #include "codegen/gpu/families.h"
@@ -19,9 +21,23 @@ constexpr int64_t QUAD = 4;
 constexpr int64_t SUMS_PITCH = COLUMNS + QUAD;
 
 std::optional<PRODUCT> Match(const BODY& body) {
-  const NODES folds = body.Folds();
-  return folds.size() == 1 ? PRODUCT::Around(body, folds[0]) : std::nullopt;
+  const auto product = body.Folds().size() == 1 ? PRODUCT::Of(body) : std::nullopt;
+  return product && !product->Has_bytes() ? product : std::nullopt;
 }
+
+// Null unless tensor cores take the right operand as it is stored.
+const MMA* Tensor_core(const PRODUCT& product, const TARGET& target) {
+  const auto half = Half_type_of(product.right);
+  return half ? Choose_mma(target, *half, *half) : nullptr;
+}
+
+// What a SCHEDULE stores of the plan.
+struct GEMM_SIZES {
+  static GEMM_SIZES Of(std::span<const int64_t> list) { return {list[1], list[3]}; }
+  std::vector<int64_t> List() const { return {THREADS, rows, COLUMNS, steps}; }
+
+  int64_t rows, steps;
+};
 
 EXPRS Blocks(const BODY& body, const PRODUCT& product, int64_t rows) {
   return {Volume(body, product.batch), Ceil_div(Volume(body, product.rows), rows),
@@ -33,8 +49,7 @@ int64_t Left_parts(const PRODUCT& product) {
   return Half_type_of(product.right) && Half_type_of(product.left) != Half_type_of(product.right) ? 2 : 1;
 }
 
-// The tile is {threads, rows, columns, steps of depth}.
-std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   constexpr int64_t MIN_COLUMNS = 4;
   // Two for each multiprocessor of a large GPU.
   constexpr int64_t ENOUGH_BLOCKS = 256;
@@ -51,7 +66,7 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
       Run_width(body, {product->left}, product->depth) > 1 || Run_width(body, {product->left}, product->rows) > 1;
   int64_t rows = has_runs && Left_parts(*product) == 1 ? 128 : 64;
   while (rows > WARP && is_too_tall(rows)) rows /= 2;
-  return Grid(blocks(rows), {THREADS, rows, COLUMNS, Half_type_of(product->right) ? 32 : 16});
+  return Grid(blocks(rows), GEMM_SIZES{rows, Tensor_core(*product, target) != nullptr ? 32 : 16}.List());
 }
 
 class GEMM_BUILDER : PRODUCT {
@@ -59,14 +74,14 @@ class GEMM_BUILDER : PRODUCT {
   GEMM_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
       : PRODUCT(Match(body).value()),
         _gpu(loop, body, schedule),
-        _rows(schedule.tile[1]),
-        _steps(schedule.tile[3]),
+        _rows(GEMM_SIZES::Of(schedule.tile).rows),
+        _steps(GEMM_SIZES::Of(schedule.tile).steps),
         _place(_gpu.Place(Blocks(body, *this, _rows))),
         _batch(LOWERING(loop, body).At(batch, _place[0])) {}
 
   void Build() {
-    const auto half = Half_type_of(right);
-    const NODE_PTR sums = half ? Multiply_on_tensor_cores(*half) : Multiply_in_registers();
+    const MMA* mma = Tensor_core(*this, _gpu.loop.Target());
+    const NODE_PTR sums = mma != nullptr ? Multiply_on_tensor_cores(*mma) : Multiply_in_registers();
     _gpu.Barrier();
     Store(sums);
   }
@@ -129,36 +144,36 @@ class GEMM_BUILDER : PRODUCT {
   }
 
   // Each warp has a quarter of the tile.
-  NODE_PTR Multiply_on_tensor_cores(DTYPE half) {
+  NODE_PTR Multiply_on_tensor_cores(const MMA& mma) {
     constexpr int64_t PAD = 8;
-    constexpr int64_t ACROSS = COLUMNS / 2 / FRAGMENT_SIZE;
-    const int64_t down = _rows / 2 / FRAGMENT_SIZE;
+    const int64_t across = COLUMNS / 2 / mma.n;
+    const int64_t down = _rows / 2 / mma.m;
     const EXPR warp = _gpu.Team(WARP).number;
-    const auto own_row = [&](int64_t fragment) { return warp / 2 * (_rows / 2) + fragment * FRAGMENT_SIZE; };
-    const auto own_column = [&](int64_t fragment) { return warp % 2 * (COLUMNS / 2) + fragment * FRAGMENT_SIZE; };
-    NODES sums(static_cast<size_t>(down * ACROSS));
+    const auto own_row = [&](int64_t fragment) { return warp / 2 * (_rows / 2) + fragment * mma.m; };
+    const auto own_column = [&](int64_t fragment) { return warp % 2 * (COLUMNS / 2) + fragment * mma.n; };
+    NODES sums(static_cast<size_t>(down * across));
     std::ranges::generate(sums, [&] { return _gpu.Fragment(); });
-    const auto sum = [&](int64_t i, int64_t j) { return sums[static_cast<size_t>(i * ACROSS + j)]; };
+    const auto sum = [&](int64_t i, int64_t j) { return sums[static_cast<size_t>(i * across + j)]; };
     const auto multiply = [&](const TILE_LOADER& lefts, const TILE_LOADER& rights, EXPR tile) {
-      _gpu.loop.Serial(_gpu.Int(_steps / FRAGMENT_SIZE), [&](EXPR piece) {
-        const EXPR step = piece * FRAGMENT_SIZE;
+      _gpu.loop.Serial(_gpu.Int(_steps / mma.k), [&](EXPR piece) {
+        const EXPR step = piece * mma.k;
         NODES columns;
-        for (int64_t j = 0; j < ACROSS; ++j) {
+        for (int64_t j = 0; j < across; ++j) {
           columns.push_back(_gpu.Read_fragment(rights.Memory(), rights.Offset(tile, own_column(j), step),
                                                rights.Layout().step_stride, true));
         }
         for (int64_t i = 0; i < down * lefts.Layout().parts; ++i) {
           const NODE_PTR row = _gpu.Read_fragment(lefts.Memory(), lefts.Offset(tile, own_row(i % down), step, i / down),
                                                   lefts.Layout().line_stride, false);
-          for (int64_t j = 0; j < ACROSS; ++j)
+          for (int64_t j = 0; j < across; ++j)
             _gpu.Multiply_fragments(sum(i % down, j), row, columns[static_cast<size_t>(j)]);
         }
       });
     };
-    const NODE_PTR tile_sums = Pipeline({_rows, _steps, _steps + PAD, 1, half, Left_parts(*this)},
-                                        {COLUMNS, _steps, 1, COLUMNS + PAD, half}, {}, multiply);
+    const NODE_PTR tile_sums = Pipeline({_rows, _steps, _steps + PAD, 1, mma.left, Left_parts(*this)},
+                                        {COLUMNS, _steps, 1, COLUMNS + PAD, mma.right}, {}, multiply);
     for (int64_t i = 0; i < down; ++i) {
-      for (int64_t j = 0; j < ACROSS; ++j)
+      for (int64_t j = 0; j < across; ++j)
         _gpu.Write_fragment(tile_sums, own_row(i) * SUMS_PITCH + own_column(j), SUMS_PITCH, sum(i, j));
     }
     return tile_sums;

@@ -1,20 +1,25 @@
-// A block has a few rows and a strip of columns. It stages the rows in shared memory, and its threads share the depth
-// out, each reading neighbouring columns of the matrix in one access. So every byte of the matrix is read once, and
-// blocks of q8 or q4 become floats only in registers.
+// for each block: a few rows and a strip of columns
+//   for each dot, and each chunk of its depth:
+//     stage the rows in shared memory
+//     for this thread's steps of the chunk: sums += rows[:, step] * matrix[step, this thread's columns]
+//   add up the threads' sums, and store epilogue(sums)
+//
+// A thread reads neighbouring columns in one access. So every byte of the matrix is read once, and a block format
+// becomes floats only in registers.
 #include <algorithm>
 #include <bit>
 
 #include "codegen/gpu/families.h"
 #include "codegen/gpu/run.h"
-#include "codegen/gpu/thin_product.h"
 #include "codegen/loop/access.h"
+#include "codegen/loop/block_reader.h"
 
 namespace air::codegen::gpu {
 namespace {
 
-using encoding::BLOCK;
-using encoding::PANEL;
-using encoding::QUAD;
+constexpr int64_t GROUP = FORMAT::MAX_GROUP;
+constexpr int64_t PANEL = FORMAT::PANEL;
+constexpr int64_t QUAD = FORMAT::QUAD;
 
 constexpr int64_t THREADS = 256;
 constexpr int64_t WARPS = THREADS / WARP;
@@ -32,7 +37,7 @@ bool Reads_panels(NODE_PTR dot, NODE_PTR column) {
 }
 
 // Columns that a thread reads at once. A panel is filled up with zeros, so its last run needs no care.
-int64_t Width(const BODY& body, const THIN_PRODUCT& product, int64_t rows) {
+int64_t Width(const BODY& body, const PRODUCT& product, int64_t rows) {
   int64_t width = rows > QUAD ? QUAD : 2 * QUAD;
   for (const NODE_PTR dot : product.dots) {
     const NODE_PTR right = dot.Operand(1);
@@ -43,16 +48,23 @@ int64_t Width(const BODY& body, const THIN_PRODUCT& product, int64_t rows) {
   return width;
 }
 
-EXPRS Blocks(const BODY& body, const THIN_PRODUCT& product, int64_t rows, int64_t columns) {
+EXPRS Blocks(const BODY& body, const PRODUCT& product, int64_t rows, int64_t columns) {
   return {Volume(body, product.batch), Ceil_div(product.column.Type().Bound(), columns),
           Ceil_div(Volume(body, product.rows), rows)};
 }
 
-// The tile is {threads, rows, columns, columns of a thread}.
+// What a SCHEDULE stores of the plan, after the threads.
+struct GEMV_SIZES {
+  static GEMV_SIZES Of(std::span<const int64_t> list) { return {list[1], list[2], list[3]}; }
+  std::vector<int64_t> List() const { return {THREADS, rows, columns, thread_columns}; }
+
+  int64_t rows, columns, thread_columns;
+};
+
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
   // One for each multiprocessor of a large GPU.
   constexpr int64_t ENOUGH_BLOCKS = 128;
-  const auto product = THIN_PRODUCT::Of(body);
+  const auto product = Gemv_product(body);
   if (!product) return std::nullopt;
   const auto most_rows = static_cast<uint64_t>(std::clamp<int64_t>(Volume(body, product->rows).Range().max, 1, WARPS));
   const auto rows = static_cast<int64_t>(std::bit_ceil(most_rows));
@@ -63,35 +75,36 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
   // Memory comes in pieces of two accesses, so a narrower strip would read what it does not use.
   int64_t columns = PANEL;
   while (columns > 2 * std::max(width, QUAD) && Likely(blocks(columns)) < ENOUGH_BLOCKS) columns /= 2;
-  return Grid(blocks(columns), {THREADS, rows, columns, width});
+  return Grid(blocks(columns), GEMV_SIZES{rows, columns, width}.List());
 }
 
-class GEMV_BUILDER : THIN_PRODUCT {
+class GEMV_BUILDER {
  public:
   GEMV_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
-      : THIN_PRODUCT(THIN_PRODUCT::Of(body).value()),
+      : _product(Gemv_product(body).value()),
         _loop(loop),
         _gpu(loop, body, schedule),
-        _rows(schedule.tile[1]),
-        _columns(schedule.tile[2]),
-        _width(schedule.tile[3]),
-        _place(_gpu.Place(Blocks(body, *this, _rows, _columns))),
-        _batch(LOWERING(loop, body).At(batch, _place[0])),
+        _rows(GEMV_SIZES::Of(schedule.tile).rows),
+        _columns(GEMV_SIZES::Of(schedule.tile).columns),
+        _width(GEMV_SIZES::Of(schedule.tile).thread_columns),
+        _place(_gpu.Place(Blocks(body, _product, _rows, _columns))),
+        _batch(LOWERING(loop, body).At(_product.batch, _place[0])),
         _slice(_gpu.Team(_columns / _width)),
         _row_team(_gpu.Team(THREADS / _rows)) {
-    for (const NODE_PTR dot : dots) _chunk = std::max(_chunk, Depth(dot).Range().max);
-    _chunk = (std::min(_chunk, MAX_STAGED_FLOATS / _rows) + BLOCK - 1) / BLOCK * BLOCK;
+    for (const NODE_PTR dot : _product.dots) _chunk = std::max(_chunk, Depth(dot).Range().max);
+    _chunk = (std::min(_chunk, MAX_STAGED_FLOATS / _rows) + GROUP - 1) / GROUP * GROUP;
     _staged = _gpu.Shared(DTYPE::F32, _rows * _chunk);
     _parts = _gpu.Shared(DTYPE::F32, WARPS * _rows * _columns);
   }
 
   void Build() {
     const BODY& body = _gpu.body;
-    const EXPR row_count = Volume(body, rows);
+    const EXPR row_count = Volume(body, _product.rows);
     // A team past the last row repeats it, so that all get to the barriers.
-    LOWERING row = _batch.At(rows, _loop.Let(Min(_place[2] * _rows + _row_team.number, row_count - 1), row_count));
+    LOWERING row =
+        _batch.At(_product.rows, _loop.Let(Min(_place[2] * _rows + _row_team.number, row_count - 1), row_count));
     std::vector<VARIABLE> totals;
-    for (const NODE_PTR dot : dots) {
+    for (const NODE_PTR dot : _product.dots) {
       _gpu.Fold_together(_row_team, row, dot.Operand(0));
       row.Hoist(dot.Operand(0));
       _batch.Hoist(dot.Operand(1));
@@ -100,10 +113,11 @@ class GEMV_BUILDER : THIN_PRODUCT {
     }
     const TEAM line = _gpu.Team(_columns);
     const EXPRS at = {_place[2] * _rows + line.number, _place[1] * _columns + line.member};
-    const EXPRS ends = {row_count, column.Type().Bound()};
+    const EXPRS ends = {row_count, _product.column.Type().Bound()};
     _gpu.If_below({line.number, at[0], at[1]}, {_gpu.Int(_rows), ends[0], ends[1]}, [&] {
-      LOWERING element = _batch.At(rows, _loop.Let(at[0], ends[0])).At({column}, _loop.Let(at[1], ends[1]));
-      for (size_t i = 0; i < dots.size(); ++i) element.With(dots[i], totals[i].Get());
+      LOWERING element =
+          _batch.At(_product.rows, _loop.Let(at[0], ends[0])).At({_product.column}, _loop.Let(at[1], ends[1]));
+      for (size_t i = 0; i < _product.dots.size(); ++i) element.With(_product.dots[i], totals[i].Get());
       element.Store();
     });
   }
@@ -117,10 +131,10 @@ class GEMV_BUILDER : THIN_PRODUCT {
     EXPRS guard;
     const NODE_PTR right = dot.Operand(1);
     for (const EXPR part : right.Is(OPCODE::LOAD) ? right.As<LOAD>().guard : EXPRS()) {
-      const auto slope = Flat_stride(_gpu.body, part, {column});
+      const auto slope = Flat_stride(_gpu.body, part, {_product.column});
       if (!slope || !slope->Constant() || (_gpu.body.Free(part) & _gpu.body.Free(Depth_axes(dot))) != 0) continue;
       const EXPR likeliest = _place[1] * _columns + (*slope->Constant() > 0 ? _columns - 1 : 0);
-      guard.push_back(_batch.At({column}, likeliest).Index(part));
+      guard.push_back(_batch.At({_product.column}, likeliest).Index(part));
     }
     return Within_guard(_loop, guard);
   }
@@ -128,8 +142,8 @@ class GEMV_BUILDER : THIN_PRODUCT {
   REGISTERS Multiply(NODE_PTR dot, const LOWERING& row) {
     const REGISTERS sums(_gpu, _rows, _width);
     const EXPR run = _place[1] * (_columns / _width) + _slice.member;
-    const EXPR runs = Ceil_div(column.Type().Bound(), _width);
-    const bool has_panels = Reads_panels(dot, column);
+    const EXPR runs = Ceil_div(_product.column.Type().Bound(), _width);
+    const bool has_panels = Reads_panels(dot, _product.column);
     const bool is_quantised = has_panels && Has_blocks(dot.Operand(1).Operand(0).Type().Encoding());
     const bool has_blocks = is_quantised && _width == QUAD;
     const SUMMATION summation(_loop, OPCODE::DOT, sums.Variables(), PRODUCT_CHAINS);
@@ -137,7 +151,7 @@ class GEMV_BUILDER : THIN_PRODUCT {
       const EXPR first = chunk * _chunk;
       const EXPR steps = Min(Depth(dot) - first, _chunk);
       _gpu.Barrier();
-      Stage(dot, row, first, has_blocks ? Round_up(steps, BLOCK) : steps);
+      Stage(dot, row, first, has_blocks ? Round_up(steps, GROUP) : steps);
       _gpu.Barrier();
       _gpu.If_below({run}, {runs}, [&] {
         const EXPR own = _loop.Let(run, runs);
@@ -147,8 +161,8 @@ class GEMV_BUILDER : THIN_PRODUCT {
           for (int64_t i = 0; i < _rows; ++i) left.push_back(_loop.Read(_staged, step + i * _chunk));
           const LOWERING at = _batch.At(Depth_axes(dot), first + step);
           sums.Add_outer_product(left, has_panels && !is_quantised
-                                           ? Read_panel(dot, at.At({column}, own * _width))
-                                           : RUN(_gpu, at, {column}, own, _width).Values(dot.Operand(1)));
+                                           ? Read_panel(dot, at.At({_product.column}, own * _width))
+                                           : RUN(_gpu, at, {_product.column}, own, _width).Values(dot.Operand(1)));
         });
       });
     });
@@ -189,37 +203,38 @@ class GEMV_BUILDER : THIN_PRODUCT {
     return values;
   }
 
-  // One access holds a quad of depth for a quad of columns; in q4 it holds a second quad, half a block further on.
+  // One access holds a word of levels for each of four columns.
   void Multiply_blocks(NODE_PTR dot, EXPR run, EXPR first, EXPR steps, const REGISTERS& sums) const {
     const NODE_PTR load = dot.Operand(1);
-    const int64_t halves = load.Operand(0).Type().Encoding() == ENCODING::Q4 ? 2 : 1;
-    const int64_t quads = BLOCK / QUAD / halves;
-    For_slice(Ceil_div(steps, BLOCK) * quads, _chunk / BLOCK * quads, [&](EXPR piece) {
-      const EXPR start = _gpu.Let(piece / quads) * BLOCK;
-      const EXPR quad = _gpu.Let(piece % quads);
-      LOWERING at = _batch.At(Depth_axes(dot), first + start).At({column}, run * QUAD);
+    const FORMAT& format = Format_of(load.Operand(0).Type().Encoding());
+    const int64_t words = format.Group_words();
+    For_slice(Ceil_div(steps, format.Group()) * words, _chunk / format.Group() * words, [&](EXPR piece) {
+      const EXPR start = _gpu.Let(piece / words) * format.Group();
+      const EXPR word = _gpu.Let(piece % words);
+      LOWERING at = _batch.At(Depth_axes(dot), first + start).At({_product.column}, run * QUAD);
       const EXPR in_panel = run * QUAD % PANEL;
-      const EXPR offset = at.Offset(load);
-      const NODE_PTR scale_pointer = _loop.Advance_as(DTYPE::F16, at.Pointer(load), _gpu.Int(0));
-      const SCALARS scales = _gpu.Read(scale_pointer, offset / 2 + in_panel, QUAD, Guard(load, at));
-      const SCALARS bytes =
-          _gpu.Read(at.Pointer(load), offset + encoding::SCALE_BYTES + (quad * PANEL + in_panel) * QUAD, QUAD * QUAD,
-                    Guard(load, at));
-      const auto level = [&](size_t own, int64_t step) {
-        const SCALAR byte = bytes[own * QUAD + static_cast<size_t>(step % QUAD)];
-        if (halves == 1) return Cast(Cast(byte, DTYPE::I8), DTYPE::F32);
-        return Cast(step < QUAD ? Apply(OPCODE::REM, {byte, byte.Like(16)}) : byte / 16, DTYPE::F32) - 8;
+      const BLOCK_READER block(_loop, format, at.Pointer(load), at.Offset(load));
+      const auto read = [&](BLOCK_READER::ARRAY from) {
+        return _gpu.Read(from.pointer, from.at, QUAD, Guard(load, at));
       };
+      const SCALARS scales = read(block.Scales(in_panel));
+      const SCALARS zeros = format.zero ? read(block.Zeros(in_panel)) : SCALARS(QUAD, block.Zero(in_panel));
+      const SCALARS levels =
+          read(block.Words(format.Level_position((first + start) % format.block).word + word, in_panel));
       for (int64_t row = 0; row < _rows; ++row) {
-        SCALARS left;
-        for (int64_t half = 0; half < halves; ++half)
-          left = Joined(left, _gpu.Read(_staged, start + quad * QUAD + (row * _chunk + half * BLOCK / 2), QUAD));
-        for (size_t own = 0; own < scales.size(); ++own) {
-          SCALAR sum = left[0] * level(own, 0);
-          for (int64_t step = 1; step < std::ssize(left); ++step)
-            sum = sum + left[static_cast<size_t>(step)] * level(own, step);
+        SCALARS dots_of_word(QUAD);
+        for (int64_t quad = 0; quad < format.Group(); quad += words * QUAD) {
+          const SCALARS activations = _gpu.Read(_staged, start + word * QUAD + (row * _chunk + quad), QUAD);
+          for (size_t i = 0; i < QUAD * QUAD; ++i) {
+            const size_t own = i / QUAD;
+            const SCALAR level = block.Level(levels[own], _gpu.Int(quad + static_cast<int64_t>(i % QUAD)));
+            const SCALAR term = activations[i % QUAD] * (level - Cast(zeros[own], DTYPE::F32));
+            dots_of_word[own] = dots_of_word[own] ? dots_of_word[own] + term : term;
+          }
+        }
+        for (size_t own = 0; own < QUAD; ++own) {
           const VARIABLE& total = sums.At(row, static_cast<int64_t>(own));
-          total.Set(total.Get() + sum * Widen(scales[own]));
+          total.Set(total.Get() + dots_of_word[own] * Widen(scales[own]));
         }
       }
     });
@@ -246,6 +261,7 @@ class GEMV_BUILDER : THIN_PRODUCT {
     });
   }
 
+  PRODUCT _product;
   LOOP_BUILDER& _loop;
   BLOCK_BUILDER _gpu;
   int64_t _rows, _columns, _width;
@@ -262,6 +278,22 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
 }
 
 }  // namespace
+
+std::optional<PRODUCT> Gemv_product(const BODY& body) {
+  if (body.Innermost_axis().empty() || !body.Func().Nodes(OPCODE::ATTEND).empty()) return std::nullopt;
+  const NODE_PTR column = body.Innermost_axis()[0];
+  NODES dots = body.Folds();
+  std::erase_if(dots, [&](NODE_PTR fold) { return !body.Depends(fold, column); });
+  const auto product = PRODUCT::Around(body, dots);
+  const auto is_streamed = [&](NODE_PTR load) { return load.Operand(0).Type().Is_encoded() || Is_along(load, column); };
+  const auto suits = [&](NODE_PTR dot) {
+    return dot.Dtype() == DTYPE::F32 && (body.Free(dot) & ~body.Free(body.Axes())) == 0 &&
+           Folds_in(dot.Operand(1)).empty() && std::ranges::any_of(Direct_loads({dot.Operand(1)}), is_streamed);
+  };
+  const bool is_thin = product && product->column == column && dots.size() <= MAX_GEMV_DOTS &&
+                       Volume(body, product->rows).Range().max <= MAX_GEMV_ROWS;
+  return is_thin && std::ranges::all_of(dots, suits) ? product : std::nullopt;
+}
 
 FAMILY Gemv_family() { return {"gemv", Plan, Build, false}; }
 

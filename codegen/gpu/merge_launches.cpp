@@ -3,7 +3,6 @@
 
 #include "air/opt/inline.h"
 #include "codegen/gpu/families.h"
-#include "codegen/gpu/thin_product.h"
 #include "codegen/loop/access.h"
 #include "codegen/loop/attention_parts.h"
 
@@ -47,10 +46,10 @@ EXPRS Whole_index(NODE_PTR node, const EXPRS& row, EXPR column) {
 }
 
 // A thin product along the node's last axis, whose columns can be put under a guard.
-std::optional<THIN_PRODUCT> Thin_product(NODE_PTR node) {
+std::optional<PRODUCT> Thin_product(NODE_PTR node) {
   if (!node.Is(OPCODE::CONTRACT)) return std::nullopt;
   const BODY body(node.Func());
-  auto product = THIN_PRODUCT::Of(body);
+  auto product = Gemv_product(body);
   const auto checks_columns = [&](NODE_PTR check) { return body.Depends(check, product->column); };
   if (!product || product->column != body.Axes().back() || !product->column.Type().Bound().Constant() ||
       std::ranges::any_of(node.Func().Nodes(OPCODE::CHECK), checks_columns))
@@ -80,7 +79,7 @@ ID_MAP<NODE_ID, NODES> Find_siblings(const FUNC_SCOPE& func) {
       return sibling.Dtype() == node.Dtype() && Row_shape(sibling) == Row_shape(node) &&
              users[sibling.Id()][0].Id() > node.Id();
     };
-    if (group.size() == THIN_PRODUCT::MAX_DOTS || !std::ranges::all_of(group, can_wait)) group.clear();
+    if (group.size() == MAX_GEMV_DOTS || !std::ranges::all_of(group, can_wait)) group.clear();
     if (!group.empty()) groups[group.back().Id()].clear();
     group.push_back(node);
     if (group.size() > 1) groups[node.Id()] = group;
@@ -109,7 +108,7 @@ FUNC_SCOPE Join_siblings(const FUNC_SCOPE& func) {
     EXPRS starts;
     EXPRS shape = Joined(Row_shape(node), {build.Glob().Int(0)});
     for (const NODE_PTR sibling : group)
-      shape.back() = starts.emplace_back(Round_up(shape.back(), encoding::PANEL)) + sibling.Shape().back();
+      shape.back() = starts.emplace_back(Round_up(shape.back(), FORMAT::PANEL)) + sibling.Shape().back();
     const NODE_PTR joined = build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
       SCALAR value;
       for (size_t i = 0; i < group.size(); ++i) {
@@ -166,7 +165,7 @@ FUNC_SCOPE Absorb_products(const FUNC_SCOPE& func) {
         continue;
       dots += product->dots.size();
       size += match.Image(operand).Func().Size();
-      if (dots > THIN_PRODUCT::MAX_DOTS || size > MAX_MERGED_NODES) break;
+      if (dots > MAX_GEMV_DOTS || size > MAX_MERGED_NODES) break;
       opt::Note_lazy(match, build, operand);
       taken.push_back(operand);
     }
@@ -234,7 +233,7 @@ class ROW_SPLICER {
 };
 
 FUNC_SCOPE Absorb_row_operations(const FUNC_SCOPE& func) {
-  constexpr size_t MAX_FOLDS = 4;
+  constexpr size_t MAX_FOLDS = 6;
   const auto users = Users_of(func);
   const auto is_constant = Constant_nodes(func);
   ID_MAP<NODE_ID, bool> is_absorbed;
@@ -255,10 +254,10 @@ FUNC_SCOPE Absorb_row_operations(const FUNC_SCOPE& func) {
     // Two users may each compute a few rows again, but not rows that already hold such a copy.
     const NODES& own = users[node.Id()];
     const BODY body(image.value_or(node).Func());
-    const bool may_repeat = own.size() == 2 && taken.empty() &&
-                            Volume(body, Split_by_folds(body).first).Range().max <= THIN_PRODUCT::MAX_ROWS;
+    const bool may_repeat =
+        own.size() == 2 && taken.empty() && Volume(body, Split_by_folds(body).first).Range().max <= MAX_GEMV_ROWS;
     is_absorbed[node.Id()] = (own.size() == 1 || may_repeat) && body.Folds().size() <= MAX_FOLDS &&
-                             body.Func().Size() <= MAX_MERGED_NODES / THIN_PRODUCT::MAX_DOTS &&
+                             body.Func().Size() <= MAX_MERGED_NODES / MAX_GEMV_DOTS &&
                              std::ranges::all_of(own, [&](NODE_PTR user) { return Stages_rows_of(user, node); });
     return image;
   });

@@ -5,6 +5,7 @@
 #include "codegen/gpu/families.h"
 #include "codegen/gpu/run.h"
 #include "codegen/loop/access.h"
+#include "codegen/product/pack.h"
 
 namespace air::codegen::gpu {
 namespace {
@@ -16,29 +17,16 @@ FUNC_SCOPE Lay_out_weights(const FUNC_SCOPE& func) {
     const NODE_PTR node = match.Node();
     if (!node.Is(OPCODE::CONTRACT) || is_constant[node.Id()] || node.Type().Elements() == 0) return std::nullopt;
     const BODY body(node.Func());
-    const auto product = PRODUCT::Of(body);
+    auto product = PRODUCT::Of_plain(body);
     if (!product) return std::nullopt;
-    const NODES depth = product->Depth_along_left();
+    const NODES depth = std::exchange(product->depth, product->Depth_along_left());
     const NODES axes = Joined(Joined(product->batch, depth), {product->column});
-    const bool is_widened = product->right.Is(OPCODE::CAST) && Is_half(product->right.Operand(0).Dtype());
-    const NODE_PTR stored = is_widened ? product->right.Operand(0) : product->right;
-    const bool has_weights = Is_from_weights(node, stored, is_constant);
+    const NODE_PTR stored = product->Stored_right();
     const bool is_laid_out = stored.Is(OPCODE::LOAD) && Is_along(stored, product->column) && depth == product->depth;
-    if (!has_weights || is_laid_out || axes.size() > TYPE_PTR::MAX_RANK || !Volume(body, axes).Constant())
+    if (!Is_from_weights(node, stored, is_constant) || is_laid_out || axes.size() > TYPE_PTR::MAX_RANK ||
+        !Volume(body, axes).Constant())
       return std::nullopt;
-
-    const NODE_PTR weights = build.Compute(Extents(axes), [&](BODY_BUILDER& into, const EXPRS& index) {
-      return Splice_of(match, into, axes, index).Value(stored);
-    });
-    build.Declare(node.Type().Tensor_attrs());
-    return build.Compute(node.Shape(), [&](BODY_BUILDER& into, const EXPRS& index) {
-      const AXES steps = into.New_axes(Extents(depth));
-      SPLICE splice = Splice_of(match, into, Joined(body.Axes(), depth), Joined(index, steps.index));
-      const SCALAR left = splice.Value(product->left);
-      const SCALAR right = Widen(into.Load(weights, splice.Indices(Vars(axes))));
-      splice.Replace(product->dot, into.Fold(OPCODE::DOT, {left, right}, steps.nodes));
-      return splice.Value(body.Value());
-    });
+    return Pack_product(match, build, body, *product, {});
   });
 }
 

@@ -112,16 +112,17 @@ void LOOP_BUILDER::Prefetch(NODE_PTR pointer, EXPR at) {
   Make(OPCODE::PREFETCH, Glob().None_type(), {pointer}, Fields().Expr(at));
 }
 
-SCALAR LOOP_BUILDER::Add_quads(SCALAR sums, NODE_PTR left, EXPR at, SCALAR right) {
-  return {*this, Make(OPCODE::ADD_QUADS, sums.Node().Type(), {sums.Node(), left, right.Node()}, Fields().Expr(at))};
+SCALAR LOOP_BUILDER::Multiply_add(const MMA& mma, SCALAR sums, NODE_PTR left, EXPR at, SCALAR right) {
+  return {*this, Make(OPCODE::MULTIPLY_ADD, sums.Node().Type(), {sums.Node(), left, right.Node()},
+                      Fields().Expr(at).Str(mma.name))};
 }
 
 void LOOP_BUILDER::Round_block(NODE_PTR rounded, NODE_PTR floats) {
   Make(OPCODE::ROUND_BLOCK, Glob().None_type(), {rounded, floats});
 }
 
-void LOOP_BUILDER::Multiply_block(ENCODING encoding, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows) {
-  Make(OPCODE::MULTIPLY_BLOCK, Glob().None_type(), {sums, block, rounded}, Fields().Str(Name_of(encoding)).Expr(rows));
+void LOOP_BUILDER::Multiply_block(const FORMAT& format, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows) {
+  Make(OPCODE::MULTIPLY_BLOCK, Glob().None_type(), {sums, block, rounded}, Fields().Str(format.name).Expr(rows));
 }
 
 SCALAR LOOP_BUILDER::Extract(SCALAR vector, int lane) {

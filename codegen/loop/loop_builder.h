@@ -1,7 +1,7 @@
 #pragma once
 
 #include "air/tensor/scalar.h"
-#include "codegen/target.h"
+#include "codegen/target/mma.h"
 
 namespace air::codegen {
 
@@ -77,11 +77,11 @@ class LOOP_BUILDER : public BUILDER {
   void Write(NODE_PTR pointer, EXPR at, SCALAR value);
   void Prefetch(NODE_PTR pointer, EXPR at);
   SCALAR Extract(SCALAR vector, int lane);
-  // Adds to each lane the dot of four unsigned bytes in memory with the four signed bytes in that lane of `right`.
-  SCALAR Add_quads(SCALAR sums, NODE_PTR left, EXPR at, SCALAR right);
-  // The integer steps of a product with q8 or q4 weights, as codegen/prelude/isa/blocks.h describes them.
+  // Adds to each lane the dot of the elements in memory at `at` with those in that lane of `right`.
+  SCALAR Multiply_add(const MMA& mma, SCALAR sums, NODE_PTR left, EXPR at, SCALAR right);
+  // The hand-written micro-kernels, as codegen/prelude/isa/blocks.h describes them.
   void Round_block(NODE_PTR rounded, NODE_PTR floats);
-  void Multiply_block(ENCODING encoding, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows);
+  void Multiply_block(const FORMAT& format, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows);
 
   static EXPR At_lane(EXPR expr, int lane);
 

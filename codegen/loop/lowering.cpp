@@ -4,6 +4,7 @@
 
 #include "air/ir/field_views.h"
 #include "codegen/loop/access.h"
+#include "codegen/loop/block_reader.h"
 
 namespace air::codegen {
 namespace {
@@ -128,24 +129,15 @@ SCALAR LOWERING::Lane_value(NODE_PTR node, int lane) {
 
 // Half floats come widened if they are a vector or encoded.
 SCALAR LOWERING::Load(NODE_PTR node, int lane) {
-  using encoding::BLOCK, encoding::PANEL, encoding::QUAD;
   const LOAD load = node.As<LOAD>();
-  const ENCODING format = load.tensor.Type().Encoding();
   const EXPR offset = Index(load.Offset(), lane);
   const EXPRS guard = Indices(load.guard, lane);
-  if (format == ENCODING::NONE) return _loop->Read(Pointer(node), offset, guard);
-  if (!Has_blocks(format)) return Widen(_loop->Read(Pointer(node), offset, guard));
-
-  const EXPR column = Index(load.index[load.index.size() - 2], lane) % PANEL;
-  const EXPR step = Index(load.index.back(), lane) % BLOCK;
-  const int64_t span = format == ENCODING::Q4 ? BLOCK / 2 : BLOCK;
-  const EXPR at = offset + encoding::SCALE_BYTES + (step % span / QUAD * PANEL + column) * QUAD + step % QUAD;
-  const NODE_PTR scales = _loop->Advance_as(DTYPE::F16, Pointer(node), offset.Lift(0));
-  const SCALAR byte = _loop->Read(Pointer(node), at, guard);
-  const SCALAR level = format == ENCODING::Q8
-                           ? Cast(Cast(byte, DTYPE::I8), DTYPE::F32)
-                           : Cast(Select(Within_guard(*_loop, {step - span}), byte, byte * 16) / 16, DTYPE::F32) - 8;
-  return level * Widen(_loop->Read(scales, offset / 2 + column, guard));
+  if (!load.tensor.Type().Is_encoded()) return _loop->Read(Pointer(node), offset, guard);
+  const FORMAT& format = Format_of(load.tensor.Type().Encoding());
+  if (!format.Has_blocks()) return Widen(_loop->Read(Pointer(node), offset, guard));
+  const EXPR column = Index(load.index[load.index.size() - 2], lane) % FORMAT::PANEL;
+  return BLOCK_READER(*_loop, format, Pointer(node), offset, guard)
+      .Weight(Index(load.index.back(), lane) % format.block, column);
 }
 
 SCALAR LOWERING::Compute(NODE_PTR node, int lane) {

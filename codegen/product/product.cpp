@@ -22,65 +22,75 @@ SPLICE Splice_of(const MATCH& match, BODY_BUILDER& into, const NODES& axes, cons
 }
 
 bool Is_direct_load(NODE_PTR node) {
-  return node.Is(OPCODE::LOAD) && node.As<LOAD>().guard.empty() &&
+  return node.Is(OPCODE::LOAD) && node.As<LOAD>().guard.empty() && !node.Operand(0).Type().Is_encoded() &&
          std::ranges::none_of(node.Inputs(), [](NODE_PTR input) { return input.Is(OPCODE::CHECK); });
 }
 
 namespace {
 
-NODE_PTR Only_fold(const BODY& body) {
-  const NODES folds = body.Folds();
-  const auto is_encoded = [](NODE_PTR capture) { return capture.Type().Is_encoded(); };
-  return folds.size() != 1 || std::ranges::any_of(body.Captures(), is_encoded) ? NODE_PTR() : folds[0];
-}
-
-std::optional<PRODUCT> Product_of(const BODY& body, NODE_PTR dot, NODE_PTR left, NODE_PTR right) {
-  const AXIS_SET moving = body.Free(right);
-  const NODES columns = Axes_in(body, body.Axes(), moving & ~body.Free(left));
-  if (columns.empty()) return std::nullopt;
-  return PRODUCT{.dot = dot,
-                 .left = left,
-                 .right = right,
-                 .batch = Axes_in(body, body.Axes(), moving & ~body.Free(columns.back())),
-                 .rows = Axes_in(body, body.Axes(), ~moving),
-                 .column = columns.back(),
-                 .depth = Axes_in(body, dot.As<FOLD>().axes)};
+// One side of a dot of f32, or the byte that a side of a dot of bytes widens. Null for any other reduction.
+NODE_PTR Factor(NODE_PTR dot, size_t side) {
+  if (!dot.Is(OPCODE::DOT)) return {};
+  const NODE_PTR value = dot.Operand(side);
+  if (dot.Dtype() == DTYPE::F32) return value;
+  const bool is_byte = dot.Dtype() == DTYPE::I32 && value.Is(OPCODE::CAST) &&
+                       value.Operand(0).Dtype() == (side == 0 ? DTYPE::U8 : DTYPE::I8);
+  return is_byte ? value.Operand(0) : NODE_PTR();
 }
 
 }  // namespace
 
+std::optional<PRODUCT> PRODUCT::Around(const BODY& body, const NODES& dots) {
+  AXIS_SET moves_left = 0;
+  AXIS_SET moves_right = 0;
+  for (const NODE_PTR dot : dots) {
+    if (!Factor(dot, 0) || !Factor(dot, 1)) return std::nullopt;
+    moves_left |= body.Free(dot.Operand(0));
+    moves_right |= body.Free(dot.Operand(1));
+  }
+  const NODES columns = Axes_in(body, body.Axes(), moves_right & ~moves_left);
+  if (columns.empty()) return std::nullopt;
+  return PRODUCT{.dots = dots,
+                 .dot = dots[0],
+                 .left = Factor(dots[0], 0),
+                 .right = Factor(dots[0], 1),
+                 .batch = Axes_in(body, body.Axes(), moves_right & ~body.Free(columns.back())),
+                 .rows = Axes_in(body, body.Axes(), ~moves_right),
+                 .column = columns.back(),
+                 .depth = Axes_in(body, dots[0].As<FOLD>().axes)};
+}
+
 std::optional<PRODUCT> PRODUCT::Of(const BODY& body) {
-  const NODE_PTR fold = Only_fold(body);
-  return fold ? Around(body, fold) : std::nullopt;
+  const NODES folds = body.Folds();
+  if (folds.empty() || Folds_in(folds.back().Operand(0)).size() + 1 != folds.size()) return std::nullopt;
+  return Around(body, {folds.back()});
 }
 
-std::optional<PRODUCT> PRODUCT::Around(const BODY& body, NODE_PTR fold) {
-  if (!fold.Is(OPCODE::DOT) || fold.Dtype() != DTYPE::F32) return std::nullopt;
-  return Product_of(body, fold, fold.Operand(0), fold.Operand(1));
+std::optional<PRODUCT> PRODUCT::Of_plain(const BODY& body, DTYPE sums) {
+  const auto product = body.Folds().size() == 1 ? Of(body) : std::nullopt;
+  if (!product || product->dot.Dtype() != sums) return std::nullopt;
+  const auto is_encoded = [](NODE_PTR part) { return part.Is(OPCODE::CAPTURE) && part.Type().Is_encoded(); };
+  return std::ranges::any_of(Subtree(product->right), is_encoded) ? std::nullopt : product;
 }
 
-std::optional<PRODUCT> PRODUCT::Of_bytes(const BODY& body) {
-  const NODE_PTR dot = Only_fold(body);
-  const auto is_widened = [&](size_t side, DTYPE from) {
-    return dot.Operand(side).Is(OPCODE::CAST) && dot.Operand(side).Operand(0).Dtype() == from;
-  };
-  if (!dot || !dot.Is(OPCODE::DOT) || dot.Dtype() != DTYPE::I32 || !is_widened(0, DTYPE::U8) ||
-      !is_widened(1, DTYPE::I8))
-    return std::nullopt;
-  return Product_of(body, dot, dot.Operand(0).Operand(0), dot.Operand(1).Operand(0));
-}
-
-std::optional<PRODUCT> PRODUCT::Of_quads(const BODY& body) {
-  auto product = Of_bytes(body);
-  if (!product || product->depth.empty()) return std::nullopt;
-  const NODE_PTR last = product->depth.back();
+bool PRODUCT::Take_quads() {
+  if (!Has_bytes() || depth.empty()) return false;
+  const NODE_PTR last = depth.back();
   const auto has_quads = [&](NODE_PTR side) {
     return Is_direct_load(side) && side.As<LOAD>().Offset().Stride(last.Id()) == last.Glob().Int(1);
   };
-  if (last.Type().Bound() != QUAD || !has_quads(product->left) || !has_quads(product->right)) return std::nullopt;
-  product->depth.pop_back();
-  product->quad_axis = {last};
-  return product;
+  if (last.Type().Bound() != QUAD || !has_quads(left) || !has_quads(right)) return false;
+  depth.pop_back();
+  quad_axis = {last};
+  return true;
+}
+
+const FORMAT* PRODUCT::Format() const {
+  if (!right.Is(OPCODE::LOAD) || !right.Operand(0).Type().Is_encoded()) return nullptr;
+  const EXPRS index = right.As<LOAD>().index;
+  const EXPR step = column.Glob().Tensor_type(DTYPE::F32, Extents(depth)).Offset(Vars(depth));
+  const bool is_in_order = index.end()[-2] == column.Var() && index.back() == step;
+  return is_in_order ? &Format_of(right.Operand(0).Type().Encoding()) : nullptr;
 }
 
 bool PRODUCT::Has_plain_left() const {
@@ -101,9 +111,9 @@ NODES PRODUCT::Depth_along_left() const {
 }
 
 std::optional<int64_t> PRODUCT::Panel_width(const BODY& body) const {
-  if (!Is_direct_load(right) || right.Operand(0).Rank() <= quad_axis.size() || !right.Operand(0).Type().Is_contiguous())
-    return std::nullopt;
-  const LOAD load = right.As<LOAD>();
+  if (!Is_direct_load(Stored_right())) return std::nullopt;
+  const LOAD load = Stored_right().As<LOAD>();
+  if (load.tensor.Rank() <= quad_axis.size() || !load.tensor.Type().Is_contiguous()) return std::nullopt;
   if (!quad_axis.empty() && (load.tensor.Shape().back() != QUAD || load.index.back() != quad_axis[0].Var()))
     return std::nullopt;
   const size_t last = load.index.size() - 1 - quad_axis.size();

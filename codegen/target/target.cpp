@@ -4,57 +4,71 @@
 #include <sys/auxv.h>
 #endif
 
-#include <algorithm>
 #include <array>
 
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
+#include "codegen/target/features.h"
 
 namespace air::codegen {
 namespace {
 
-constexpr int64_t KIB = 1024;
-constexpr std::array<TARGET, 8> TARGETS = {{
-    {"generic", false, 1, 16, 256 * KIB, "", ""},
-    {"avx2", false, 8, 16, 512 * KIB, "-mavx2 -mfma -mf16c", "__AVX2__"},
-    {"avx512bw", false, 16, 32, 1024 * KIB, "-mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c", "__AVX512BW__"},
-    {"avx512", false, 16, 32, 1024 * KIB, "-mavx512f -mavx512bw -mavx512vl -mavx512dq -mavx512vnni -mfma -mf16c",
-     "__AVX512VNNI__", false, true},
-    {"armv8", false, 4, 32, 256 * KIB, "-march=armv8-a", "__ARM_NEON"},
-    {"neon", false, 4, 32, 512 * KIB, "-march=armv8.2-a+dotprod", "__ARM_NEON"},
-    {"cuda", true, 1, 0, 0, "", ""},
-    {"cuda+cublas", true, 1, 0, 0, "", "", true},
-}};
+using namespace feature;
 
-// Those that this processor runs, the fastest last.
-std::vector<std::string_view> Usable_cpus() {
-  std::vector<std::string_view> names = {"generic"};
+constexpr int64_t KIB = 1024;
+constexpr uint64_t X86_256 = VECTORS | AVX2;
+constexpr uint64_t X86_512 = X86_256 | AVX512BW;
+
+// Of the presets that a processor can run, the fastest is the last.
+// clang-format off
+constexpr auto TARGETS = std::to_array<TARGET>({
+  // name         CUDA   lanes, registers, cache; flags and their macro; cuBLAS, mixed dot, features
+  {"generic",     false, 1,  16, 256 * KIB,  "", ""},
+  {"avx2",        false, 8,  16, 512 * KIB,  "-mavx2 -mfma -mf16c", "__AVX2__", false, false, X86_256},
+  {"avx512bw",    false, 16, 32, 1024 * KIB, "-mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c", "__AVX512BW__",
+                  false, false, X86_512},
+  {"avx512",      false, 16, 32, 1024 * KIB, "-mavx512f -mavx512bw -mavx512vl -mavx512dq -mavx512vnni -mfma -mf16c",
+                  "__AVX512VNNI__", false, true, X86_512 | AVX512VNNI},
+  {"armv8",       false, 4,  32, 256 * KIB,  "-march=armv8-a", "__ARM_NEON", false, false, VECTORS | NEON},
+  {"neon",        false, 4,  32, 512 * KIB,  "-march=armv8.2-a+dotprod", "__ARM_NEON", false, false, VECTORS | NEON | NEON_DOT},
+  {"cuda",        true,  1,  0,  0,          "", "", false, false, CUDA | SM_80},
+  {"cuda+cublas", true,  1,  0,  0,          "", "", true,  false, CUDA | SM_80},
+});
+// clang-format on
+
+uint64_t Host_features() {
+  uint64_t features = VECTORS;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) names.emplace_back("avx2");
-  if (__builtin_cpu_supports("avx512bw")) names.emplace_back("avx512bw");
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni")) names.emplace_back("avx512");
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) features |= AVX2;
+  if (__builtin_cpu_supports("avx512bw")) features |= AVX512BW;
+  if (__builtin_cpu_supports("avx512vnni")) features |= AVX512VNNI;
 #elif defined(__aarch64__)
-  names.emplace_back("armv8");
+  features |= NEON;
 #if defined(__linux__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) names.emplace_back("neon");
+  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) features |= NEON_DOT;
 #elif defined(__APPLE__) || defined(__ARM_FEATURE_DOTPROD)
-  names.emplace_back("neon");  // Every Mac has the dot product.
+  features |= NEON_DOT;  // Every Mac has the dot product.
 #endif
 #endif
-  return names;
+  return features;
 }
 
 }  // namespace
 
 const TARGET& Find_target(std::string_view name) {
-  if (name == "native") name = Usable_cpus().back();
-  for (const TARGET& target : TARGETS) {
-    if (target.name == name) return target;
+  for (size_t i = TARGETS.size(); i-- > 0;) {
+    if (name == "native" ? Has_all(Host_features(), TARGETS[i].features) : TARGETS[i].name == name) return TARGETS[i];
   }
   Fail("there is no target {}", Quote(name));
 }
 
-bool Runs_here(const TARGET& target) { return std::ranges::count(Usable_cpus(), target.name) != 0; }
+// By name, since a caller's own TARGET may leave its features out.
+bool Runs_here(const TARGET& target) {
+  for (const TARGET& preset : TARGETS) {
+    if (preset.name == target.name) return Has_all(Host_features(), preset.features);
+  }
+  return false;
+}
 
 std::vector<std::string_view> Cpu_names() {
   std::vector<std::string_view> names = {"native"};

@@ -6,7 +6,7 @@
 
 namespace air::codegen {
 
-// What schedules know of the machine.
+// What schedules know of the machine. A name stands for a preset.
 struct TARGET {
   std::string_view name;
   bool is_cuda;
@@ -17,6 +17,8 @@ struct TARGET {
   std::string_view feature_macro;  // What a C compiler defines once it has those flags.
   bool uses_blas = false;
   bool has_mixed_dot = false;  // One instruction that sums the products of unsigned bytes with signed ones.
+  uint64_t features = 0;       // A bit for each extension of the instruction set. Their values may change.
+  int weight_streams = 4;      // How many panels of floats a core reads fastest side by side.
 };
 
 // A CPU by name, "native" for the one that airc runs on, "cuda", or "cuda+cublas".

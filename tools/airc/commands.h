@@ -8,6 +8,7 @@
 #include "air/checkpoint/import.h"
 #include "air/dag/dag.h"
 #include "air/ir/rewrite.h"
+#include "codegen/product/choose_weights.h"
 
 // Each command takes its options and returns the exit status. Bad input is an air::DIAGNOSTIC.
 namespace air::driver {
@@ -25,7 +26,8 @@ struct MODEL_OPTIONS {
   std::string sidecar;
   std::vector<std::string> modules;
   FUSION_SCOPE fusion = FUSION_SCOPE::MODEL;
-  checkpoint::IMPORT_OPTIONS decoder;
+  checkpoint::IMPORT_OPTIONS decoder;  // Its `weights` hold for any kind of model.
+  std::vector<codegen::WEIGHT_CHOICE> module_weights;
   MESH mesh;
   dag::SHARD_SET shards = dag::SHARD_SET::ALL;
   std::string hostfile;

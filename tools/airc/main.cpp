@@ -42,15 +42,33 @@ void Add_size_options(CLI::App& command, MODEL_OPTIONS& options) {
   Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224", "Fix an input's shape");
 }
 
+void Parse_weights(const std::vector<std::string>& words, MODEL_OPTIONS& options) {
+  const CLI::Validator is_format = One_of({"f32", "f16", "bf16", "q8", "q4"});
+  for (const std::string& word : words) {
+    const size_t equals = word.rfind('=');
+    const std::string name = equals == std::string::npos ? word : word.substr(equals + 1);
+    if (const std::string complaint = is_format(name); !complaint.empty()) throw USAGE_ERROR("--weights: " + complaint);
+    if (equals == 0) throw USAGE_ERROR(fmt::format("--weights: {} names no module", Quote(word)));
+    const ENCODING encoding = Find_encoding(name).value();
+    if (equals == std::string::npos) {
+      options.decoder.weights = encoding;
+    } else {
+      options.module_weights.push_back({word.substr(0, equals), encoding});
+    }
+  }
+}
+
 void Add_decoder_options(CLI::App& command, MODEL_OPTIONS& options) {
   checkpoint::IMPORT_OPTIONS& decoder = options.decoder;
   const auto noted = [&options](CLI::Option* option) {
     return option->each([&options, name = option->get_name()](const std::string&) { options.decoder_flag = name; });
   };
-  noted(command.add_option_function<std::string>(
-            "--weights", [&decoder](const std::string& name) { decoder.weights = Find_encoding(name).value(); },
-            "How to store a checkpoint's matrices (default: as they are stored)"))
-      ->check(One_of({"f32", "f16", "bf16", "q8", "q4"}));
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--weights", [&options](const std::vector<std::string>& words) { Parse_weights(words, options); },
+          "Store matrices as f32, f16, bf16, q8 or q4: all of them, or one module's (default: as they are stored)")
+      ->type_name("[PATH=]FORMAT")
+      ->allow_extra_args(false);
   noted(command.add_option_function<std::string>(
             "--kv", [&decoder](const std::string& name) { decoder.cache = Find_dtype(name).value(); },
             "The type of a checkpoint's KV cache (default: f32)"))

@@ -100,6 +100,24 @@ PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
   return program;
 }
 
+// A checkpoint's reader has already applied the format for the whole model.
+PROGRAM With_chosen_weights(PROGRAM program, const MODEL_OPTIONS& options) {
+  std::vector<codegen::WEIGHT_CHOICE> choices = options.module_weights;
+  if (options.decoder.weights != ENCODING::NONE && !Is_checkpoint(options))
+    choices.push_back({"", options.decoder.weights});
+  if (choices.empty()) return program;
+  const auto warn = [](const codegen::WEIGHT_CHOICE& choice) {
+    Warn(fmt::format("--weights {}{}{} applies to no float product and no embedding", Printable(choice.modules),
+                     choice.modules.empty() ? "" : "=", Name_of(choice.encoding)));
+  };
+  Within([&] { return options.path; },
+         [&] {
+           if (codegen::Is_optimised(*program)) Fail("it is already fused, so it is too late for --weights");
+           program->Set_entry(codegen::Choose_weights(program->Entry(), choices, warn));
+         });
+  return program;
+}
+
 }  // namespace
 
 HOST_TENSOR Read_tensor(const std::string& path) {
@@ -172,12 +190,12 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
   const std::vector<opt::ATTR_DECLARATION> attrs = Declarations(options.attrs);
   onnx::IMPORT_OPTIONS import = Import_options(options);
   import.offered = inputs;
-  if (Is_checkpoint(options)) return Load_checkpoint(options);
+  if (Is_checkpoint(options)) return With_chosen_weights(Load_checkpoint(options), options);
   if (options.path.ends_with(".safetensors") || options.path.ends_with("config.json"))
     Fail("{}: for a checkpoint, give the folder that holds config.json and the safetensors", options.path);
   if (!options.decoder_flag.empty()) throw USAGE_ERROR(options.decoder_flag + " applies only to a checkpoint folder");
   PROGRAM program = Is_onnx(options) ? onnx::Import(options.path, import) : Load_air(options.path, import);
-  if (attrs.empty()) return program;
+  if (attrs.empty()) return With_chosen_weights(std::move(program), options);
   Within([&] { return options.path; },
          [&] {
            if (Level_of(program->Entry()) != LEVEL::TENSOR) Fail("--attr needs a program at the tensor level");
@@ -188,7 +206,7 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
     if (!Is_tensor_key(attr.key))
       Note(fmt::format("{} is not a tensor attribute, so it only annotates {}", Quote(attr.key), Quote(attr.tensor)));
   }
-  return program;
+  return With_chosen_weights(std::move(program), options);
 }
 
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {

@@ -10,12 +10,11 @@ namespace air {
 
 // How a constant matrix [columns, depth], or a stack of them, is stored for products. Its elements read as f32.
 //
-// The columns are cut into panels of PANEL, which follow each other. With a float encoding a panel is [depth][PANEL].
-// With q8 and q4 it is a block for each BLOCK steps of depth: an f16 scale for each column, then the integers as
-// [BLOCK / QUAD][PANEL][QUAD] bytes. q8 has them signed. q4 stores them plus 8, and the later half of the block in the
-// high nibbles of the earlier. Panels and blocks are filled up with zeros.
+// It is the number of a row in the table of formats, which doc/decoders.md describes. The rows after Q4 have only
+// names, for Find_encoding.
 enum class ENCODING : uint8_t { NONE, F32, F16, BF16, Q8, Q4 };
 
+// Of q8 and q4. Every format has panels of that many columns.
 namespace encoding {
 constexpr int64_t PANEL = 32;
 constexpr int64_t BLOCK = 32;
@@ -25,7 +24,8 @@ constexpr int64_t SCALE_BYTES = 2 * PANEL;
 
 std::string_view Name_of(ENCODING encoding);
 std::optional<ENCODING> Find_encoding(std::string_view name);
-constexpr bool Has_blocks(ENCODING encoding) { return encoding == ENCODING::Q8 || encoding == ENCODING::Q4; }
+constexpr bool Has_blocks(ENCODING encoding) { return encoding >= ENCODING::Q8; }
+// Of q8 or q4.
 constexpr int64_t Block_bytes(ENCODING encoding) {
   return encoding::SCALE_BYTES + encoding::PANEL * encoding::BLOCK / (encoding == ENCODING::Q4 ? 2 : 1);
 }

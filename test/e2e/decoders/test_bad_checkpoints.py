@@ -201,5 +201,5 @@ def test_a_file_of_a_checkpoint_points_to_its_folder(file):
 
 def test_options_for_the_other_kind_of_model_are_refused(tmp_path):
     llama = DECODERS / "llama_tied"
-    assert "--weights applies only to a checkpoint" in airc("info", DIGITS, "--weights", "q8", status=2).stderr
+    assert "--kv applies only to a checkpoint" in airc("info", DIGITS, "--kv", "f16", status=2).stderr
     assert "--dim does not apply" in airc("info", llama, "--dim", "n=1", status=2).stderr

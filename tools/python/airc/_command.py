@@ -55,6 +55,7 @@ class Options(Sizes, total=False):
     constants: Inputs
     attrs: Mapping[str, Mapping[str, object]]
     cpu: str
+    weights: str | Mapping[str, str]
     checked: bool
     random_seed: int
     max_ram: int | str
@@ -132,6 +133,8 @@ class Call:
             return [f"--dim={name}={as_text(item).replace(',', ':')}"]
         if key == "shapes":
             return [f"--shape={name}={as_text(item).replace(',', 'x')}"]
+        if key == "weights":
+            return [f"--weights={name}={item}"]
         if key == "attrs" and isinstance(item, Mapping):
             return [f"--attr={name}:{attribute}={as_text(value)}" for attribute, value in item.items()]
         if key not in ("constants", "inputs"):

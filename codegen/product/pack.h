@@ -1,0 +1,22 @@
+#pragma once
+
+#include "codegen/product/product.h"
+
+namespace air::codegen {
+
+// How a product's right operand is to be laid out. The depth keeps the order that the PRODUCT gives it.
+struct PACKING {
+  // [batch..., panel, depth..., column in panel], and for bytes a last axis of four steps. The left operand becomes a
+  // plain load. Without a width: [batch..., depth..., column].
+  int64_t panel_width = 0;
+  // Instead, an encoded [batch, column, depth]. Only for weights.
+  ENCODING encoding = ENCODING::NONE;
+  // Weights are packed at compile time, and stay 16 bits wide if they are. Anything else is packed by a launch.
+  bool has_weights = true;
+};
+
+// The packer: builds the matched node again, on its right operand in that layout.
+NODE_PTR Pack_product(const MATCH& match, TENSOR_BUILDER& build, const BODY& body, PRODUCT product,
+                      const PACKING& packing);
+
+}  // namespace air::codegen

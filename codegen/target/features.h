@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "codegen/target.h"
+
+// The bits of TARGET::features.
+namespace air::codegen::feature {
+
+constexpr uint64_t VECTORS = 1U << 0U;
+constexpr uint64_t AVX2 = 1U << 1U;  // With FMA and F16C.
+constexpr uint64_t AVX512BW = 1U << 2U;
+constexpr uint64_t AVX512VNNI = 1U << 3U;
+constexpr uint64_t NEON = 1U << 4U;
+constexpr uint64_t NEON_DOT = 1U << 5U;
+constexpr uint64_t CUDA = 1U << 6U;
+constexpr uint64_t SM_80 = 1U << 7U;  // Tensor cores for f16 and bf16.
+
+constexpr bool Has_all(uint64_t features, uint64_t needed) { return (features & needed) == needed; }
+
+}  // namespace air::codegen::feature
