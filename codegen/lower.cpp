@@ -14,6 +14,7 @@
 #include "codegen/cpu/families.h"
 #include "codegen/emit/unit.h"
 #include "codegen/gpu/families.h"
+#include "codegen/legalise/legalise.h"
 #include "codegen/placement.h"
 #include "codegen/schedule.h"
 
@@ -34,6 +35,11 @@ FUNC_SCOPE Plain(const FUNC_SCOPE& func, const LOWER_OPTIONS& /*options*/) {
 template <FUNC_SCOPE (*RUN)(const FUNC_SCOPE&, const TARGET&)>
 FUNC_SCOPE Targeted(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
   return RUN(func, Place(func.Glob(), options.target));
+}
+
+template <FUNC_SCOPE (*RUN)(const FUNC_SCOPE&, const TARGET&, bool)>
+FUNC_SCOPE Timed(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
+  return RUN(func, Place(func.Glob(), options.target), options.is_profiled || Has(func.Glob(), FEATURE::PROFILED));
 }
 
 FUNC_SCOPE Shard(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) { return dag::Shard(func, options.shards); }
@@ -77,6 +83,10 @@ constexpr std::array PASSES = {
     PASS{"plan-memory", LEVEL::DAG, Plan},
     PASS{"check-versions", LEVEL::DAG, Plain<Check>},
     PASS{"loops", LEVEL::DAG, Targeted<Lower_kernels>},
+    PASS{"index-widths", LEVEL::LOOP, Targeted<Choose_index_widths>},
+    PASS{"conditions", LEVEL::LOOP, Targeted<Set_launch_conditions>},
+    PASS{"barriers", LEVEL::LOOP, Timed<Place_barriers>},
+    PASS{"events", LEVEL::LOOP, Timed<Place_events>},
 };
 
 std::string_view Level_name(LEVEL level) {
@@ -174,7 +184,15 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   if (options.validates) dag::Validate(dag::Unroll(glob.Entry(), 2));
   if (options.checks_versions) Within([] { return "pass check-versions"; }, [&] { dag::Check_versions(glob.Entry()); });
   if (options.max_ram) dag::Check_ram(glob.Entry(), *options.max_ram);
-  if (level() == LEVEL::DAG && options.level == LEVEL::LOOP) end_with("loops");
+  if (options.level == LEVEL::DAG) return;
+
+  if (level() == LEVEL::DAG) run("loops");
+  // A program that was legal may only now have come to be profiled.
+  if (Recorded_host(glob) == Host_of(target) && !options.is_profiled) return;
+  if (target.is_cuda) run("index-widths");  // After all that makes indices.
+  run("conditions");                        // Barriers depend on which threads run a launch.
+  Record_host(glob, Host_of(target));
+  end_with(target.is_cuda ? "events" : "barriers");
 }
 
 void Run_pass(GLOB_SCOPE& glob, std::string_view name, const LOWER_OPTIONS& options) { Run(glob, name, options, true); }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "air/base/text.h"
+#include "air/ir/migrate.h"
 #include "air/ir/value_parser.h"
 #include "air/ir/verify.h"
 #include "air/ir/verify_node.h"
@@ -28,14 +29,15 @@ class PARSER : VALUE_PARSER {
       : VALUE_PARSER(text, path, glob), _path(std::move(path)), _glob(glob), _sizes(sizes), _shorthand(shorthand) {}
 
   void Parse() {
+    int64_t version = 0;
     Within([&] { return _path + ":" + in.Position(); },
            [&] {
              if (in.Peek() == '\n') in.End_line();
              if (!in.Accept("air"))
                Fail("expected 'air' and a version, as `airc compile --emit` writes; this is not a .air file");
-             const int64_t version = in.Integer();
-             if (version != AIR_FORMAT_VERSION)
-               Fail("this is .air version {}; this airc reads version {}", version, AIR_FORMAT_VERSION);
+             version = in.Integer();
+             if (version < 1 || version > AIR_FORMAT_VERSION)
+               Fail("this is .air version {}; this airc reads versions 1 to {}", version, AIR_FORMAT_VERSION);
              for (in.End_line(); !in.Accept("entry"); in.End_line()) Parse_declaration();
              if (in.Accept("with")) Parse_attrs(_glob.Entry_sym());
              _is_in_entry = true;
@@ -50,6 +52,7 @@ class PARSER : VALUE_PARSER {
       if (!_inputs.contains(shape.first)) Fail("{}: the model has no input {}", _path, Quote(shape.first));
     }
     Verify_entry();
+    Migrate(_glob, version);
   }
 
  private:

@@ -158,6 +158,10 @@ TYPE_PTR GLOB_SCOPE::Index_type(EXPR bound) {
   return Intern_type(TYPE_KIND::INDEX, DTYPE::I64, 1, {&bound, bound ? 1U : 0U});
 }
 
+TYPE_PTR GLOB_SCOPE::Index32_type(EXPR bound) {
+  return Intern_type(TYPE_KIND::INDEX, DTYPE::I32, 1, Index_type(bound).Shape());
+}
+
 TYPE_PTR GLOB_SCOPE::Tensor_type(DTYPE dtype, std::span<const EXPR> shape) {
   if (shape.size() > TYPE_PTR::MAX_RANK) Fail("rank {} is past the limit of {}", shape.size(), TYPE_PTR::MAX_RANK);
   auto bytes = static_cast<double>(Size_of(dtype));

@@ -84,7 +84,8 @@ std::string TYPE_PTR::Text() const {
   switch (Kind()) {
     case TYPE_KIND::SCALAR: return std::string(dtype);
     case TYPE_KIND::VECTOR: return fmt::format("{}<{}>", dtype, Lanes());
-    case TYPE_KIND::INDEX: return Bound() ? fmt::format("index<{}>", Bound().Text()) : "index";
+    case TYPE_KIND::INDEX:
+      return (Dtype() == DTYPE::I32 ? "index32" : "index") + (Bound() ? "<" + Bound().Text() + ">" : "");
     case TYPE_KIND::POINTER: return fmt::format("{}*", dtype);
     case TYPE_KIND::TENSOR: return fmt::format("{}{}{}", dtype, Shape_text(Shape()), attrs);
     case TYPE_KIND::UNRANKED: return fmt::format("{}[*]{}", dtype, attrs);

@@ -41,7 +41,8 @@ void TYPE_PARSER::Fail_undefined(std::string_view sigil, std::string_view name) 
 
 TYPE_PATTERN TYPE_PARSER::Parse_pattern() {
   if (in.Accept("none")) return {_glob.None_type()};
-  const bool is_index = in.Accept("index");
+  const bool is_narrow = in.Accept("index32");
+  const bool is_index = is_narrow || in.Accept("index");
   const std::string_view word = is_index ? "i64" : in.Word();
   const auto dtype = Find_dtype(word);
   if (!dtype) Fail("there is no type `{}`", word);
@@ -50,7 +51,7 @@ TYPE_PATTERN TYPE_PARSER::Parse_pattern() {
     size = Parse_expr();
     in.Expect(">");
   }
-  if (is_index) return {_glob.Index_type(size)};
+  if (is_index) return {is_narrow ? _glob.Index32_type(size) : _glob.Index_type(size)};
   if (size) {
     const int64_t lanes = size.Constant().value_or(0);
     if (lanes != 2 && lanes != 4 && lanes != 8 && lanes != 16) Fail("a vector has 2, 4, 8 or 16 lanes");

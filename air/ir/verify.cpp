@@ -7,6 +7,7 @@
 #include "air/base/text.h"
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
+#include "air/ir/legality.h"
 #include "air/ir/rewrite.h"
 #include "air/ir/verify_node.h"
 
@@ -14,6 +15,8 @@ namespace air {
 namespace {
 
 bool Is_body(const FUNC_SCOPE& func) { return func.Size() > 0 && func.Last().Is(OPCODE::YIELD); }
+
+bool Is_narrow(NODE_PTR node) { return node.Type().Is(TYPE_KIND::INDEX) && node.Dtype() == DTYPE::I32; }
 
 template <typename CHECK>
 void Check_each(const FUNC_SCOPE& func, const CHECK& check) {
@@ -47,7 +50,7 @@ void Verify_body(const FUNC_SCOPE& body) {
   size_t axes = 0;
   Check_each(body, [&](NODE_PTR node) {
     const OPR_DOMAIN domain = node.Meta().domain;
-    Expect((domain == OPR_DOMAIN::BODY || domain == OPR_DOMAIN::SCALAR) && node.Type().Lanes() == 1,
+    Expect((domain == OPR_DOMAIN::BODY || domain == OPR_DOMAIN::SCALAR) && node.Type().Lanes() == 1 && !Is_narrow(node),
            "it cannot stand in a body");
     Expect(node.Is(OPCODE::YIELD) == (node == body.Last()), "a body has one yield, at its end");
     for (const NODE_PTR operand : node.Operands()) {
@@ -79,6 +82,7 @@ void Verify_loops(const FUNC_SCOPE& func) {
   Check_each(func, [&](NODE_PTR node) {
     const OPR_DOMAIN domain = node.Meta().domain;
     Expect(domain == OPR_DOMAIN::LOOP || domain == OPR_DOMAIN::SCALAR, "it cannot stand in a loop function");
+    Expect(!Is_narrow(node) || May_be_narrow(node), "it may not fit 32 bits");
     for (const NODE_PTR input : node.Inputs()) {
       const NODE_ID block = block_of[input.Id()];
       Expect(!block || !is_closed[block], "it uses a value of a closed block");
@@ -133,6 +137,7 @@ void Verify_launch(NODE_PTR node, LEVEL level, const ID_MAP<NODE_ID, NODE_PTR>& 
   Expect(launch.offsets.empty() || (level == LEVEL::LOOP && launch.offsets.size() == node.Operand_count() &&
                                     !Is_exchange(node) && Kind_of(node) != LAUNCH_KIND::TRANSFER),
          "only the launch of a loop function has offsets, and then one for each operand");
+  Expect(level == LEVEL::LOOP || (launch.guard.empty() && !launch.is_single), "only the loop level has conditions");
   Verify_call(*launch.kernel, node, launch.inputs);
   const NODE_PTR base = Scatter_base(*launch.kernel, launch.inputs);
   Expect(!base || base == launch.destination, "a scatter's destination must be what it scatters into");
@@ -159,6 +164,8 @@ void Verify_graph(const FUNC_SCOPE& entry) {
     const OPR_DOMAIN domain = node.Meta().domain;
     const bool is_dag = domain == OPR_DOMAIN::DAG || (node.Is(OPCODE::INDEX) && node.Type().Is(TYPE_KIND::INDEX));
     Expect(domain == OPR_DOMAIN::TENSOR || (is_dag && level != LEVEL::TENSOR), "it cannot stand in this function");
+    const bool is_for_host = domain == OPR_DOMAIN::DAG && node.Meta().category == OPR_CAT::STMT;
+    Expect(!Is_narrow(node) && (!is_for_host || level == LEVEL::LOOP), "it cannot stand in this function");
     Expect(!node.Meta().Has(PROP_ATTR) || node.Origin(), "it has no origin");
     if (node.Is(OPCODE::RESULT)) Verify_result(node, level, storages[node.Operand(0).Id()]);
     if (node.Is(OPCODE::VIEW)) Verify_view(node, storages[node.Id()]);
@@ -332,6 +339,7 @@ void Verify(const FUNC_SCOPE& entry) {
   Verify_phases(entry);
   Verify_control(entry);
   Verify_streams(entry);
+  Verify_host_sequence(entry);
   Verify_states(entry);
   Verify_origins(entry);
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <set>
 #include <string>
 #include <string_view>
@@ -18,6 +20,12 @@ std::string Number_literal(DTYPE dtype, NUMBER value);
 // The 16-bit floats are their bits, and a bool is a byte.
 std::string_view C_type(DTYPE dtype);
 std::string Upper_case(std::string_view text);
+
+// A format of a DIALECT with its arguments.
+template <typename... ARGS>
+std::string Fill(std::string_view format, const ARGS&... args) {
+  return fmt::vformat(format, fmt::make_format_args(args...));
+}
 
 // Hands out distinct lower-case words. They can be keywords, so they are only ever used behind a prefix.
 class WORDS {

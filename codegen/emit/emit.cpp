@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <numeric>
 
 #include "air/base/file.h"
+#include "air/base/text.h"
 #include "codegen/emit/prelude.h"
 #include "codegen/emit/unit.h"
 
@@ -29,12 +31,30 @@ void Check_replaceable(const fs::path& path) {
   }
 }
 
+std::string Makefile_text(const UNIT& unit, const std::string& source) {
+  std::vector<size_t> parts(unit.Most_parts());
+  std::iota(parts.begin(), parts.end(), 0);
+  const std::string object_rule = parts.size() > 1 ? Named_prelude("Makefile.parts.in", unit.name)
+                                                   : unit.name + ".o: @source @program.h\n\t$(COMPILE_MODEL) -o $@\n";
+  std::string text = Named_prelude(unit.dialect.makefile, unit.name);
+  for (const auto& [marker, value] : std::initializer_list<std::pair<std::string_view, std::string>>{
+           {"@object\n", object_rule},
+           {"@numbers", Join(parts, " ")},
+           {"@linker", std::string(unit.dialect.part_linker)},
+           {"@compiler", std::string(unit.mesh.Ranks() > 1 ? unit.dialect.mpi_compiler : "")},
+           {"@libraries", Cuda_libraries(unit)},
+           {"@source", source},
+           {"@program", unit.name},
+           {"@flags", Kernel_flags(unit.target)}})
+    text = Replace_all(text, marker, value);
+  return text;
+}
+
 }  // namespace
 
 void Emit(GLOB_SCOPE& glob, const std::string& name, const std::string& folder) {
   const UNIT unit(glob, name);
-  const bool is_cuda = unit.target.is_cuda;
-  const std::string source = name + (is_cuda ? ".cu" : ".c");
+  const std::string source = name + std::string(unit.dialect.source_suffix);
   std::vector<std::string> files = {name + ".h", source, name + ".json", "main.c", "Makefile"};
   for (int64_t shard = 0; shard < unit.mesh.Shards() && !unit.Spells_weights(); ++shard)
     files.push_back(unit.Weights_file(shard));
@@ -43,16 +63,11 @@ void Emit(GLOB_SCOPE& glob, const std::string& name, const std::string& folder) 
 
   std::vector<std::byte> spelt(unit.Spells_weights() ? static_cast<size_t>(unit.shards[0].weights_size) : 0);
   const CHECKSUMS checksums = spelt.empty() ? Write_weights(unit, staging) : CHECKSUMS{Fill_weights(unit, spelt)};
-  std::string makefile = Named_prelude(is_cuda ? "Makefile.cuda.in" : "Makefile.c.in", name);
-  const char* mpi = is_cuda ? "MPICXX ?= mpicxx\nHOST_FLAGS = -ccbin $(MPICXX) -DOMPI_SKIP_MPICXX\n"
-                            : "MPICC ?= mpicc\nCC = $(MPICC)\n";
-  makefile = Replace_all(Replace_all(makefile, "@compiler", unit.mesh.Ranks() > 1 ? mpi : ""), "@libraries",
-                         Cuda_libraries(unit));
   staging.Write(name + ".h", Header_text(unit));
-  staging.Write(source, Source_text(unit, checksums) + Embedded_text(unit, spelt));
+  staging.Write(source, Source_text(unit, checksums, Embedded_text(unit, spelt)));
   staging.Write(name + ".json", Manifest_text(unit, checksums));
   staging.Write("main.c", Main_text(unit));
-  staging.Write("Makefile", Replace_all(Replace_all(makefile, "@program", name), "@flags", Kernel_flags(unit.target)));
+  staging.Write("Makefile", Makefile_text(unit, source));
   staging.Commit();
 
   // What other options have left would not fit the new files.

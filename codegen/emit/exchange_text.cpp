@@ -3,16 +3,15 @@
 #include "air/base/text.h"
 #include "air/ir/launch_kind.h"
 #include "codegen/emit/c_text.h"
-#include "codegen/emit/kernel_text.h"
 
 namespace air::codegen {
 
 std::string Exchange_text(NODE_PTR launch, const MESH& mesh, const std::string& to, const std::string& from,
-                          const std::vector<std::string>& dims) {
+                          const std::function<std::string(EXPR)>& spell) {
   const EXCHANGE exchange = EXCHANGE::Of(launch).value();
   const auto call = [&](std::string_view function, const std::vector<std::string>& arguments) {
-    return fmt::format("airc_{}(links, AIRC_{},\n      {})", function, Upper_case(Name_of(exchange.strategy)),
-                       Join(arguments, ",\n      "));
+    return fmt::format("airc_{}(links, AIRC_{},\n    {})", function, Upper_case(Name_of(exchange.strategy)),
+                       Join(arguments, ",\n    "));
   };
   const LAUNCH_KIND kind = Kind_of(launch);
   // MPI counts in ints.
@@ -29,11 +28,11 @@ std::string Exchange_text(NODE_PTR launch, const MESH& mesh, const std::string& 
 
   if (is_joined) {
     return call("all_gather", {to, from,
-                               fmt::format("{}, {}, {}, {}, {}", mesh[exchange.strategy], Expr_text(rows, dims),
-                                           Expr_text(shape[cut], dims), exchange.unit, Expr_text(item_bytes, dims))});
+                               fmt::format("{}, {}, {}, {}, {}", mesh[exchange.strategy], spell(rows),
+                                           spell(shape[cut]), exchange.unit, spell(item_bytes))});
   }
   if (launch.Dtype() != DTYPE::F32) Fail("{} takes f32, not {}", exchange.kind, launch.Type().Text());
-  const std::string count = Expr_text(launch.Type().Elements(), dims);
+  const std::string count = spell(launch.Type().Elements());
   if (kind == LAUNCH_KIND::SEND) return call("send", {from, count});
   if (kind == LAUNCH_KIND::RECV) return call("recv", {to, count});
   return call(kind == LAUNCH_KIND::ALL_REDUCE ? "all_reduce"

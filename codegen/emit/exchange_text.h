@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "air/ir/views.h"
@@ -9,6 +10,6 @@ namespace air::codegen {
 // The call into codegen/prelude/decoder/exchange.h that an exchange's launch becomes. `to` and `from` are pointers in
 // C.
 std::string Exchange_text(NODE_PTR launch, const MESH& mesh, const std::string& to, const std::string& from,
-                          const std::vector<std::string>& dims);
+                          const std::function<std::string(EXPR)>& spell);
 
 }  // namespace air::codegen

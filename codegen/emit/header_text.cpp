@@ -4,9 +4,9 @@
 
 #include "air/base/text.h"
 #include "air/dag/dag.h"
+#include "air/ir/loop_views.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/prelude.h"
-#include "codegen/emit/stream_text.h"
 
 namespace air::codegen {
 
@@ -26,11 +26,16 @@ std::string Header_text(const UNIT& unit) {
     text += fmt::format("#define {}{} {}\n", unit.macro_prefix, macro, value);
   };
   const size_t given_dims = unit.glob.Given_dims().size();
-  if (unit.target.is_cuda) {
-    const STREAM_TEXT streams(unit);
+  if (unit.dialect.Has_device()) {
+    STREAM_EVENT last = {0, 0};
+    for (const NODE_PTR node : unit.entry.Nodes()) {
+      if (!node.Is(OPCODE::RECORD_EVENT) && !node.Is(OPCODE::WAIT_EVENT)) continue;
+      const STREAM_EVENT used = node.As<STREAM_EVENT>();
+      last = {std::max(last.stream, used.stream), std::max(last.event, used.event)};
+    }
     define("TARGET_CUDA", 1);
-    define("STREAM_COUNT", streams.Streams());
-    define("EVENT_COUNT", streams.Events());
+    define("STREAM_COUNT", last.stream + 1);
+    define("EVENT_COUNT", last.event + 1);
     if (unit.Has_opcode(OPCODE::BLAS_PRODUCT)) define("USES_CUBLAS", 1);
     const std::string gpu = Gpu_of(unit.entry);
     if (!gpu.empty()) define("CUDA_DEVICE", gpu.substr(gpu.find(':') + 1));
@@ -38,7 +43,7 @@ std::string Header_text(const UNIT& unit) {
   define("INPUT_COUNT", unit.inputs.size());
   define("OUTPUT_COUNT", unit.outputs.size());
   define("DIM_COUNT", given_dims);
-  define("MAX_RANK", unit.Max_rank());
+  define("MAX_RANK", unit.max_rank);
   if (unit.is_profiled) define("LAUNCH_COUNT", unit.launches.size());
   if (unit.shards.size() > 1) text += "/* Of the largest shard. */\n";
   for (const auto& [macro, size] :
@@ -54,7 +59,7 @@ std::string Header_text(const UNIT& unit) {
     for (const STRATEGY strategy : STRATEGIES) define(Upper_case(Name_of(strategy)), unit.mesh[strategy]);
   }
 
-  const WORKSPACE workspace = unit.entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>();
+  const WORKSPACE& workspace = unit.workspace;
   if (workspace.bytes.Constant() && workspace.scratch.Constant()) {
     define("WORKSPACE_SIZE(threads)", fmt::format("((size_t){}u + (size_t){}u * (size_t)(threads))",
                                                   workspace.bytes.Text(), workspace.scratch.Text()));
@@ -68,7 +73,7 @@ std::string Header_text(const UNIT& unit) {
       "\n/* Runs the model. A tensor is passed as the start of its storage, and is row-major unless its type says "
       "otherwise.\n * An output must not overlap any other tensor. */\n" +
       Run_prototype(unit) + ";";
-  std::string more = unit.target.is_cuda ? "\n" + Named_prelude("queues.h", unit.name) : "";
+  std::string more = unit.dialect.queues.empty() ? "" : "\n" + Named_prelude(unit.dialect.queues, unit.name);
   if (unit.decoder) more += "\n" + Named_prelude("decoder.h", unit.name);
   const std::string header = Replace_all(Named_prelude("model.h", unit.name), "/* @includes */\n",
                                          unit.mesh.Ranks() > 1 ? "\n#include <mpi.h>\n" : "");

@@ -2,11 +2,10 @@
 
 #include <fmt/args.h>
 
-#include <algorithm>
-#include <cmath>
-
 #include "air/base/text.h"
 #include "air/ir/expr_tab.h"
+#include "air/ir/legality.h"
+#include "air/ir/loop_views.h"
 #include "air/tensor/scalar.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/operation_text.h"
@@ -15,36 +14,6 @@
 
 namespace air::codegen {
 namespace {
-
-std::string Spell_in_c(EXPR expr, std::function<std::string(NODE_ID)> var, std::function<std::string(DIM_ID)> dim) {
-  return Spell(expr, {.var = std::move(var),
-                      .dim = std::move(dim),
-                      .min = "airc_min_i64",
-                      .max = "airc_max_i64",
-                      .floor_div = "airc_floor_div",
-                      .floor_mod = "airc_floor_mod",
-                      .comparison_cast = "(int64_t)"});
-}
-
-// Whether its value, and every step towards that, provably fits 32 bits.
-bool Is_small(EXPR expr) {
-  // Half of the range, so that a loop's counter can pass its end by a step.
-  constexpr double LIMIT = 1 << 30;
-  EXPR_TAB& tab = expr.Tab();
-  double reach = 0;
-  for (const TERM& term : tab.Terms(expr)) {
-    double size = std::abs(static_cast<double>(term.coefficient));
-    for (const ATOM_ID factor : tab.Factors(term)) {
-      const ATOM& atom = tab.Atom(factor);
-      const bool is_leaf = atom.kind == ATOM_KIND::VAR || atom.kind == ATOM_KIND::DIM;
-      if (!is_leaf && !(Is_small(tab.Left(atom)) && Is_small(tab.Right(atom)))) return false;
-      const RANGE range = tab.Range(atom);
-      size *= static_cast<double>(std::max({range.max, -range.min, int64_t{1}}));
-    }
-    reach += size;
-  }
-  return reach < LIMIT;
-}
 
 // Whether the text can be an operand as it is: a name, a number, a call, or a subscript.
 bool Is_primary(std::string_view text) {
@@ -62,16 +31,10 @@ bool Is_primary(std::string_view text) {
   return true;
 }
 
-// The function that loads or stores a CPU's vector.
-std::string Vector_access(std::string_view verb, DTYPE dtype) {
-  if (dtype == DTYPE::F32) return fmt::format("airc_vec_{}", verb);
-  return fmt::format("airc_{}_{}_{}", Is_float(dtype) ? "vec" : "ints", verb, Name_of(dtype));
-}
-
 class KERNEL_PRINTER {
  public:
-  KERNEL_PRINTER(const FUNC_SCOPE& kernel, const TARGET& target, const std::vector<std::string>& dim_names)
-      : _kernel(kernel), _target(target), _dim_names(dim_names), _signature(kernel, target) {
+  KERNEL_PRINTER(const FUNC_SCOPE& kernel, const DIALECT& dialect, const std::vector<std::string>& dim_names)
+      : _kernel(kernel), _dialect(dialect), _dim_names(dim_names), _signature(kernel, dialect) {
     int epoch = 0;
     for (const NODE_PTR node : kernel.Nodes()) {
       _epoch[node.Id()] = epoch;
@@ -83,11 +46,15 @@ class KERNEL_PRINTER {
     }
   }
 
+  std::string Prototype(std::string_view name) {
+    const std::string head =
+        _signature.takes_blas ? "AIRC_LINKAGE bool" : Fill(_dialect.kernel_head, _signature.block_threads);
+    return fmt::format("{} {}({})", head, name, Join(Parameters()));
+  }
+
   std::string Print(std::string_view name) {
-    const std::string head = _signature.takes_blas ? "static bool"
-                             : _target.is_cuda     ? fmt::format("AIRC_KERNEL({}) void", _signature.block_threads)
-                                                   : "AIRC_KERNEL void";
-    _text = fmt::format("{} {}({}) {{\n", head, name, Join(Parameters()));
+    _text = Prototype(name) + " {\n";
+    if (_signature.takes_thread) Line("AIRC_TEAM(thread, threads);");
     if (_uses[_kernel.Nodes(OPCODE::CAPTURE)[0].Id()] == 0) Line("(void)out;");
     for (const NODE_PTR node : _kernel.Nodes()) Print_node(node);
     return _text + "}\n";
@@ -105,11 +72,9 @@ class KERNEL_PRINTER {
       parameters.push_back(
           fmt::format("{}{}* AIRC_RESTRICT {}", is_input ? "const " : "", C_type(capture.Dtype()), Text(capture)));
     }
-    // A GPU's blocks read each other's scratch.
-    if (_signature.takes_scratch)
-      parameters.emplace_back(_target.is_cuda ? "float* scratch" : "float* AIRC_RESTRICT scratch");
+    if (_signature.takes_scratch) parameters.emplace_back(_dialect.scratch_parameter);
     for (const DIM_ID dim : _signature.dims)
-      parameters.push_back((_target.is_cuda ? "int " : "int64_t ") + _dim_names[dim.Value()]);
+      parameters.push_back(fmt::format("{} {}", Index_type(_dialect.dim_type), _dim_names[dim.Value()]));
     if (_signature.takes_failed) parameters.emplace_back("int* failed");
     if (_signature.takes_counters) parameters.emplace_back("unsigned* counters");
     if (_signature.takes_thread) parameters.emplace_back("int64_t thread, int64_t threads");
@@ -122,18 +87,12 @@ class KERNEL_PRINTER {
     _text += std::string(2 * _depth, ' ') + fmt::format(format, std::forward<ARGS>(args)...) + "\n";
   }
 
-  // A GPU's registers have 32 bits, so there an index is only as wide as it must be.
-  bool Is_narrow(NODE_PTR index) const {
-    return _target.is_cuda && Is_small(index.Var()) &&
-           (!index.Is(OPCODE::FOR) || std::ranges::all_of(index.All_exprs(), Is_small));
-  }
+  static std::string_view Index_type(DTYPE dtype) { return dtype == DTYPE::I32 ? "int" : "int64_t"; }
 
   std::string Type_text(NODE_PTR node) const {
     const TYPE_PTR type = node.Type();
-    if (type.Is(TYPE_KIND::INDEX)) return Is_narrow(node) ? "int" : "int64_t";
-    if (!type.Is(TYPE_KIND::VECTOR)) return std::string(C_type(type.Dtype()));
-    if (_target.is_cuda) return fmt::format("airc_pack<{}, {}>", C_type(type.Dtype()), type.Lanes());
-    return type.Dtype() == DTYPE::BOOL ? "airc_mask" : Is_integer_vector(type) ? "airc_ints" : "airc_vec";
+    if (type.Is(TYPE_KIND::VECTOR)) return _dialect.vector_type(type);
+    return std::string((type.Is(TYPE_KIND::INDEX) ? Index_type : C_type)(type.Dtype()));
   }
 
   const std::string& Text(NODE_PTR node) const { return _texts[node.Id()]; }
@@ -141,14 +100,17 @@ class KERNEL_PRINTER {
     return Join(nodes, ", ", [&](NODE_PTR node) { return Text(node); });
   }
   std::string Operand(NODE_PTR node) const { return Is_primary(Text(node)) ? Text(node) : "(" + Text(node) + ")"; }
+  // The IR's arithmetic is exact, and C's is as wide as its operands.
   std::string Index(EXPR expr) const {
-    const bool is_widened = _target.is_cuda && !Is_small(expr);
-    const auto leaf = [&](const std::string& name, bool is_narrow) {
-      return is_widened && is_narrow ? "(int64_t)" + name : name;
+    std::optional<bool> fits;
+    const auto leaf = [&](const std::string& name, DTYPE dtype) {
+      if (dtype != DTYPE::I32) return name;
+      if (!fits) fits = Fits_32_bits(expr);
+      return *fits ? name : "(int64_t)" + name;
     };
-    return Spell_in_c(
-        expr, [&](NODE_ID var) { return leaf(_texts[var], Is_narrow(_kernel.Node(var))); },
-        [&](DIM_ID dim) { return leaf(_dim_names[dim.Value()], true); });
+    return Expr_text(
+        expr, [&](NODE_ID var) { return leaf(_texts[var], _kernel.Node(var).Dtype()); },
+        [&](DIM_ID dim) { return leaf(_dim_names[dim.Value()], _dialect.dim_type); });
   }
   std::string Address(NODE_PTR pointer, EXPR at) const {
     return at == 0 ? Text(pointer) : fmt::format("&{}[{}]", Text(pointer), Index(at));
@@ -167,16 +129,19 @@ class KERNEL_PRINTER {
       case OPCODE::THREADS:
       case OPCODE::BLOCK:
         text = node.Meta().name;
-        if (_target.is_cuda) Line("const {0} {1} = ({0}){1}Idx.x;", Type_text(node), text);
+        if (!_dialect.coordinate.empty()) Line("{}", Fill(_dialect.coordinate, Type_text(node), text));
         return;
       case OPCODE::SHARED:
         text = name;
-        return Line("{0}* const {1} = ({0}*)(airc_shared + {2});", C_type(node.Dtype()), name, node.Int(0));
+        return Line("{0}* const {1} = ({0}*)(airc_shared + {2});", C_type(node.Dtype()), name,
+                    node.As<SHARED_ARRAY>().offset);
       case OPCODE::FRAGMENT: text = name; return Line("airc_sums {0};\n{1:{2}}airc_clear({0});", name, "", 2 * _depth);
-      case OPCODE::READ_FRAGMENT:
+      case OPCODE::READ_FRAGMENT: {
+        const FRAGMENT_ACCESS read = node.As<FRAGMENT_ACCESS>();
         text = name;
-        Line("airc_{}<airc_{}> {};", node.Int(2) == 0 ? "left" : "right", Name_of(node.Dtype()), name);
-        return Line("airc_read_fragment({}, {}, {});", name, Address(node.Operand(0), node.Expr()), node.Int(1));
+        Line("airc_{}<airc_{}> {};", read.is_right ? "right" : "left", Name_of(node.Dtype()), name);
+        return Line("airc_read_fragment({}, {}, {});", name, Address(read.pointer, read.at), read.stride);
+      }
       case OPCODE::VAR: text = name; return Line("{} {} = {};", Type_text(node), name, Text(node.Operand(0)));
       case OPCODE::ADVANCE:
         text = name;
@@ -211,9 +176,9 @@ class KERNEL_PRINTER {
     switch (node.Opcode()) {
       case OPCODE::FOR: {
         const std::string& i = _texts[node.Id()] = fmt::format("i{}", node.Id().Value());
-        const std::string step = node.Expr(2) == 1 ? "++" + i : i + " += " + Index(node.Expr(2));
-        Line("for ({4} {0} = {1}; {0} < {2}; {3}) {{", i, Index(node.Expr(0)), Index(node.Expr(1)), step,
-             Type_text(node));
+        const COUNTED_LOOP loop = node.As<COUNTED_LOOP>();
+        const std::string step = loop.step == 1 ? "++" + i : i + " += " + Index(loop.step);
+        Line("for ({4} {0} = {1}; {0} < {2}; {3}) {{", i, Index(loop.from), Index(loop.to), step, Type_text(node));
         ++_depth;
         return;
       }
@@ -234,8 +199,10 @@ class KERNEL_PRINTER {
                     Index(node.Exprs(1)[0]), Index(node.Exprs(1)[1]));
       case OPCODE::BARRIER: return Line("__sync{}();", node.Int() == 0 ? "threads" : "warp");
       case OPCODE::MULTIPLY_FRAGMENTS: return Line("airc_multiply_fragments({});", Texts(in));
-      case OPCODE::WRITE_FRAGMENT:
-        return Line("airc_write_fragment({}, {}, {});", Address(in[0], node.Expr()), node.Int(1), Text(in[1]));
+      case OPCODE::WRITE_FRAGMENT: {
+        const FRAGMENT_ACCESS write = node.As<FRAGMENT_ACCESS>();
+        return Line("airc_write_fragment({}, {}, {});", Address(write.pointer, write.at), write.stride, Text(in[1]));
+      }
       case OPCODE::BLAS_PRODUCT: {
         const auto list = [&](size_t field) {
           return Join(node.Exprs(field), ", ", [&](EXPR size) { return Index(size); });
@@ -245,28 +212,21 @@ class KERNEL_PRINTER {
                     Texts(in), list(0), list(1), list(2));
       }
       default:
-        if (in[1].Type().Lanes() > 1) {
-          const std::string store = _target.is_cuda ? "airc_store" : Vector_access("store", in[0].Dtype());
-          return Line("{}({}, {});", store, Address(in[0], node.Expr()), Text(in[1]));
-        }
+        if (in[1].Type().Lanes() > 1)
+          return Line("{}({}, {});", _dialect.vector_store(in[0].Dtype()), Address(in[0], node.Expr()), Text(in[1]));
         return Line("{}[{}] = {};", Text(in[0]), Index(node.Expr()), Text(in[1]));
     }
   }
 
-  std::string Unguarded_read(NODE_PTR node) const {
-    const NODE_PTR pointer = node.Operand(0);
-    if (node.Type().Lanes() == 1)
-      return fmt::format("{}[{}]{}", Text(pointer), Index(node.Expr()), node.Dtype() == DTYPE::BOOL ? " != 0" : "");
-    if (_target.is_cuda) return fmt::format("airc_load<{}>({})", node.Type().Lanes(), Address(pointer, node.Expr()));
-    return fmt::format("{}({})", Vector_access("load", pointer.Dtype()), Address(pointer, node.Expr()));
-  }
-
   std::string Read(NODE_PTR node) const {
-    if (node.Exprs(1).empty()) return Unguarded_read(node);
-    const std::string zero = node.Type().Lanes() == 1 ? "0"
-                             : _target.is_cuda        ? Type_text(node) + "()"
-                                                      : Type_text(node) + "_splat(0)";
-    return fmt::format("{} ? {} : {}", Guard(node.Exprs(1)), Unguarded_read(node), zero);
+    const auto [pointer, at, guard] = node.As<GUARDED_READ>();
+    const int lanes = node.Type().Lanes();
+    std::string read =
+        lanes == 1 ? fmt::format("{}[{}]{}", Text(pointer), Index(at), node.Dtype() == DTYPE::BOOL ? " != 0" : "")
+                   : fmt::format("{}({})", _dialect.vector_load(pointer.Dtype(), lanes), Address(pointer, at));
+    if (guard.empty()) return read;
+    return fmt::format("{} ? {} : {}", Guard(guard), read,
+                       lanes == 1 ? "0" : Fill(_dialect.vector_zero, Type_text(node)));
   }
 
   std::string Value(NODE_PTR node) const {
@@ -278,20 +238,18 @@ class KERNEL_PRINTER {
       case OPCODE::READ: return Read(node);
       case OPCODE::CHECK:
         return fmt::format("airc_check_index({}, {}, failed)", Text(node.Operand(0)), Index(node.Type().Bound()));
-      case OPCODE::PACK:
-        if (_target.is_cuda) return fmt::format("airc_pack_of<{}>({})", C_type(node.Dtype()), Texts(node.Operands()));
-        return fmt::format("({}){{{}}}", Type_text(node), Texts(node.Operands()));
+      case OPCODE::PACK: return Fill(_dialect.vector_of, Type_text(node), C_type(node.Dtype()), Texts(node.Operands()));
       case OPCODE::ADD_QUADS:
       case OPCODE::MULTIPLY_ADD: {
-        const MMA& mma =
-            node.Is(OPCODE::ADD_QUADS) ? *Choose_mma(_target, DTYPE::U8, DTYPE::I8) : Find_mma(node.Str(1));
+        const MMA& mma = Find_mma(node.Is(OPCODE::ADD_QUADS) ? "dot_u8_i8" : node.Str(1));
         return fmt::format(fmt::runtime(mma.spelling), Text(node.Operand(0)), Address(node.Operand(1), node.Expr()),
                            Text(node.Operand(2)));
       }
       case OPCODE::SHUFFLE:
         return fmt::format("airc_shuffle<{}>({}, {})", C_type(node.Dtype()), Text(node.Operand(0)), node.Int());
       case OPCODE::ARRIVE:
-        return fmt::format("airc_arrive(&counters[{}], {})", Index(node.Expr(0)), Index(node.Expr(1)));
+        return fmt::format("airc_arrive(&counters[{}], {})", Index(node.As<ARRIVAL>().counter),
+                           Index(node.As<ARRIVAL>().blocks));
       default: break;
     }
     const std::string format = Operation_format(node);
@@ -302,7 +260,7 @@ class KERNEL_PRINTER {
   }
 
   const FUNC_SCOPE& _kernel;
-  const TARGET& _target;
+  const DIALECT& _dialect;
   const std::vector<std::string>& _dim_names;
   SIGNATURE _signature;
   ID_MAP<NODE_ID, int> _uses;
@@ -316,15 +274,24 @@ class KERNEL_PRINTER {
 
 }  // namespace
 
-std::string Expr_text(EXPR expr, const std::vector<std::string>& dim_names) {
-  return Spell_in_c(
-      expr, [](NODE_ID var) { return fmt::format("v{}", var.Value()); },
-      [&](DIM_ID dim) { return dim_names[dim.Value()]; });
+std::string Expr_text(EXPR expr, std::function<std::string(NODE_ID)> var, std::function<std::string(DIM_ID)> dim) {
+  return Spell(expr, {.var = std::move(var),
+                      .dim = std::move(dim),
+                      .min = "airc_min_i64",
+                      .max = "airc_max_i64",
+                      .floor_div = "airc_floor_div",
+                      .floor_mod = "airc_floor_mod",
+                      .comparison_cast = "(int64_t)"});
 }
 
-std::string Kernel_text(const FUNC_SCOPE& kernel, std::string_view name, const TARGET& target,
+std::string Kernel_text(const FUNC_SCOPE& kernel, std::string_view name, const DIALECT& dialect,
                         const std::vector<std::string>& dim_names) {
-  return KERNEL_PRINTER(kernel, target, dim_names).Print(name);
+  return KERNEL_PRINTER(kernel, dialect, dim_names).Print(name);
+}
+
+std::string Kernel_prototype(const FUNC_SCOPE& kernel, std::string_view name, const DIALECT& dialect,
+                             const std::vector<std::string>& dim_names) {
+  return KERNEL_PRINTER(kernel, dialect, dim_names).Prototype(name);
 }
 
 }  // namespace air::codegen

@@ -3,15 +3,18 @@
 #include <string>
 
 #include "air/ir/scope.h"
-#include "codegen/target.h"
+#include "codegen/emit/dialect.h"
 
 namespace air::codegen {
 
-// An expression in C. Variables are `v` and the node's ID; `dim_names` are the dimensions'.
-std::string Expr_text(EXPR expr, const std::vector<std::string>& dim_names);
+// An expression in C, with these spellings of its leaves.
+std::string Expr_text(EXPR expr, std::function<std::string(NODE_ID)> var, std::function<std::string(DIM_ID)> dim);
 
 // A loop function as a C function or a CUDA kernel.
-std::string Kernel_text(const FUNC_SCOPE& kernel, std::string_view name, const TARGET& target,
+std::string Kernel_text(const FUNC_SCOPE& kernel, std::string_view name, const DIALECT& dialect,
                         const std::vector<std::string>& dim_names);
+// The same without its body.
+std::string Kernel_prototype(const FUNC_SCOPE& kernel, std::string_view name, const DIALECT& dialect,
+                             const std::vector<std::string>& dim_names);
 
 }  // namespace air::codegen

@@ -1,18 +1,26 @@
 #include "codegen/emit/launch_text.h"
 
+#include <algorithm>
+
 #include "air/base/text.h"
+#include "air/ir/field_views.h"
+#include "air/ir/launch_kind.h"
+#include "air/ir/loop_views.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/exchange_text.h"
 #include "codegen/emit/kernel_text.h"
-#include "codegen/emit/prelude.h"
 
 namespace air::codegen {
 namespace {
 
-constexpr std::string_view BARRIER = "  AIRC_BARRIER(barrier, threads)\n";
+bool Never_runs(const LAUNCH& launch) {
+  return std::ranges::any_of(launch.guard, [](EXPR guard) { return guard.Range().max < 0; });
+}
 
-bool Is_empty(NODE_PTR launch) { return launch.Type().Elements() == 0; }
-std::string Modules_text(NODE_PTR launch) { return launch.Tags().empty() ? "/" : Join(launch.Tags()); }
+std::string Modules_text(NODE_PTR launch) {
+  const std::vector<std::string> tags = launch.Tags();
+  return tags.empty() ? "/" : Join(tags);
+}
 
 std::string Origin_comment(NODE_PTR launch, size_t number) {
   const SOURCE_TAB& sources = launch.Glob().Sources();
@@ -23,69 +31,88 @@ std::string Origin_comment(NODE_PTR launch, size_t number) {
   return Comment(
       {fmt::format("Launch {}: {} to {}", number, launch.As<LAUNCH>().kind, launch.Type().Text()),
        "modules: " + Modules_text(launch), "operations: " + Join(sources.Flatten(launch.Origin()), ", ", operation)},
-      "  ");
+      "");
+}
+
+STEP Phase_step(NODE_PTR node, const std::string& size) {
+  const PHASE_START phase = node.As<PHASE_START>();
+  const std::string shard = phase.shards.empty() ? "" : fmt::format("shard_of(context) == {} && ", phase.First_shard());
+  return {.code = fmt::format("if ({}{} > 0) {{", shard, size),
+          .comment = Comment({"Phase: " + std::string(phase.name)}, ""),
+          .body = STEPS()};
+}
+
+STEP Event_step(NODE_PTR node) {
+  const auto [stream, event] = node.As<STREAM_EVENT>();
+  const char* verb = node.Is(OPCODE::RECORD_EVENT) ? "record" : "wait";
+  return {.code = fmt::format("AIRC_CHECK(airc_{}(queues, {}, {}));", verb, stream, event), .label = verb};
 }
 
 }  // namespace
 
 std::string Label_literal(NODE_PTR launch) {
-  return String_literal(Printable(launch.As<LAUNCH>().kind + " " + Modules_text(launch)));
+  return String_literal(Printable(fmt::format("{} {}", launch.As<LAUNCH>().kind, Modules_text(launch))));
 }
 
-LAUNCH_TEXT::LAUNCH_TEXT(const UNIT& unit) : _unit(unit), _repeats(unit.entry), _versions(unit), _streams(unit) {
+LAUNCH_TEXT::LAUNCH_TEXT(const UNIT& unit) : _unit(unit), _versions(unit), _offsets(unit.entry.Nodes(OPCODE::INDEX)) {
   for (size_t i = 0; i < unit.inputs.size(); ++i) _slots[unit.inputs[i].Sym().Id()] = fmt::format("inputs[{}]", i);
   for (size_t i = 0; i < unit.outputs.size(); ++i) _slots[unit.outputs[i].Sym().Id()] = fmt::format("outputs[{}]", i);
+  for (size_t i = 0; i < _offsets.size(); ++i) _offset_numbers[_offsets[i].Id()] = i;
+  const size_t given = unit.glob.Given_dims().size();
   for (const std::string& dim : unit.dim_names) {
-    _dims.push_back(_dims.size() < unit.glob.Given_dims().size()
-                        ? fmt::format("dims[{}{}]", unit.macro_prefix, Upper_case(dim))
-                        : dim);
+    _dims.push_back(_dims.size() < given ? fmt::format("dims[{}{}]", unit.macro_prefix, Upper_case(dim))
+                                         : fmt::format("measured[{}]", _dims.size() - given));
   }
 }
 
-std::string LAUNCH_TEXT::Text(EXPR expr) const { return Expr_text(expr, _dims); }
+std::string LAUNCH_TEXT::Text(EXPR expr) const {
+  return Expr_text(
+      expr, [&](NODE_ID var) { return fmt::format("offsets[{}]", _offset_numbers[var]); },
+      [&](DIM_ID dim) { return _dims[dim.Value()]; });
+}
 
 bool LAUNCH_TEXT::Calls_kernel(NODE_PTR launch) const {
-  const bool is_device_copy = _unit.target.is_cuda && launch.As<LAUNCH>().kind == LAUNCH::TRANSFER;
-  return !Is_empty(launch) && !is_device_copy && !Is_exchange(launch);
+  return !Never_runs(launch.As<LAUNCH>()) && !Is_exchange(launch) &&
+         (Kind_of(launch) != LAUNCH_KIND::TRANSFER || _unit.dialect.copy.empty());
 }
 
 const SIGNATURE& LAUNCH_TEXT::Signature(const FUNC_SCOPE& kernel) const {
-  return _signatures.try_emplace(kernel.Id(), kernel, _unit.target).first->second;
+  return _signatures.try_emplace(kernel.Id(), kernel, _unit.dialect).first->second;
 }
 
-bool LAUNCH_TEXT::Is_threaded(NODE_PTR launch) const {
-  return !Is_exchange(launch) && Signature(launch.Func()).takes_thread;
+std::string LAUNCH_TEXT::Offsets_function() const {
+  STEPS steps;
+  for (const NODE_PTR node : _offsets) steps.push_back({fmt::format("{} = {};", Text(node.Var()), Text(node.Expr()))});
+  if (steps.empty()) return "";
+  return Sequence_text(_unit.name, "find_offsets", {{"const int64_t*", "dims"}, {"int64_t*", "offsets"}}, steps);
 }
 
 std::string LAUNCH_TEXT::Offsets() const {
-  std::string text;
-  for (const NODE_PTR node : _unit.entry.Nodes(OPCODE::INDEX))
-    text += fmt::format("  const int64_t v{0} = {1};\n  (void)v{0};\n", node.Id().Value(), Text(node.Expr()));
-  return text;
+  if (_offsets.empty()) return "";
+  return fmt::format("  int64_t offsets[{}] = {{0}};\n  find_offsets(dims, offsets);\n", _offsets.size());
 }
 
 std::string LAUNCH_TEXT::Pointer(NODE_PTR value, bool is_read) const {
-  const NODE_PTR place = _unit.storages[value.Id()];
+  const NODE_PTR storage = _unit.storages[value.Id()];
   std::string address;
-  if (place.Is(OPCODE::WEIGHT)) {
-    address = fmt::format("(weights + {})", place.Int());
-  } else if (place.Is(OPCODE::STATE)) {
-    address = fmt::format("((char*)context->cache + {})", place.As<STATE>().offset);
-  } else if (place.Is(OPCODE::BUFFER)) {
-    address = place.Expr() == 0 ? "workspace" : fmt::format("(workspace + ({}))", Text(place.Expr()));
+  if (storage.Is(OPCODE::WEIGHT)) {
+    address = fmt::format("(weights + {})", Text(storage.As<ALLOCATION>().offset));
+  } else if (storage.Is(OPCODE::STATE)) {
+    address = fmt::format("((char*)context->cache + {})", storage.As<STATE>().offset);
+  } else if (storage.Is(OPCODE::BUFFER)) {
+    address = fmt::format("(workspace + ({}))", Text(storage.As<ALLOCATION>().offset));
   } else {
-    address = _slots[place.Sym().Id()];
+    address = _slots[storage.Sym().Id()];
   }
   return fmt::format("({}{}*){}", is_read ? "const " : "", C_type(value.Type().Storage_dtype()), address);
 }
 
-std::string LAUNCH_TEXT::Arguments(NODE_PTR node) const {
-  const LAUNCH launch = node.As<LAUNCH>();
+std::string LAUNCH_TEXT::Arguments(const LAUNCH& launch) const {
   const SIGNATURE& signature = Signature(*launch.kernel);
   std::vector<std::string> lines;
-  for (size_t i = 0; i < node.Operand_count(); ++i) {
+  for (size_t i = 0; i <= launch.inputs.size(); ++i) {
     if (!signature.takes_pointer[i]) continue;
-    lines.push_back(Pointer(node.Operand(i), i > 0));
+    lines.push_back(i == 0 ? Pointer(launch.destination, false) : Pointer(launch.inputs[i - 1], true));
     if (!launch.offsets.empty() && launch.offsets[i] != 0) lines.back() += " + (" + Text(launch.offsets[i]) + ")";
   }
   std::vector<std::string> rest;
@@ -96,165 +123,165 @@ std::string LAUNCH_TEXT::Arguments(NODE_PTR node) const {
   if (signature.takes_thread) rest.emplace_back("thread, threads");
   if (signature.takes_blas) rest.emplace_back("queues");
   if (!rest.empty()) lines.push_back(Join(rest));
-  return "\n      " + Join(lines, ",\n      ");
+  return "\n    " + Join(lines, ",\n    ");
 }
 
-// An expression that is false if CUDA refuses.
-std::string LAUNCH_TEXT::Cuda_call(NODE_PTR node, size_t number) const {
-  const std::string stream = fmt::format("queues.streams[{}]", _streams.Stream(number));
+std::string LAUNCH_TEXT::Call(NODE_PTR node, const LAUNCH& launch) const {
+  const DIALECT& dialect = _unit.dialect;
   if (!Calls_kernel(node)) {
-    return fmt::format("airc_copy({}, {}, {}, {})", Pointer(node, false), Pointer(node.Operand(1), true),
-                       Text(node.Type().Bytes()), stream);
+    const std::string to = Pointer(node, false);
+    const std::string from = launch.inputs.empty() ? "NULL" : Pointer(launch.inputs[0], true);
+    if (!Is_exchange(node)) return Fill(dialect.copy, to, from, Text(node.Type().Bytes()), launch.stream);
+    return Fill(dialect.communicate, Exchange_text(node, _unit.mesh, to, from, [&](EXPR size) { return Text(size); }));
   }
-  const SIGNATURE& signature = Signature(node.Func());
-  if (signature.takes_blas) return fmt::format("{}({})", _unit.Kernel_name(node), Arguments(node));
-  return fmt::format("airc_launch({}, {}, {}, {}, {},{})", _unit.Kernel_name(node),
-                     Text(node.As<LAUNCH>().schedule.tasks), signature.block_threads, signature.shared_bytes, stream,
-                     Arguments(node));
+  const SIGNATURE& signature = Signature(*launch.kernel);
+  if (signature.takes_blas) return fmt::format("{}({})", _unit.Kernel_name(node), Arguments(launch));
+  return Fill(dialect.launch, _unit.Kernel_name(node), Arguments(launch), Text(launch.schedule.tasks),
+              signature.block_threads, signature.shared_bytes, launch.stream);
 }
 
-std::string LAUNCH_TEXT::Call(NODE_PTR node, size_t number) const {
-  const bool is_cuda = _unit.target.is_cuda;
-  std::vector<std::string> conditions;
-  std::string call;
-  if (Is_exchange(node)) {
-    call = Exchange_text(node, _unit.mesh, Pointer(node, false),
-                         node.Operand_count() == 1 ? "NULL" : Pointer(node.Operand(1), true), _dims);
-    if (is_cuda) call = fmt::format("({}, true)", call);  // A failure stays in the links.
+std::string LAUNCH_TEXT::On_first_thread(std::string_view condition) const {
+  const std::string_view first = _unit.dialect.first_thread;
+  return fmt::format("if ({}{}{})", first, first.empty() ? "" : " && ", condition);
+}
+
+void LAUNCH_TEXT::Add_hook(STEPS& steps, size_t launch) const {
+  if (!_unit.is_profiled) return;
+  steps.push_back(
+      {fmt::format("{} context->on_launch(context->user, {});", On_first_thread("context->on_launch"), launch)});
+}
+
+void LAUNCH_TEXT::Add_launch(STEPS& steps, NODE_PTR node, size_t number) const {
+  const LAUNCH launch = node.As<LAUNCH>();
+  const size_t first = steps.size();
+  _versions.Add_launch(steps, node);
+  Add_hook(steps, number);
+  if (Never_runs(launch)) {
+    steps.push_back({.code = ";", .label = "empty"});
   } else {
-    // An empty result needs no work, and its kernel may take its sizes to be positive.
-    const EXPR work = is_cuda && Calls_kernel(node) ? Min(node.Type().Elements(), node.As<LAUNCH>().schedule.tasks)
-                                                    : node.Type().Elements();
-    if (work.Range().min <= 0) conditions.push_back(Text(work) + " > 0");
-    call = is_cuda ? Cuda_call(node, number) : fmt::format("{}({})", _unit.Kernel_name(node), Arguments(node));
+    std::vector<std::string> conditions;
+    for (const EXPR guard : launch.guard) conditions.push_back(Text(guard + 1) + " > 0");
+    if (launch.is_single) conditions.emplace_back(_unit.dialect.first_thread);
+    const std::string call = Fill(_unit.dialect.step, Call(node, launch), number);
+    steps.push_back({.code = conditions.empty() ? call : fmt::format("if ({}) {}", Join(conditions, " && "), call),
+                     .label = Calls_kernel(node) ? _unit.Kernel_name(node) : ""});
   }
-  if (is_cuda) call = fmt::format("AIRC_STEP({},\n    {})", Label_literal(node), call);
-  if (!is_cuda && !Is_threaded(node)) conditions.emplace_back("thread == 0");
-  return conditions.empty() ? fmt::format("  {};\n", call)
-                            : fmt::format("  if ({}) {};\n", Join(conditions, " && "), call);
+  steps[first].comment = Origin_comment(node, number);
 }
 
-std::string LAUNCH_TEXT::Hook(size_t launch) const {
-  if (!_unit.is_profiled) return "";
-  return fmt::format("  if ({}context->on_launch) context->on_launch(context->user, {});\n",
-                     _unit.target.is_cuda ? "" : "thread == 0 && ", launch);
-}
-
-// Every thread reads the scalar for itself, before any goes on to overwrite it.
 std::string LAUNCH_TEXT::Fetch(NODE_PTR scalar, const std::string& variable) const {
-  const std::string address = fmt::format("{} + {}", Pointer(scalar, true),
-                                          Text(scalar.Type().Offset(EXPRS(scalar.Rank(), _unit.glob.Int(0)))));
-  if (!_unit.target.is_cuda) return fmt::format("  {} = *({});\n{}", variable, address, BARRIER);
-  return fmt::format("  AIRC_CHECK(airc_fetch(&{0}, {1}, sizeof {0}, queues.streams[0]));\n", variable, address);
+  const EXPR offset = scalar.Type().Offset(EXPRS(scalar.Rank(), _unit.glob.Int(0)));
+  return Fill(_unit.dialect.fetch, variable, fmt::format("{} + {}", Pointer(scalar, true), Text(offset)));
 }
 
-std::string LAUNCH_TEXT::Control(NODE_PTR node, const std::vector<REQUIREMENT>& facts) const {
-  const std::string dim = Text(node.Expr());
-  const EXPR bound = node.Expr().Upper_bound();
-  const auto unless = [&](const std::string& is_wrong) {
-    return fmt::format("  if ({}) return {}ERROR_BOUND;\n", is_wrong, _unit.macro_prefix);
-  };
-  std::string text(_unit.target.is_cuda ? "" : BARRIER);
-  if (node.Is(OPCODE::MEASURE)) {
-    text += "\n" + Fetch(node.Operand(0), dim) + unless(fmt::format("{0} < 0 || {0} > {1}", dim, Text(bound)));
-  } else if (node.Is(OPCODE::REPEAT)) {
-    text += fmt::format("\n  for ({0} = 0; {0} < {1}; ++{0}) {{\n", dim, Text(node.Expr(1)));
-    if (node.Operand_count() == 1)
-      text += "  uint8_t goes_on = 0;\n" + Fetch(node.Operand(0), "goes_on") + "  if (!goes_on) break;\n";
-    if (!(bound + 1 - node.Expr(1).Upper_bound()).Is_nonnegative()) text += unless(dim + " > " + Text(bound));
-  } else {
-    text = fmt::format("  {} = {};\n", dim, Text(_repeats.Around(node).Expr()));
-  }
-  for (const REQUIREMENT& fact : facts)
-    text += Comment({"Otherwise: " + fact.reason}, "  ") + unless(Text(fact.nonnegative) + " < 0");
-  return text;
+std::string LAUNCH_TEXT::Unless(const std::string& is_wrong) const {
+  return fmt::format("if ({}) return {}ERROR_BOUND;", is_wrong, _unit.macro_prefix);
 }
 
-std::string LAUNCH_TEXT::Output_shapes() const {
-  std::string stores;
+STEP LAUNCH_TEXT::Repeat(NODE_PTR node) const {
+  const CONTROL repeat = node.As<CONTROL>();
+  const std::string counter = Text(repeat.dim);
+  const EXPR bound = repeat.dim.Upper_bound();
+  STEP step = {.code = fmt::format("for ({0} = 0; {0} < {1}; ++{0}) {{", counter, Text(repeat.rounds)),
+               .comment = Comment({"Repeat: " + repeat.dim.Text()}, ""),
+               .body = STEPS()};
+  if (node.Operand_count() == 1)
+    step.code +=
+        fmt::format("\n  uint8_t goes_on = 0;\n  {}\n  if (!goes_on) break;", Fetch(node.Operand(0), "goes_on"));
+  if (!(bound + 1 - repeat.rounds.Upper_bound()).Is_nonnegative())
+    step.code += "\n  " + Unless(counter + " > " + Text(bound));
+  return step;
+}
+
+STEP LAUNCH_TEXT::Output_shapes() const {
+  STEPS stores;
   for (size_t i = 0; i < _unit.outputs.size(); ++i) {
-    size_t at = i * _unit.Max_rank();
+    size_t at = i * _unit.max_rank;
     for (const EXPR size : _unit.outputs[i].Shape())
-      stores += fmt::format("    context->output_shapes[{}] = {};\n", at++, Text(size));
+      stores.push_back({fmt::format("context->output_shapes[{}] = {};", at++, Text(size))});
   }
-  return fmt::format("  if ({}context->output_shapes != NULL) {{\n{}  }}\n",
-                     _unit.target.is_cuda ? "" : "thread == 0 && ", stores);
+  return {.code = On_first_thread("context->output_shapes != NULL") + " {", .body = std::move(stores)};
 }
 
-std::string LAUNCH_TEXT::Launches() const {
-  std::string text;
-  std::vector<size_t> starts;  // Of the open blocks' insides.
-  const auto close_block = [&] {
-    const std::string inside = Replace_all(Replace_all(text.substr(starts.back()), "\n", "\n  "), "\n  \n", "\n\n");
-    text.replace(starts.back(), std::string::npos, inside).append("}\n");
-    starts.pop_back();
-  };
+STEPS LAUNCH_TEXT::Steps() const {
   const auto facts = Measured_requirements(_unit.entry);
-  size_t number = 0;
-  NODE_PTR previous;
+  const REPEATS repeats(_unit.entry);
+  STEPS all = _versions.Start([&](EXPR expr) { return Text(expr); });
+  std::vector<STEPS*> open = {&all};
+  const auto add = [&](STEP step) {
+    STEP& added = open.back()->emplace_back(std::move(step));
+    if (added.body) open.push_back(&*added.body);
+  };
+  size_t launches = 0;
   for (const NODE_PTR node : _unit.entry.Nodes()) {
-    if (node.Is(OPCODE::BEGIN_PHASE)) {
-      const std::string shard = node.Ints(2).empty() ? "" : fmt::format("shard_of(context) == {} && ", node.Ints(2)[0]);
-      text += "\n" + Comment({"Phase: " + std::string(node.Str(0))}, "  ") +
-              fmt::format("  if ({}{} > 0) {{", shard, Text(node.Expr(1)));
-      starts.push_back(text.size());
-      if (number > 0 && !_unit.target.is_cuda) text.append("\n").append(BARRIER);
-      previous = {};
-    } else if (node.Is(OPCODE::END_PHASE)) {
-      close_block();
-    } else if (Is_control(node)) {
-      if (node.Is(OPCODE::END_REPEAT)) {
-        text += _unit.target.is_cuda ? "" : BARRIER;
-        close_block();
+    switch (node.Opcode()) {
+      case OPCODE::LAUNCH: Add_launch(*open.back(), node, launches++); break;
+      case OPCODE::HOST_BARRIER: add({.code = "AIRC_BARRIER(barrier, threads)", .label = "barrier"}); break;
+      case OPCODE::RECORD_EVENT:
+      case OPCODE::WAIT_EVENT: add(Event_step(node)); break;
+      case OPCODE::BEGIN_PHASE: add(Phase_step(node, Text(node.As<PHASE_START>().size))); break;
+      case OPCODE::END_PHASE: open.pop_back(); break;
+      case OPCODE::MEASURE: {
+        const EXPR dim = node.As<CONTROL>().dim;
+        add({.code = Fetch(node.Operand(0), Text(dim)), .comment = Comment({"Measure: " + dim.Text()}, "")});
+        add({Unless(fmt::format("{0} < 0 || {0} > {1}", Text(dim), Text(dim.Upper_bound())))});
+        break;
       }
-      const size_t start = text.size();
-      text += Control(node, facts[node.Id()]);
-      if (node.Is(OPCODE::REPEAT)) starts.push_back(text.find("{\n", start) + 1);
-      previous = {};
-    } else if (node.Is(OPCODE::LAUNCH)) {
-      const bool is_step = !Is_empty(node) || _unit.is_profiled;
-      if (is_step && previous && (Is_threaded(previous) || Is_threaded(node))) text += BARRIER;
-      text += "\n" + Origin_comment(node, number) + _versions.Before(node) + Hook(number) + _streams.Before(number);
-      text += (Is_empty(node) ? "" : Call(node, number)) + _streams.After(number);
-      if (is_step) previous = node;
-      ++number;
+      case OPCODE::REPEAT: add(Repeat(node)); break;
+      case OPCODE::END_REPEAT:
+        open.pop_back();
+        add({fmt::format("{} = {};", Text(node.As<CONTROL>().dim), Text(repeats.Around(node).As<CONTROL>().dim))});
+        break;
+      default: break;
     }
+    for (const REQUIREMENT& fact : facts[node.Id()])
+      add({Unless(Text(fact.nonnegative) + " < 0"), Comment({"Otherwise: " + fact.reason}, "")});
   }
-  return text;
+  Add_hook(all, launches);
+  all.push_back(Output_shapes());
+  if (_unit.mesh.Shards() > 1)
+    all.push_back(
+        {fmt::format("{} return {}ERROR_COMMUNICATION;", On_first_thread("links->has_failed"), _unit.macro_prefix)});
+  _versions.Add_end(all);
+  return all;
 }
 
 std::string LAUNCH_TEXT::Function() const {
-  const bool is_cuda = _unit.target.is_cuda;
-  const bool has_links = _unit.mesh.Shards() > 1;
-  const WORKSPACE workspace = _unit.entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>();
-  std::string text = fmt::format(
-      R"(
-static {0}_status launch_all(const {0}_context* context, const void* const* inputs, void* const* outputs,
-    int* failed, {1}) {{
-  const int64_t* const dims = context->dims;
-  const char* const weights = (const char*)weights_of(context) + AIRC_WEIGHTS_HEADER_SIZE;
-  char* const workspace = (char*)context->workspace;
-  (void)inputs, (void)outputs, (void)failed, (void)dims, (void)weights, (void)workspace, {2};
-)",
-      _unit.name, is_cuda ? "const airc_queues& queues" : "airc_barrier* barrier, int64_t thread, int64_t threads",
-      is_cuda ? "(void)queues" : "(void)barrier, (void)thread, (void)threads");
-  if (has_links) text += fmt::format("  {0}_links* const links = ({0}_links*)context->links;\n", _unit.name);
-  if (has_links && is_cuda) text += "  links->stream = queues.streams[0];\n";
-  for (size_t i = _unit.glob.Given_dims().size(); i < _dims.size(); ++i)
-    text += fmt::format("  int64_t {0} = 0;\n  (void){0};\n", _dims[i]);
+  const std::string& name = _unit.name;
+  std::vector<PARAMETER> variables = {{fmt::format("const {}_context*", name), "context"},
+                                      {"const void* const*", "inputs"},
+                                      {"void* const*", "outputs"},
+                                      {"int*", "failed"}};
+  variables.insert(variables.end(), _unit.dialect.host_parameters.begin(), _unit.dialect.host_parameters.end());
+  std::string text = fmt::format("\nstatic {}_status run_launches({}) {{\n", name,
+                                 Join(variables, ", ", [](const PARAMETER& one) { return one.type + " " + one.name; }));
+  const auto declare = [&](const std::string& type, const std::string& variable, const std::string& value) {
+    text += fmt::format("  {} const {} = {};\n", type, variable, value);
+    variables.push_back({type, variable});
+  };
+  const auto declare_array = [&](const std::string& type, const std::string& variable, size_t size) {
+    text += fmt::format("  {0} {1}[{2}];\n  memset({1}, 0, sizeof {1});\n", type, variable, size);
+    variables.push_back({type + "*", variable});
+  };
+  declare("const int64_t*", "dims", "context->dims");
+  declare("const char*", "weights", "(const char*)weights_of(context) + AIRC_WEIGHTS_HEADER_SIZE");
+  declare("char*", "workspace", "(char*)context->workspace");
+  if (_unit.mesh.Shards() > 1) declare(name + "_links*", "links", fmt::format("({}_links*)context->links", name));
   text += Offsets();
-  if (workspace.scratch != 0) {
-    text += fmt::format("  char* const scratch = workspace + ({}){};\n  (void)scratch;\n", Text(workspace.bytes),
-                        is_cuda ? "" : fmt::format(" + ({}) * thread", Text(workspace.scratch)));
+  if (!_offsets.empty()) variables.push_back({"const int64_t*", "offsets"});
+  if (_unit.workspace.scratch != 0) {
+    declare("char*", "scratch",
+            fmt::format("workspace + ({}) + ({}) * {}", Text(_unit.workspace.bytes), Text(_unit.workspace.scratch),
+                        _unit.dialect.host_thread));
   }
-  text += _versions.Declarations([&](EXPR expr) { return Text(expr); }) + Launches();
-  if (_unit.is_profiled && !is_cuda) text += BARRIER;
-  text += Hook(_unit.launches.size()) + Output_shapes();
-  if (has_links) {
-    text += fmt::format("  if ({}links->has_failed) return {}ERROR_COMMUNICATION;\n", is_cuda ? "" : "thread == 0 && ",
-                        _unit.macro_prefix);
+  if (const size_t count = _dims.size() - _unit.glob.Given_dims().size()) declare_array("int64_t", "measured", count);
+  if (_unit.is_checked) {
+    declare_array("airc_storage", "storages", _versions.Storage_count());
+    declare_array("uint32_t", "written", _unit.launches.size());
   }
-  return text + fmt::format("{}  return {}OK;\n}}\n", _versions.At_end(), _unit.macro_prefix);
+  return Sequence_text(name, "launch_all", variables, Steps()) + text +
+         fmt::format("  return launch_all({});\n}}\n",
+                     Join(variables, ", ", [](const PARAMETER& one) { return one.name; }));
 }
 
 }  // namespace air::codegen

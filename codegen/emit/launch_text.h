@@ -1,43 +1,47 @@
 #pragma once
 
+#include "codegen/emit/sequence_text.h"
 #include "codegen/emit/signature.h"
-#include "codegen/emit/stream_text.h"
 #include "codegen/emit/version_text.h"
 
 namespace air::codegen {
 
-// The function that starts a program's launches in order, each under a comment on where it came from.
+// The entry function as the host runs it, with each launch under a comment on where it came from.
 class LAUNCH_TEXT {
  public:
   explicit LAUNCH_TEXT(const UNIT& unit);
 
+  // Defines `run_launches`.
   std::string Function() const;
-  // The variables that the workspace's offsets name.
+  // Defines `find_offsets`, for the offsets in the workspace that have names, if there are any.
+  std::string Offsets_function() const;
+  // Declares and fills `offsets`.
   std::string Offsets() const;
-  // A size, in terms of the context's dims and those variables.
+  // A size, in terms of `dims`, `measured` and `offsets`.
   std::string Text(EXPR expr) const;
 
   bool Calls_kernel(NODE_PTR launch) const;
-  bool Is_threaded(NODE_PTR launch) const;
 
  private:
   const SIGNATURE& Signature(const FUNC_SCOPE& kernel) const;
   std::string Pointer(NODE_PTR value, bool is_read) const;
-  std::string Arguments(NODE_PTR node) const;
-  std::string Cuda_call(NODE_PTR node, size_t number) const;
-  std::string Call(NODE_PTR node, size_t number) const;
-  std::string Hook(size_t launch) const;
+  std::string Arguments(const LAUNCH& launch) const;
+  std::string Call(NODE_PTR node, const LAUNCH& launch) const;
+  std::string On_first_thread(std::string_view condition) const;
   std::string Fetch(NODE_PTR scalar, const std::string& variable) const;
-  std::string Control(NODE_PTR node, const std::vector<REQUIREMENT>& facts) const;
-  std::string Output_shapes() const;
-  std::string Launches() const;
+  std::string Unless(const std::string& is_wrong) const;
+  void Add_hook(STEPS& steps, size_t launch) const;
+  void Add_launch(STEPS& steps, NODE_PTR node, size_t number) const;
+  STEP Repeat(NODE_PTR node) const;
+  STEP Output_shapes() const;
+  STEPS Steps() const;
 
   const UNIT& _unit;
-  REPEATS _repeats;
   VERSION_TEXT _versions;
-  STREAM_TEXT _streams;
   ID_MAP<SYM_ID, std::string> _slots;
   std::vector<std::string> _dims;
+  NODES _offsets;
+  ID_MAP<NODE_ID, size_t> _offset_numbers;
   mutable std::map<FUNC_ID, SIGNATURE> _signatures;
 };
 

@@ -36,7 +36,7 @@ JSON Launch_json(const UNIT& unit, const std::vector<PHASE>& phases, NODE_PTR no
   if (phase != phases.end()) entry["phase"] = phase->name;
   if (phase != phases.end() && !phase->shards.empty()) entry["shard"] = phase->shards[0];
   if (const auto exchange = EXCHANGE::Of(node)) entry["strategy"] = Name_of(exchange->strategy);
-  if (unit.target.is_cuda) {
+  if (unit.dialect.Has_device()) {
     entry["stream"] = launch.stream;
     entry["waits"] = launch.waits;
   }

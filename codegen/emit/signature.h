@@ -1,13 +1,13 @@
 #pragma once
 
 #include "air/ir/scope.h"
-#include "codegen/target.h"
+#include "codegen/emit/dialect.h"
 
 namespace air::codegen {
 
 // What a kernel takes, in this order, and how a GPU must start it.
 struct SIGNATURE {
-  SIGNATURE(const FUNC_SCOPE& kernel, const TARGET& target);
+  SIGNATURE(const FUNC_SCOPE& kernel, const DIALECT& dialect);
 
   // Of the destination and then each input. One that is read in place, through the destination, is left out.
   std::vector<bool> takes_pointer;

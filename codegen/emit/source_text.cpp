@@ -13,32 +13,29 @@
 #include "codegen/emit/launch_text.h"
 #include "codegen/emit/operation_text.h"
 #include "codegen/emit/prelude.h"
+#include "codegen/legalise/legalise.h"
 
 namespace air::codegen {
 namespace {
 
 class SOURCE_PRINTER {
  public:
-  explicit SOURCE_PRINTER(const UNIT& unit)
-      : _unit(unit), _workspace(unit.entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>()), _launches(unit) {}
+  explicit SOURCE_PRINTER(const UNIT& unit) : _unit(unit), _launches(unit) {}
 
   std::string Print(const CHECKSUMS& checksums) {
-    Print_prelude();
-    std::set<FUNC_ID> printed;
-    for (const NODE_PTR launch : _unit.launches) {
-      if (!_launches.Calls_kernel(launch) || !printed.insert(launch.Func().Id()).second) continue;
-      const SCHEDULE schedule = launch.As<LAUNCH>().schedule;
-      _text += "\n" + Comment({fmt::format("Schedule: {}{}{}", schedule.family, schedule.tile.empty() ? "" : " ",
-                                           Join(schedule.tile, "x"))},
-                              "");
-      _text += Kernel_text(launch.Func(), _unit.Kernel_name(launch), _unit.target, _unit.dim_names);
-    }
+    Line("#define AIRC_MOST_PARTS {}", _unit.Most_parts());
+    Include("parts.h");
+    Line("\n#if AIRC_PART < AIRC_USED_PARTS");
+    Print_kernel_prelude();
+    Print_kernels();
+    Line("#endif\n\n#if AIRC_PART == 0");
+    Print_host_prelude();
     Print_shards(checksums);
     Print_tables();
     if (_unit.decoder) Print_decoder_tables(*_unit.decoder);
-    Print_dims_fit();
+    Print_check_sizes();
     Print_sizes();
-    if (!_unit.target.is_cuda) Print_spare_tasks();
+    if (Host_of(_unit.target) == HOST::THREADS) Print_spare_tasks();
     _text += _launches.Function();
     Print_run();
     return std::move(_text);
@@ -51,7 +48,11 @@ class SOURCE_PRINTER {
   }
   std::string Text(EXPR expr) const { return _launches.Text(expr); }
 
-  void Print_prelude() {
+  void Include(std::string_view file, bool is_needed = true) {
+    if (is_needed) _text.append("\n").append(Named_prelude(file, _unit.name));
+  }
+
+  void Print_kernel_prelude() {
     const TARGET& target = _unit.target;
     if (!target.feature_macro.empty()) {
       Line("#if !defined({}) && !defined(AIRC_ANY_CPU)", target.feature_macro);
@@ -59,34 +60,69 @@ class SOURCE_PRINTER {
            target.name, Kernel_flags(target));
     }
 
-    if (target.is_cuda) Line("#define AIRC_FLAG_BYTES {}", _workspace.reserved);
     if (target.lanes > 1) Line("#define AIRC_LANES {}", target.lanes);
-    const auto include = [&](std::string_view file, bool is_needed = true) {
-      if (is_needed) _text.append("\n").append(Named_prelude(file, _unit.name));
-    };
-    include("arithmetic.h");
-    include("scalar.h");
-    include("processor.h");
-    include("weights.h");
-    include(target.is_cuda ? "block.cuh" : "threads.h");
-    include("launch.cuh", target.is_cuda);
-    include("fragment.cuh", _unit.Has_opcode(OPCODE::FRAGMENT));
-    include("blas.cuh", _unit.Has_opcode(OPCODE::BLAS_PRODUCT));
-    include("vector.h", target.lanes > 1);
-    include("integers.h",
+    Include("arithmetic.h");
+    Include("scalar.h");
+    for (const std::string_view file : _unit.dialect.kernel_prelude) Include(file);
+    Include("fragment.cuh", _unit.Has_opcode(OPCODE::FRAGMENT));
+    Include("blas.cuh", _unit.Has_opcode(OPCODE::BLAS_PRODUCT));
+    Include("vector.h", target.lanes > 1);
+    Include("integers.h",
             target.lanes > 1 && _unit.Has_node([](NODE_PTR node) { return Is_integer_vector(node.Type()); }));
-    include("mma.h", _unit.Has_opcode(OPCODE::MULTIPLY_ADD) || _unit.Has_opcode(OPCODE::ADD_QUADS));
-    include("sort.h", _unit.Has_opcode(OPCODE::SORT_ROW));
-    include("versions.h", _unit.is_checked);
+    Include("mma.h", _unit.Has_opcode(OPCODE::MULTIPLY_ADD) || _unit.Has_opcode(OPCODE::ADD_QUADS));
+    Include("sort.h", _unit.Has_opcode(OPCODE::SORT_ROW));
     for (const char* file : {"blocks.h", "blocks_avx2.h", "blocks_avx512.h", "blocks_neon.h"})
-      include(file, _unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK));
-    include("sample.h", _unit.decoder.has_value());
-    include("mesh.h", _unit.decoder.has_value());
-    include("links.h", _unit.mesh.Ranks() > 1);
-    include(target.is_cuda ? "exchange.cuh" : "exchange.h", _unit.mesh.Ranks() > 1);
+      Include(file, _unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK));
+  }
+
+  void Print_host_prelude() {
+    if (_unit.dialect.Has_device()) Line("#define AIRC_FLAG_BYTES {}", _unit.workspace.reserved);
+    Include("processor.h");
+    Include("weights.h");
+    Include("versions.h", _unit.is_checked);
+    Include("sample.h", _unit.decoder.has_value());
+    Include("mesh.h", _unit.decoder.has_value());
+    Include("links.h", _unit.mesh.Ranks() > 1);
+    Include(_unit.dialect.exchange, _unit.mesh.Ranks() > 1);
+  }
+
+  void Print_kernels() {
+    NODES launches;  // The first of each kernel.
+    std::set<FUNC_ID> seen;
+    for (const NODE_PTR launch : _unit.launches) {
+      if (!seen.contains(launch.Func().Id()) && _launches.Calls_kernel(launch) &&
+          seen.insert(launch.Func().Id()).second)
+        launches.push_back(launch);
+    }
+    // Parts take turns at the kernels, from the largest down. The host's code has had the first turn.
+    NODES by_size = launches;
+    std::ranges::stable_sort(by_size, std::greater(), [](NODE_PTR launch) { return launch.Func().Size(); });
+    ID_MAP<NODE_ID, size_t> turns;
+    for (size_t i = 0; i < by_size.size(); ++i) turns[by_size[i].Id()] = i + 1;
+
+    const bool has_parts = _unit.Most_parts() > 1;
+    if (has_parts) {
+      Line("\n#if AIRC_USED_PARTS > 1 /* Other models may be linked into the same program. */");
+      for (const NODE_PTR launch : launches) Line("#define {1} {0}_{1}", _unit.name, _unit.Kernel_name(launch));
+      Line("#endif");
+    }
+    for (const NODE_PTR launch : launches) {
+      const SCHEDULE schedule = launch.As<LAUNCH>().schedule;
+      const auto print = [&](auto text) {
+        return text(launch.Func(), _unit.Kernel_name(launch), _unit.dialect, _unit.dim_names);
+      };
+      _text += "\n" + Comment({fmt::format("Schedule: {}{}{}", schedule.family, schedule.tile.empty() ? "" : " ",
+                                           Join(schedule.tile, "x"))},
+                              "");
+      if (has_parts) Line("#if !AIRC_IN_PART({})\n{};\n#else", turns[launch.Id()], print(Kernel_prototype));
+      _text += print(Kernel_text) + (has_parts ? "#endif\n" : "");
+    }
   }
 
   void Print_shards(const CHECKSUMS& checksums) {
+    Line("\nstatic const void* weights_of(const {}_context* context) {{", _unit.name);
+    if (_unit.embeds_weights) Line("  if (context->weights == NULL) return {}_weights();", _unit.name);
+    Line("  return context->weights;\n}}");
     Line("\nstatic const struct {{\n  uint64_t weights_size, cache_size, checksum;\n}} shards[] = {{");
     for (size_t i = 0; i < checksums.size(); ++i)
       Line("  {{{}u, {}u, UINT64_C({:#018x})}},", _unit.shards[i].weights_size, _unit.shards[i].cache_size,
@@ -110,9 +146,9 @@ class SOURCE_PRINTER {
     Line("\nstatic const {}_tensor_info tensor_infos[] = {{", _unit.name);
     for (const NODE_PTR tensor : _unit.Tensors()) {
       const TENSOR_ATTRS& attrs = tensor.Type().Tensor_attrs();
-      const char* memory = _unit.target.is_cuda && attrs.device != "cpu" ? "DEVICE"
-                           : attrs.pin_memory                            ? "PINNED"
-                                                                         : "HOST";
+      const char* memory = _unit.dialect.Has_device() && attrs.device != "cpu" ? "DEVICE"
+                           : attrs.pin_memory                                  ? "PINNED"
+                                                                               : "HOST";
       Line("  {{{}, \"{}\", {}, {}, {}MEMORY_{}}},", String_literal(tensor.Sym().Name()), Name_of(tensor.Dtype()),
            Size_of(tensor.Dtype()), tensor.Rank(), _unit.macro_prefix, memory);
     }
@@ -123,15 +159,16 @@ class SOURCE_PRINTER {
       Line("  {{{}, {}, {}, {}, {}}},", String_literal(dim.name), dim.min, dim.max, place.first, place.second);
     }
     Line("  {{NULL, 0, 0, 0, 0}},\n}};");
-    if (!_unit.is_profiled) return;
-    Line("\nstatic const char* const launch_labels[] = {{");
+    if (!_unit.is_profiled && !_unit.dialect.Has_device()) return;
+    Line("\n#if defined({}LAUNCH_COUNT) || defined(AIRC_NVTX)", _unit.macro_prefix);
+    Line("static const char* const launch_labels[] = {{");
     for (const NODE_PTR launch : _unit.launches) Line("  {},", Label_literal(launch));
-    Line("}};");
+    Line("}};\n#endif");
   }
 
   void Print_decoder_tables(const DECODER_INFO& decoder) {
     constexpr int64_t PER_LINE = 16;
-    _text += Decoder_interface_text(_unit.target.is_cuda);
+    _text += Decoder_interface_text(_unit.dialect.Has_device());
     Line("\n#define AIRC_CHUNK {}\nstatic const int32_t chunk_rows[] = {{", decoder.chunk);
     for (int64_t row = 0; row < decoder.chunk; ++row)
       _text += fmt::format("{}{},{}", row % PER_LINE == 0 ? "  " : " ", row, (row + 1) % PER_LINE == 0 ? "\n" : "");
@@ -139,38 +176,52 @@ class SOURCE_PRINTER {
          Join(decoder.end_tokens, "", [](int64_t token) { return fmt::format("{}, ", token); }));
   }
 
-  void Print_dims_fit() {
-    Line("\nstatic int dims_fit(const int64_t* dims) {{\n  (void)dims;");
+  void Print_check_sizes() {
+    const auto refuse_if = [&](const std::string& is_wrong) {
+      return fmt::format("if ({}) return {}ERROR_DIMENSION;", is_wrong, _unit.macro_prefix);
+    };
     // A product of doubles cannot overflow. Once these hold, no size or offset below can either.
     std::set<std::string> sizes;
+    ID_MAP<TYPE_ID, bool> is_seen;
     for (const NODE_PTR node : _unit.entry.Nodes()) {
-      if (!node.Type().Is(TYPE_KIND::TENSOR)) continue;
-      double fixed = static_cast<double>(Size_of(node.Dtype()));
+      if (!node.Type().Is(TYPE_KIND::TENSOR) || std::exchange(is_seen[node.Type().Id()], true)) continue;
+      int64_t fixed = Size_of(node.Dtype());
       double most = 1;
       std::string factors;
       for (const EXPR size : Largest_shape(node.Type())) {
-        (size.Constant() ? fixed : most) *= static_cast<double>(std::max<int64_t>(size.Range().max, 1));
-        if (!size.Constant()) factors += fmt::format(" * (double)({})", Text(size));
+        const int64_t largest = std::max<int64_t>(size.Range().max, 1);
+        // A type's constant sizes come to at most MAX_BYTES, unless they are the bounds of measured ones.
+        if (size.Constant() && fixed <= TYPE_PTR::MAX_BYTES / largest) {
+          fixed *= largest;
+        } else {
+          most *= static_cast<double>(largest);
+          factors += fmt::format(" * (double)({})", Text(size));
+        }
       }
-      if (fixed * most > static_cast<double>(TYPE_PTR::MAX_BYTES))
-        sizes.insert(fmt::format("{:.1f}{}", fixed, factors));
+      if (static_cast<double>(fixed) * most > static_cast<double>(TYPE_PTR::MAX_BYTES))
+        sizes.insert(fmt::format("(double){}{}", fixed, factors));
     }
-    for (const std::string& size : sizes) Line("  if ({} > 0x1p40) return 0;", size);
+    STEPS steps;
+    for (const std::string& size : sizes) steps.push_back({refuse_if(size + " > 0x1p40")});
     for (const REQUIREMENT& fact : _unit.glob.Requirements()) {
-      if (fact.nonnegative.Is_measured()) continue;
-      _text += Comment({"Otherwise: " + fact.reason}, "  ");
-      Line("  if ({} < 0) return 0;", Text(fact.nonnegative));
+      if (!fact.nonnegative.Is_measured())
+        steps.push_back({refuse_if(Text(fact.nonnegative) + " < 0"), Comment({"Otherwise: " + fact.reason}, "")});
     }
-    Line("  return 1;\n}}");
+    _text += Sequence_text(_unit.name, "check_sizes", {{"const int64_t*", "dims"}}, steps);
   }
 
   void Print_spare_tasks() {
-    EXPR spare = _unit.glob.Int(0);
-    for (const NODE_PTR launch : _unit.launches) {
-      if (_launches.Is_threaded(launch)) spare = spare + launch.As<LAUNCH>().schedule.tasks.Upper_bound() - 1;
+    EXPRS distinct;
+    ID_MAP<EXPR_ID, int64_t> counts;
+    for (const NODE_PTR node : _unit.launches) {
+      const LAUNCH launch = node.As<LAUNCH>();
+      if (!launch.is_single && counts[launch.schedule.tasks.Id()]++ == 0) distinct.push_back(launch.schedule.tasks);
     }
-    Line("\n#ifdef _OPENMP\n/* The work that other threads could take over. */");
-    Line("static int64_t spare_tasks(const int64_t* dims) {{\n  (void)dims;\n  return {};\n}}\n#endif", Text(spare));
+    STEPS steps;
+    for (const EXPR tasks : distinct)
+      steps.push_back({fmt::format("*tasks += {};", Text((tasks.Upper_bound() - 1) * counts[tasks.Id()]))});
+    Line("\n#ifdef _OPENMP\n/* The work that other threads could take over. */{}#endif",
+         Sequence_text(_unit.name, "add_spare_tasks", {{"const int64_t*", "dims"}, {"int64_t*", "tasks"}}, steps));
   }
 
   // A function that writes a list of numbers for each tensor.
@@ -195,9 +246,10 @@ class SOURCE_PRINTER {
     Print_per_tensor("write_strides", [](TYPE_PTR type) { return type.Strides(); });
     Print_per_tensor("write_offset",
                      [](TYPE_PTR type) { return EXPRS{type.Offset(EXPRS(type.Rank(), type.Elements().Lift(0)))}; });
+    _text += _launches.Offsets_function();
     Line("\nstatic int64_t workspace_bytes(const int64_t* dims, int64_t threads) {{\n  (void)dims;");
     _text += _launches.Offsets();
-    Line("  return {} + ({}) * threads;\n}}", Text(_workspace.bytes), Text(_workspace.scratch));
+    Line("  return {} + ({}) * threads;\n}}", Text(_unit.workspace.bytes), Text(_unit.workspace.scratch));
   }
 
   void Print_run() {
@@ -211,20 +263,18 @@ class SOURCE_PRINTER {
   }
 
   const UNIT& _unit;
-  WORKSPACE _workspace;
   LAUNCH_TEXT _launches;
   std::string _text;
 };
 
 }  // namespace
 
-std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums) {
+std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums, std::string_view more) {
   const auto part = [&](std::string_view file) { return Named_prelude(file, unit.name); };
-  const bool is_cuda = unit.target.is_cuda;
-  std::string text = Replace_all(part("model.c"), "/* @execute */\n", part(is_cuda ? "execute.cuh" : "execute.h"));
-  if (unit.decoder)
-    text += "\n" + part("ranks.c") + "\n" + part(is_cuda ? "phase.cuh" : "phase.h") + "\n" + part("decoder.c");
-  return Replace_all(text, "/* @definitions */", SOURCE_PRINTER(unit).Print(checksums));
+  std::string text = Replace_all(part("model.c"), "/* @execute */\n", part(unit.dialect.execute));
+  if (unit.decoder) text += "\n" + part("ranks.c") + "\n" + part(unit.dialect.phase) + "\n" + part("decoder.c");
+  text = Replace_all(text, "/* @definitions */", SOURCE_PRINTER(unit).Print(checksums));
+  return text.append(more).append("#endif /* AIRC_PART == 0 */\n");
 }
 
 }  // namespace air::codegen

@@ -7,6 +7,7 @@
 #include "air/dag/dag.h"
 #include "air/ir/verify.h"
 #include "codegen/emit/c_text.h"
+#include "codegen/legalise/legalise.h"
 #include "codegen/prelude/core/weights.h"
 
 namespace air::codegen {
@@ -45,8 +46,13 @@ void Check_name(const std::string& name) {
 
 UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
     : glob(program),
-      entry(glob.Entry()),
       target(Lowered_target(glob)),
+      dialect(Dialect_of(target)),
+      legalised(Recorded_host(glob) == Host_of(target)
+                    ? nullptr
+                    : std::make_unique<FUNC_SCOPE>(Legalise(glob.Entry(), target, Has(glob, FEATURE::PROFILED)))),
+      entry(legalised ? *legalised : glob.Entry()),
+      workspace(entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>()),
       name(std::move(model_name)),
       macro_prefix(Upper_case(name) + "_"),
       inputs(entry.Nodes(OPCODE::PARAM)),
@@ -54,21 +60,23 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
       launches(entry.Nodes(OPCODE::LAUNCH)),
       storages(Storages(entry)),
       decoder(DECODER_INFO::Of(glob)),
-      is_checked(glob.Entry_sym().Has_attr(Key_of(FEATURE::CHECKED))),
-      is_profiled(glob.Entry_sym().Has_attr(Key_of(FEATURE::PROFILED))),
-      embeds_weights(glob.Entry_sym().Has_attr(Key_of(FEATURE::EMBEDDED))),
+      is_checked(Has(glob, FEATURE::CHECKED)),
+      is_profiled(Has(glob, FEATURE::PROFILED)),
+      embeds_weights(Has(glob, FEATURE::EMBEDDED)),
       weights_header_size(AIRC_WEIGHTS_HEADER_SIZE),
       mesh(MESH::Of(glob)) {
   Check_name(name);
   for (int64_t shard = 0; shard < mesh.Shards(); ++shard)
     shards.push_back({weights_header_size + dag::Weight_bytes(entry, shard), dag::State_bytes(entry, shard)});
   if (mesh.Ranks() > 1 && !decoder) Fail("only a decoder can be spread over devices");
-  if (embeds_weights && target.is_cuda) Fail("--embed-weights does not go with CUDA, whose weights must be on the GPU");
+  if (embeds_weights && dialect.Has_device())
+    Fail("--embed-weights does not go with CUDA, whose weights must be on the GPU");
   if (embeds_weights && mesh.Ranks() > 1) Fail("--embed-weights does not go with several ranks, which load their own");
   if (std::ranges::any_of(Phases(entry), [](const PHASE& phase) { return phase.shards.size() > 1; }))
     Fail("one shard stands for several in this program, so it can be looked at but not run");
-  if (target.is_cuda && entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>().reserved < Gpu_flag_bytes(entry))
+  if (dialect.Has_device() && workspace.reserved < Gpu_flag_bytes(entry))
     Fail("on a GPU, its workspace needs reserved={}", Gpu_flag_bytes(entry));
+  for (const NODE_PTR tensor : Tensors()) max_rank = std::max(max_rank, tensor.Rank());
   WORDS input_words;
   WORDS output_words;
   for (const NODE_PTR input : inputs) argument_names.push_back("in_" + input_words.Take(input.Sym().Name()));
@@ -77,7 +85,7 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
   for (const std::string_view taken : {"count", "infos", "info"}) dim_words.Take(taken);
   for (const DIM_DATA& dim : glob.Dims()) dim_names.push_back("dim_" + dim_words.Take(dim.name));
   for (const NODE_PTR launch : launches) {
-    if (Is_exchange(launch)) continue;
+    if (Is_exchange(launch) || kernel_names.contains(launch.Func().Id())) continue;
     kernel_names.emplace(launch.Func().Id(),
                          fmt::format("k{}_{}", kernel_names.size(), WORDS().Take(launch.As<LAUNCH>().kind)));
   }
@@ -87,12 +95,6 @@ NODES UNIT::Tensors() const {
   NODES tensors = inputs;
   tensors.insert(tensors.end(), outputs.begin(), outputs.end());
   return tensors;
-}
-
-size_t UNIT::Max_rank() const {
-  size_t rank = 1;
-  for (const NODE_PTR tensor : Tensors()) rank = std::max(rank, tensor.Rank());
-  return rank;
 }
 
 bool UNIT::Has_node(const std::function<bool(NODE_PTR)>& is_such) const {
@@ -115,6 +117,15 @@ bool UNIT::Spells_weights() const {
   return embeds_weights && shards[0].weights_size <= MAX_BYTES;
 }
 
+size_t UNIT::Most_parts() const {
+  // gcc takes about a second for a part of this size, which is several times what it takes for the prelude.
+  constexpr size_t PART_NODES = 3000;
+  constexpr size_t NODES_PER_FUNCTION = 50;
+  size_t nodes = 0;
+  for (const auto& kernel : kernel_names) nodes += glob.Func(kernel.first).Size() + NODES_PER_FUNCTION;
+  return std::clamp<size_t>(nodes / PART_NODES, 1, std::max<size_t>(kernel_names.size(), 1));
+}
+
 int64_t Gpu_flag_bytes(const FUNC_SCOPE& dag) {
   int64_t bytes = 0;
   for (const NODE_PTR launch : dag.Nodes(OPCODE::LAUNCH)) {
@@ -133,6 +144,8 @@ const TARGET* Recorded_target(GLOB_SCOPE& glob) {
 void Record_target(GLOB_SCOPE& glob, const TARGET& target) { glob.Entry_sym().Set_attr(TARGET_KEY, target.name); }
 
 void Record(GLOB_SCOPE& glob, FEATURE feature) { glob.Entry_sym().Set_attr(Key_of(feature), true); }
+
+bool Has(GLOB_SCOPE& glob, FEATURE feature) { return glob.Entry_sym().Has_attr(Key_of(feature)); }
 
 std::string Gpu_of(const FUNC_SCOPE& entry) {
   std::string gpu;

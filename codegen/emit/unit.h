@@ -7,7 +7,7 @@
 #include "air/decoder/decoder_info.h"
 #include "air/ir/views.h"
 #include "air/tensor/evaluate.h"
-#include "codegen/target.h"
+#include "codegen/emit/dialect.h"
 
 namespace air::codegen {
 
@@ -15,14 +15,13 @@ using CHECKSUMS = std::vector<uint64_t>;  // Of each shard's weights.
 
 // A loop-level program with the names that its files give to things.
 struct UNIT {
-  // Fails unless the program is at the loop level and `name` can prefix C identifiers.
+  // Fails unless the program is at the loop level and `name` can prefix C identifiers. If the program is not yet legal,
+  // `entry` is a copy that is.
   UNIT(GLOB_SCOPE& program, std::string model_name);
 
   const std::string& Kernel_name(NODE_PTR launch) const { return kernel_names.at(launch.Func().Id()); }
   // The inputs and then the outputs.
   NODES Tensors() const;
-  // Of those, and at least 1.
-  size_t Max_rank() const;
   // Whether any kernel has such a node.
   bool Has_node(const std::function<bool(NODE_PTR)>& is_such) const;
   bool Has_opcode(OPCODE opcode) const;
@@ -30,10 +29,15 @@ struct UNIT {
   std::string Weights_file(int64_t shard) const;
   // Whether the weights are embedded and few enough to stand in the source, so that they need no file.
   bool Spells_weights() const;
+  // How many parts of the source are worth compiling side by side.
+  size_t Most_parts() const;
 
   GLOB_SCOPE& glob;
-  const FUNC_SCOPE& entry;
   const TARGET& target;
+  const DIALECT& dialect;
+  std::unique_ptr<FUNC_SCOPE> legalised;
+  const FUNC_SCOPE& entry;
+  WORKSPACE workspace;
   std::string name;
   std::string macro_prefix;
   NODES inputs;
@@ -45,6 +49,7 @@ struct UNIT {
   bool is_profiled;
   bool embeds_weights;
   std::vector<std::string> argument_names;  // Of Tensors().
+  size_t max_rank = 1;                      // Of those.
   std::vector<std::string> dim_names;       // "dim_batch"
   std::map<FUNC_ID, std::string> kernel_names;
   int64_t weights_header_size;
@@ -63,6 +68,7 @@ void Record_target(GLOB_SCOPE& glob, const TARGET& target);
 // What a program's source is to have. It stays with the program, also through a .air file.
 enum class FEATURE : uint8_t { CHECKED, PROFILED, EMBEDDED };
 void Record(GLOB_SCOPE& glob, FEATURE feature);
+bool Has(GLOB_SCOPE& glob, FEATURE feature);
 
 // The "cuda:N" that tensors are placed on, or nothing. Fails if there are several.
 std::string Gpu_of(const FUNC_SCOPE& entry);
@@ -76,10 +82,11 @@ uint64_t Fill_weights(const UNIT& unit, std::span<std::byte> to);
 CHECKSUMS Write_weights(const UNIT& unit, STAGING& staging);
 
 std::string Header_text(const UNIT& unit);
-std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums);
-// What follows that if the weights are embedded. Only a unit that spells them out reads `weights`.
+// The host's code ends with `more`.
+std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums, std::string_view more);
+// What the source needs if the weights are embedded. Only a unit that spells them out reads `weights`.
 std::string Embedded_text(const UNIT& unit, std::span<const std::byte> weights);
-// What runs a CUDA program from C: codegen/prelude/cuda/device.h and its source.
+// What runs a CUDA program from C: codegen/prelude/cuda/device.h and its source. A C program needs nothing.
 std::string Device_text(const UNIT& unit);
 std::string Main_text(const UNIT& unit);
 std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums);

@@ -3,22 +3,25 @@
 #include <functional>
 #include <string>
 
+#include "codegen/emit/sequence_text.h"
 #include "codegen/emit/unit.h"
 
 namespace air::codegen {
 
-// The statements that keep and check the write counters of codegen/prelude/core/versions.h. Without --checked, each is
-// empty.
+// The statements that keep and check the write counters of codegen/prelude/core/versions.h. Without --checked, there
+// are none.
 class VERSION_TEXT {
  public:
   explicit VERSION_TEXT(const UNIT& unit);
 
-  std::string Declarations(const std::function<std::string(EXPR)>& spell) const;
-  std::string Before(NODE_PTR launch) const;
-  std::string At_end() const;
+  // They use the arrays `storages`, of this many, and `written`, the version that each launch left.
+  size_t Storage_count() const { return _tracked.size(); }
+  STEPS Start(const std::function<std::string(EXPR)>& spell) const;
+  void Add_launch(STEPS& steps, NODE_PTR launch) const;
+  void Add_end(STEPS& steps) const;
 
  private:
-  std::string Check(NODE_PTR value) const;
+  void Add_check(STEPS& steps, NODE_PTR value) const;
 
   const UNIT& _unit;
   // Storages that pass from round to round of a repeat, or out of one. Their versions depend on the data.

@@ -79,7 +79,7 @@ void Describe_kernels(PROFILE& profile, GLOB_SCOPE& glob) {
   for (size_t i = 0; i < unit.launches.size(); ++i) {
     const std::string& name = profile.launches.at(i).kernel = unit.Kernel_name(unit.launches[i]);
     if (!profile.kernels.contains(name))
-      profile.kernels[name] = Kernel_text(unit.launches[i].Func(), name, unit.target, unit.dim_names);
+      profile.kernels[name] = Kernel_text(unit.launches[i].Func(), name, unit.dialect, unit.dim_names);
   }
 }
 

@@ -14,6 +14,7 @@
 #include "air/base/file.h"
 #include "air/base/text.h"
 #include "codegen/run/fast_math.h"
+#include "codegen/run/mpi_job.h"
 #include "codegen/run/process.h"
 
 namespace air::codegen {
@@ -111,6 +112,46 @@ void* Open_library(const std::string& path) {
   return handle;
 }
 
+BUILD_COMMAND For_cuda(const UNIT& unit, ARTEFACT artefact) {
+  const bool is_library = artefact == ARTEFACT::LIBRARY;
+  const std::string host =
+      is_library ? "-Xcompiler -fPIC" : fmt::format("-ccbin {} -DOMPI_SKIP_MPICXX", Environment("MPICXX", "mpicxx"));
+  const std::string command = Environment("NVCC", "nvcc") + " -O2 " + Environment("NVCCFLAGS", "-arch=sm_80");
+  return {fmt::format("{} {}", Nvcc_without_fast_math(command), host),
+          (is_library ? "-shared" : "") + Cuda_libraries(unit), "the CUDA compiler",
+          "install the CUDA toolkit, or set NVCC"};
+}
+
+void Build(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build, STAGING& sources,
+           const std::string& output) {
+  COMMAND link = Words(build.options);
+  std::vector<COMMAND> parts;
+  for (const SOURCE_FILE& file : files) {
+    if (!file.name.ends_with(".c") && !file.name.ends_with(".cu")) continue;
+    const std::string path = sources.Folder() + "/" + file.name;
+    const bool is_divided = build.parts > 1 && file.name.starts_with("model.");
+    if (!is_divided) link.push_back(path);
+    for (size_t i = 0; is_divided && i < build.parts; ++i) {
+      link.push_back(sources.Add(fmt::format("part{}.o", i)));
+      COMMAND& part =
+          parts.emplace_back(Words(fmt::format("{} -DAIRC_PARTS={} -DAIRC_PART={}", build.options, build.parts, i)));
+      part.insert(part.end(), {"-c", path, "-o", link.back()});
+    }
+  }
+  link.insert(link.end(), {"-o", output});
+  for (std::string& option : Words(build.link_options)) link.push_back(std::move(option));
+  const std::string log = sources.Add("log");
+  constexpr size_t MAX_LOG = 2000;
+  for (const std::vector<COMMAND>& stage : {parts, {link}}) {
+    if (stage.empty()) continue;
+    if (const auto failure = Run_processes(stage, log, PROCESS_KIND::TOOL, build.compiler_name, build.remedy)) {
+      const std::string said(BLOB::Map_file(log).Text().substr(0, MAX_LOG));
+      Fail("{} {} {}{}{}", build.compiler_name, Quote(link[0]), *failure, said.empty() ? "" : ":\n", said);
+    }
+  }
+  if (!fs::exists(output)) Fail("{} {} wrote no output", build.compiler_name, Quote(link[0]));
+}
+
 }  // namespace
 
 std::string Cache_folder() {
@@ -124,32 +165,31 @@ BUILD_COMMAND BUILD_COMMAND::For_c(const TARGET& target, bool uses_threads, ARTE
   const bool is_library = artefact == ARTEFACT::LIBRARY;
   const std::string compiler = is_library ? Environment("CC", "cc") : Environment("MPICC", "mpicc");
   return {fmt::format("{} {} {} {}", Without_fast_math(compiler + " -O2 " + Environment("CFLAGS")),
-                      Kernel_flags(target), uses_threads ? "-fopenmp" : "", is_library ? "-fPIC -shared" : ""),
-          "-lm", "the C compiler", is_library ? "set CC" : "install Open MPI, or set MPICC"};
+                      Kernel_flags(target), uses_threads ? "-fopenmp" : "", is_library ? "-fPIC" : ""),
+          is_library ? "-shared -lm" : "-lm", "the C compiler",
+          is_library ? "set CC" : "install Open MPI, or set MPICC"};
 }
 
 BUILD_COMMAND BUILD_COMMAND::For(const UNIT& unit, bool uses_threads, ARTEFACT artefact) {
-  if (!unit.target.is_cuda) return For_c(unit.target, uses_threads, artefact);
-  const std::string kind = artefact == ARTEFACT::LIBRARY
-                               ? "-Xcompiler -fPIC -shared"
-                               : fmt::format("-ccbin {} -DOMPI_SKIP_MPICXX", Environment("MPICXX", "mpicxx"));
-  const std::string command = Environment("NVCC", "nvcc") + " -O2 " + Environment("NVCCFLAGS", "-arch=sm_80");
-  return {fmt::format("{} {}", Nvcc_without_fast_math(command), kind), Cuda_libraries(unit), "the CUDA compiler",
-          "install the CUDA toolkit, or set NVCC"};
+  BUILD_COMMAND build = unit.target.is_cuda ? For_cuda(unit, artefact) : For_c(unit.target, uses_threads, artefact);
+  build.parts = std::min(unit.Most_parts(), static_cast<size_t>(Usable_cores()));
+  return build;
 }
 
-std::vector<SOURCE_FILE> Model_files(const UNIT& unit, const CHECKSUMS& checksums, std::span<const std::byte> weights) {
+std::vector<SOURCE_FILE> Model_files(const UNIT& unit, const CHECKSUMS& checksums, std::span<const std::byte> weights,
+                                     std::string_view more) {
   std::vector<SOURCE_FILE> files = {{"model.h", Header_text(unit)}};
   if (unit.embeds_weights && !unit.Spells_weights())
     files.push_back({unit.Weights_file(0), {reinterpret_cast<const char*>(weights.data()), weights.size()}});
-  files.push_back(
-      {unit.target.is_cuda ? "model.cu" : "model.c", Source_text(unit, checksums) + Embedded_text(unit, weights)});
+  files.push_back({"model" + std::string(unit.dialect.source_suffix),
+                   Source_text(unit, checksums, Embedded_text(unit, weights).append(more))});
   return files;
 }
 
 std::string Cached_build(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build, ARTEFACT artefact) {
   const bool is_library = artefact == ARTEFACT::LIBRARY;
-  const std::string key = build.options + Join(files, "", [](const SOURCE_FILE& file) { return file.text; });
+  const std::string key =
+      build.options + build.link_options + Join(files, "", [](const SOURCE_FILE& file) { return file.text; });
   const auto bytes = std::as_bytes(std::span(key));
   const std::string name =
       fmt::format("{:016x}{:016x}{}", Hash_bytes(bytes, 1), Hash_bytes(bytes, 2), is_library ? ".so" : "");
@@ -165,21 +205,9 @@ std::string Cached_build(const std::vector<SOURCE_FILE>& files, const BUILD_COMM
 
   STAGING sources(folder);
   STAGING built(folder);
-  std::vector<std::string> command = Words(build.options);
-  for (const SOURCE_FILE& file : files) {
-    sources.Write(file.name, file.text);
-    if (file.name.ends_with(".c") || file.name.ends_with(".cu")) command.push_back(sources.Folder() + "/" + file.name);
-  }
+  for (const SOURCE_FILE& file : files) sources.Write(file.name, file.text);
   const std::string output = built.Add(name);
-  command.insert(command.end(), {"-o", output});
-  for (std::string& library : Words(build.libraries)) command.push_back(std::move(library));
-  const std::string log = sources.Add("log");
-  constexpr size_t MAX_LOG = 2000;
-  if (const auto failure = Run_process(command, log, PROCESS_KIND::TOOL, build.compiler_name, build.remedy)) {
-    const std::string said(BLOB::Map_file(log).Text().substr(0, MAX_LOG));
-    Fail("{} {} {}{}{}", build.compiler_name, Quote(command[0]), *failure, said.empty() ? "" : ":\n", said);
-  }
-  if (!fs::exists(output)) Fail("{} {} wrote no output", build.compiler_name, Quote(command[0]));
+  Build(files, build, sources, output);
   Append_checksum(output);
   built.Commit();
   return folder / name;

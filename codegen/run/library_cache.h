@@ -25,14 +25,16 @@ struct BUILD_COMMAND {
   static BUILD_COMMAND For(const UNIT& unit, bool uses_threads, ARTEFACT artefact);
 
   std::string options;
-  std::string libraries;
+  std::string link_options;
   std::string compiler_name;
   std::string remedy;  // If there is no such compiler.
+  size_t parts = 1;    // How many compilers share model.c or model.cu.
 };
 
-// The header, and last the source, under the name "model". Only a unit that embeds its weights needs them here.
+// The header and the source, under the name "model". Only a unit that embeds its weights needs them here. The host's
+// code ends with `more`.
 std::vector<SOURCE_FILE> Model_files(const UNIT& unit, const CHECKSUMS& checksums,
-                                     std::span<const std::byte> weights = {});
+                                     std::span<const std::byte> weights = {}, std::string_view more = "");
 
 // Builds the C and CUDA among the files, unless the cache has the result, and returns its path. An entry is named by a
 // hash of its source and its command, and is built again if it is damaged.

@@ -38,9 +38,9 @@ LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
   _weights_size = static_cast<size_t>(unit.shards[0].weights_size);
   _weights = Allocate_on_host(_weights_size);
   const std::span weights(_weights.get(), _weights_size);
-  std::vector<SOURCE_FILE> files = Model_files(unit, {Fill_weights(unit, weights)}, weights);
+  const std::string device = unit.target.is_cuda ? "\nextern \"C\" {" + Device_text(unit) + "}\n" : "";
+  const std::vector<SOURCE_FILE> files = Model_files(unit, {Fill_weights(unit, weights)}, weights, device);
   if (unit.embeds_weights) _weights.reset();
-  if (unit.target.is_cuda) files.back().text += "\nextern \"C\" {\n" + Device_text(unit) + "}\n";
   _library.emplace(files, BUILD_COMMAND::For(unit, threads > 1, ARTEFACT::LIBRARY));
   _run = _library->Function<decltype(model_run_tensors)>("model_run_tensors");
   if (unit.target.is_cuda) {
@@ -49,7 +49,7 @@ LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
     Copy(_weights.get(), {on_host.get(), _weights_size});
   }
   _cache = _gpu ? Allocate(_cache_size) : Allocate_on_host(_cache_size, false);
-  _output_shapes.resize(unit.outputs.size() * unit.Max_rank());
+  _output_shapes.resize(unit.outputs.size() * unit.max_rank);
 }
 
 MEMORY LOADED_MODEL::Allocate(size_t size, model_memory kind) const {

@@ -37,7 +37,7 @@ PARSED_JSON Run_ranks(const LAUNCH_OPTIONS& options, const std::vector<std::stri
   STAGING scratch(Cache_folder());
   const std::string log = scratch.Add("output");
   if (const auto failure =
-          Run_process(words, log, PROCESS_KIND::JOB, "the launcher", "install Open MPI, or set MPIRUN"))
+          Run_processes({words}, log, PROCESS_KIND::JOB, "the launcher", "install Open MPI, or set MPIRUN"))
     Fail("the job of {} ranks {}", options.ranks, *failure);
   // The launcher may print notices of its own around it.
   const BLOB output = BLOB::Map_file(log);

@@ -1,5 +1,5 @@
-// A program runs under a guard: a fork of this process, joined to it by a socket. The socket closes however this
-// process ends, and the guard then ends the program's whole tree.
+// Programs run under a guard: a fork of this process, joined to it by a socket. The socket closes however this
+// process ends, and the guard then ends their whole trees.
 #include "codegen/run/process.h"
 
 #include <fcntl.h>
@@ -36,7 +36,7 @@ struct GUARD_REPORT {
 };
 
 // Returns an errno.
-int Spawn(pid_t& child, std::vector<std::string>& command, const std::string& log, PROCESS_KIND kind, sigset_t mask) {
+int Spawn(pid_t& child, COMMAND& command, const std::string& log, PROCESS_KIND kind, sigset_t mask) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) arguments.push_back(word.data());
@@ -44,7 +44,7 @@ int Spawn(pid_t& child, std::vector<std::string>& command, const std::string& lo
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+  posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, 0600);
   if (kind == PROCESS_KIND::TOOL) posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
   if (kind == PROCESS_KIND::JOB) {
     // The terminal's signal would come on top of the guard's, and at a second one mpirun quits without cleaning up.
@@ -100,27 +100,35 @@ void End_descendants(std::set<pid_t> children) {
 }
 
 // Runs with all signals blocked.
-[[noreturn]] void Guard(int socket, std::vector<std::string>& command, const std::string& log, PROCESS_KIND kind,
+[[noreturn]] void Guard(int socket, std::vector<COMMAND>& commands, const std::string& log, PROCESS_KIND kind,
                         const sigset_t& mask) noexcept {
 #ifdef __linux__
   prctl(PR_SET_CHILD_SUBREAPER, 1);
   prctl(PR_SET_NAME, "air-guard");  // It must survive `killall airc`.
 #endif
   Set_signal_handler(SIGCHLD, [](int) {});  // It cuts the poll short.
-  pid_t child = 0;
+  std::set<pid_t> running;
   GUARD_REPORT report;
-  report.spawn_error = Spawn(child, command, log, kind, mask);
-  // The program stays in the terminal's process group, for Ctrl-Z. The guard must survive SIGKILL to that group.
+  for (COMMAND& command : commands) {
+    pid_t child = 0;
+    report.spawn_error = Spawn(child, command, log, kind, mask);
+    if (report.spawn_error != 0) break;
+    running.insert(child);
+  }
+  // The programs stay in the terminal's process group, for Ctrl-Z. The guard must survive SIGKILL to that group.
   setpgid(0, 0);
   pollfd parent = {socket, POLLIN, 0};
-  while (report.spawn_error == 0 && waitpid(child, &report.status, WNOHANG) == 0) {
+  for (;;) {
+    std::erase_if(running,
+                  [&](pid_t child) { return report.status == 0 && waitpid(child, &report.status, WNOHANG) != 0; });
+    if (running.empty() || report.spawn_error != 0 || report.status != 0) break;
     if (poll(&parent, 1, 100) <= 0) continue;
-    End_descendants({child});
+    End_descendants(running);
     ON_INTERRUPT::Run_all();
     _exit(0);
   }
   // After any other end, what remains is meant to, such as a compiler cache's server.
-  if (WIFSIGNALED(report.status)) End_descendants({});
+  if (WIFSIGNALED(report.status) || !running.empty()) End_descendants(running);
   // The answer is a byte, unless the parent died with the program.
   char answer = 0;
   if (write(socket, &report, sizeof report) < 0 || read(socket, &answer, 1) != 1) ON_INTERRUPT::Run_all();
@@ -146,8 +154,8 @@ std::vector<std::string> Words(const std::string& text) {
   return words;
 }
 
-std::optional<std::string> Run_process(std::vector<std::string> command, const std::string& log, PROCESS_KIND kind,
-                                       std::string_view what, std::string_view advice) {
+std::optional<std::string> Run_processes(std::vector<COMMAND> commands, const std::string& log, PROCESS_KIND kind,
+                                         std::string_view what, std::string_view advice) {
   std::array<int, 2> sockets = {};
   if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets.data()) != 0) Fail("cannot run {}: {}", what, System_error());
   for (const int end : sockets) fcntl(end, F_SETFD, FD_CLOEXEC);
@@ -162,7 +170,7 @@ std::optional<std::string> Run_process(std::vector<std::string> command, const s
   }
   if (guard == 0) {
     close(socket);
-    Guard(sockets[1], command, log, kind, block->Previous_mask());
+    Guard(sockets[1], commands, log, kind, block->Previous_mask());
   }
   close(sockets[1]);
   const auto dismiss_guard = [=] {
@@ -186,7 +194,7 @@ std::optional<std::string> Run_process(std::vector<std::string> command, const s
 
   if (!has_reported) Fail("cannot wait for {}: the process that watched it was killed", what);
   if (report.spawn_error != 0) {
-    Fail("cannot run {} {}: {}; {}", what, Quote(command[0]), std::generic_category().message(report.spawn_error),
+    Fail("cannot run {} {}: {}; {}", what, Quote(commands[0][0]), std::generic_category().message(report.spawn_error),
          advice);
   }
   if (WIFSIGNALED(report.status)) return "was killed by " + Signal_text(WTERMSIG(report.status));

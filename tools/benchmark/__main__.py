@@ -78,7 +78,7 @@ def parse_arguments() -> argparse.Namespace:
     subject.add_argument("--perplexity", action="store_true", help="compare SmolLM2's perplexity instead")
     subject.add_argument("--parallel", action="store_true", help="time SmolLM2 on two ranks, and the planner, instead")
     subject.add_argument("--tags", action="store_true", help="time the profile's timers and `airc tags` instead")
-    subject.add_argument("--scaling", action="store_true", help="time `airc compile` on very large graphs instead")
+    subject.add_argument("--scaling", action="store_true", help="time compiling and building awkward models instead")
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each side (default: %(default)s)")
     parser.add_argument("--threads", type=counts, default="1,2", help="thread counts (default: %(default)s)")
     parser.add_argument(
@@ -114,6 +114,8 @@ def needed_files(args: argparse.Namespace) -> set[str]:
         return set(models.ONNX_MAKERS)
     if args.parallel:
         return {models.SMOLLM2}
+    if args.scaling:
+        return {scaling.BASELINE}
     needed = {
         file for name in args.rows for row in networks.JOBS[name][1] for file in (row.model, row.original) if file
     }

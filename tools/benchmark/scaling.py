@@ -1,5 +1,6 @@
-"""How the time of `airc compile` grows with the number of nodes."""
+"""How the time of `airc compile` grows with the number of nodes, and how long awkward models take to build."""
 
+import shutil
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -8,10 +9,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from benchmark import measure, report
+from benchmark import measure, models, report, slow_builds
 
 SIZES = [10_000, 100_000]
 TARGET_SECONDS = 10
+TARGET_GROWTH = 12  # For ten times the launches.
+BASELINE = "minilm.onnx"
 OPERATORS = ["Tanh", "Add", "MatMul", "Relu", "Softmax", "Mul"]
 WIDTH = 8
 
@@ -52,7 +55,7 @@ def write(shape: Callable[[onnx.GraphProto, int], str], nodes: int, path: Path) 
     return path
 
 
-def benchmark(rounds: int, scratch: Path) -> None:
+def graphs_table(rounds: int, scratch: Path) -> str:
     rows = []
     for shape in (deep, wide):
         files = [write(shape, nodes, scratch / f"{nodes}.onnx") for nodes in SIZES]
@@ -65,6 +68,41 @@ def benchmark(rounds: int, scratch: Path) -> None:
         verdict = "met" if large <= TARGET_SECONDS else "**missed**"
         rows.append([shape.__name__, f"{small:.2f}", f"{large:.1f}", growth, verdict])
     header = ["Graph", *(f"{nodes:,} nodes, s" for nodes in SIZES), "Growth", f"Within {TARGET_SECONDS} s"]
-    print(
-        f"{report.processor()}. Each figure is the median of {rounds} rounds.", report.table(header, rows), sep="\n\n"
-    )
+    return report.table(header, rows)
+
+
+def build_seconds(arguments: slow_builds.Arguments, folder: Path) -> tuple[float, float]:
+    """Of airc, and of a `make` that runs one compiler at a time."""
+    shutil.rmtree(folder, ignore_errors=True)
+    built = measure.build(Path(arguments[0]), folder, *map(str, arguments[1:]))
+    return built.airc_seconds, built.cc_seconds
+
+
+def builds_table(rounds: int, scratch: Path) -> str:
+    cases: dict[str, slow_builds.Arguments] = {"MiniLM-L6": [models.fetch(BASELINE)]}
+    for name, (make, _) in slow_builds.MODELS.items():
+        folder = scratch / f"model{len(cases)}"
+        folder.mkdir()
+        cases[name] = make(folder)
+    times = [{name: build_seconds(case, scratch / "out") for name, case in cases.items()} for _ in range(rounds)]
+
+    def ratios(name: str, other: str) -> list[float]:
+        return [sum(seconds[name]) / sum(seconds[other]) for seconds in times]
+
+    def verdict(found: list[float], target: int) -> str:
+        return f"{target}x: {'met' if statistics.median(found) <= target else '**missed**'}"
+
+    rows = []
+    for name in cases:
+        found, target = ratios(name, "MiniLM-L6"), slow_builds.MODELS[name][1] if name in slow_builds.MODELS else None
+        medians = [f"{statistics.median(seconds[name][side] for seconds in times):.2f}" for side in (0, 1)]
+        rows.append([name, *medians, report.speed(found), verdict(found, target) if target else ""])
+    growth = ratios(slow_builds.MANY_LAUNCHES, slow_builds.FEW_LAUNCHES)
+    table = report.table(["Model", "`airc compile`, s", "`make`, s", "Over MiniLM", "Target"], rows)
+    return f"{table}\n\nTen times the launches take {report.speed(growth)} the time ({verdict(growth, TARGET_GROWTH)})."
+
+
+def benchmark(rounds: int, scratch: Path) -> None:
+    print(f"{report.processor()}. Each figure is the median of {rounds} rounds.")
+    print(f"\n{graphs_table(rounds, scratch)}", flush=True)
+    print(f"\n{builds_table(rounds, scratch)}")

@@ -35,6 +35,32 @@ function(_airc_build_as_c name airc cpu has_threads)
   endif()
 endfunction()
 
+# Files that each compile a share of the kernels, so that a parallel build uses its cores. How many are worth it is not
+# known until airc has run, so the source leaves the rest empty.
+function(_airc_divide_source source folder result)
+  cmake_host_system_information(RESULT count QUERY NUMBER_OF_LOGICAL_CORES)
+  if(DEFINED AIRC_PARTS)
+    set(count ${AIRC_PARTS})
+  elseif(CMAKE_SYSTEM_NAME STREQUAL "Generic")
+    set(count 1)
+  elseif(count GREATER 16)
+    set(count 16)
+  endif()
+  set(parts "")
+  if(count GREATER 1)
+    cmake_path(GET source EXTENSION LAST_ONLY extension)
+    math(EXPR last "${count} - 1")
+    foreach(part RANGE ${last})
+      list(APPEND parts "${folder}/part${part}${extension}")
+      file(CONFIGURE OUTPUT "${folder}/part${part}${extension}" @ONLY
+        CONTENT "#define AIRC_PARTS @count@\n#define AIRC_PART @part@\n#include \"@source@\"\n")
+    endforeach()
+    set_source_files_properties("${source}" PROPERTIES HEADER_FILE_ONLY ON)
+    set_source_files_properties(${parts} PROPERTIES OBJECT_DEPENDS "${source}" SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+  set(${result} ${parts} PARENT_SCOPE)
+endfunction()
+
 function(airc_add_model name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "EMBED_WEIGHTS;NO_THREADS" "MODEL;TARGET;CPU;WEIGHTS;MAX_RAM" "DIMS;OPTIONS")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
@@ -93,7 +119,8 @@ function(airc_add_model name)
     WORKING_DIRECTORY "${CMAKE_CURRENT_SOURCE_DIR}"
     COMMENT "Compiling the model ${name}"
     VERBATIM)
-  add_library(${name} STATIC "${source}" "${folder}/${name}.h")
+  _airc_divide_source("${source}" "${CMAKE_CURRENT_BINARY_DIR}/${name}.parts" parts)
+  add_library(${name} STATIC "${source}" "${folder}/${name}.h" ${parts})
   target_include_directories(${name} PUBLIC "$<BUILD_INTERFACE:${folder}>")
   set_target_properties(${name} PROPERTIES AIRC_FOLDER "${folder}")
 

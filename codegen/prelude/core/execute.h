@@ -17,19 +17,22 @@ static model_status execute(const model_context* context, const void* const* inp
   int failed = 0;
   if (check_loaded_weights(context, shard_of(context)) != MODEL_OK) return MODEL_ERROR_WEIGHTS;
 #ifdef _OPENMP
-  if (context->threads > 1 && spare_tasks(context->dims) >= AIRC_MIN_TASKS) {
+  int64_t spare_tasks = 0;
+  if (context->threads > 1) add_spare_tasks(context->dims, &spare_tasks);
+  if (context->threads > 1 && spare_tasks >= AIRC_MIN_TASKS) {
     int worst = MODEL_OK;
     airc_barrier barrier = {0, 0};
     /* For two reductions gcc takes a global lock, which a fork in another thread could inherit while it is held. */
     enum { bad_index = 1 << 16 };
 #pragma omp parallel num_threads(context->threads) firstprivate(failed) reduction(max : worst)
     {
-      worst = (int)launch_all(context, inputs, outputs, &failed, &barrier, omp_get_thread_num(), omp_get_num_threads());
+      worst =
+          (int)run_launches(context, inputs, outputs, &failed, &barrier, omp_get_thread_num(), omp_get_num_threads());
       if (failed) worst = bad_index;
     }
     return worst == bad_index ? MODEL_ERROR_INDEX : (model_status)worst;
   }
 #endif
-  const model_status status = launch_all(context, inputs, outputs, &failed, NULL, 0, 1);
+  const model_status status = run_launches(context, inputs, outputs, &failed, NULL, 0, 1);
   return failed ? MODEL_ERROR_INDEX : status;
 }

@@ -5,13 +5,6 @@
 #error "The weights are little-endian."
 #endif
 
-static const void* weights_of(const model_context* context) {
-#ifdef MODEL_EMBEDS_WEIGHTS
-  if (context->weights == NULL) return model_weights();
-#endif
-  return context->weights;
-}
-
 /* @definitions */
 
 #ifdef MODEL_TARGET_CUDA
@@ -48,7 +41,7 @@ static model_status check_dims(const int64_t* dims) {
     if (dims == NULL) return MODEL_ERROR_ARGUMENT;
     if (dims[i] < dim_infos[i].min || dims[i] > dim_infos[i].max) return MODEL_ERROR_DIMENSION;
   }
-  return dims_fit(dims) ? MODEL_OK : MODEL_ERROR_DIMENSION;
+  return check_sizes(dims);
 }
 
 /* An empty tensor needs no memory. */

@@ -2,11 +2,13 @@
 #ifndef AIRC_THREADS_H_
 #define AIRC_THREADS_H_
 
-/* Kernels stay out of line: they compile faster so, and a profiler can tell them apart. */
-#ifdef __GNUC__
-#define AIRC_KERNEL static __attribute__((noinline))
+#define AIRC_KERNEL AIRC_LINKAGE AIRC_NOINLINE
+
+/* Without threads a kernel needs no division to find its share, wherever its caller is compiled. */
+#ifdef _OPENMP
+#define AIRC_TEAM(thread, threads) (void)0
 #else
-#define AIRC_KERNEL static
+#define AIRC_TEAM(thread, threads) (void)((thread) = 0), (void)((threads) = 1)
 #endif
 
 /* Where the threads of one run meet. */

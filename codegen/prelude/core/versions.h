@@ -10,8 +10,13 @@ typedef struct airc_storage {
   uint32_t version;
 } airc_storage;
 
+AIRC_FN void airc_track(airc_storage* storage, int64_t offset, int64_t bytes) {
+  storage->offset = offset;
+  storage->bytes = bytes;
+}
+
 /* Counts a write to one storage against every other that shares a byte with it. */
-static inline void airc_bump_neighbours(airc_storage* storages, int count, int written) {
+AIRC_APART void airc_bump_neighbours(airc_storage* storages, int count, int written) {
   const airc_storage own = storages[written];
   for (int i = 0; i < count; ++i) {
     airc_storage* other = &storages[i];

@@ -2,7 +2,7 @@
 #include <cuda_runtime.h>
 
 /* Without the 1, ptxas spills a register or two to fit one more block. */
-#define AIRC_KERNEL(threads) static __global__ __launch_bounds__(threads, 1)
+#define AIRC_KERNEL(threads) AIRC_LINKAGE __global__ __launch_bounds__(threads, 1)
 #define AIRC_DEVICE_FN static __device__ __forceinline__ __attribute__((unused))
 
 /* Each launch says how much of this its blocks have. */

@@ -29,9 +29,12 @@ static model_status execute(const model_context* context, const void* const* inp
 #ifdef MODEL_USES_CUBLAS
   if (queues.given == NULL || queues.given->blas == NULL) return MODEL_ERROR_ARGUMENT;
 #endif
+#if defined(MODEL_SHARDS) && MODEL_SHARDS > 1
+  ((model_links*)context->links)->stream = queues.streams[0];
+#endif
   if (!choose_device() || (flag != NULL && cudaMemsetAsync(flag, 0, AIRC_FLAG_BYTES, queues.streams[0]) != cudaSuccess))
     return device_failure();
-  const model_status status = launch_all(context, inputs, outputs, flag, queues);
+  const model_status status = run_launches(context, inputs, outputs, flag, queues);
   return status == MODEL_ERROR_DEVICE ? device_failure() : status;
 }
 

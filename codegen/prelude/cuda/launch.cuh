@@ -12,9 +12,9 @@ struct airc_range {
   explicit airc_range(const char* label) { nvtxRangePushA(label); }
   ~airc_range() { nvtxRangePop(); }
 };
-#define AIRC_STEP(label, call) AIRC_CHECK((airc_range(label), call))
+#define AIRC_STEP(launch, call) AIRC_CHECK((airc_range(launch_labels[launch]), call))
 #else
-#define AIRC_STEP(label, call) AIRC_CHECK(call)
+#define AIRC_STEP(launch, call) AIRC_CHECK(call)
 #endif
 
 /* Without the caller's queues every stream is the context's own, and needs no events. */

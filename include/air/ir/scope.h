@@ -89,6 +89,8 @@ class GLOB_SCOPE {
   // One lane gives the scalar type.
   TYPE_PTR Vector_type(DTYPE dtype, int lanes);
   TYPE_PTR Index_type(EXPR bound = {});
+  // An index that a kernel holds in 32 bits. Its dtype is i32.
+  TYPE_PTR Index32_type(EXPR bound);
   TYPE_PTR Pointer_type(DTYPE dtype);
   TYPE_PTR Tensor_type(DTYPE dtype, std::span<const EXPR> shape);
   TYPE_PTR Unranked_type(DTYPE dtype);

@@ -9,7 +9,7 @@
 // The `.air` text form, which doc/ir.md describes. air/tensor/read.h reads it.
 namespace air {
 
-constexpr int AIR_FORMAT_VERSION = 1;
+constexpr int AIR_FORMAT_VERSION = 2;
 
 using CONSTANT_STORE = std::function<STORED_CONSTANT(const BLOB&)>;
 

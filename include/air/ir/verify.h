@@ -21,6 +21,9 @@ LEVEL Level_of(const FUNC_SCOPE& entry);
 //   - a scatter writes a state or a mutable, and states do not overlap; only weights are encoded;
 //   - phases do not nest, hold all the work if there are any, and share no value but inputs and constants;
 //   - repeats nest, and only mutables and scatters leave them; a measured dimension gets one value, before its uses;
+//   - only kernels have 32-bit indices, and those provably fit; only the loop level has guards, barriers and events;
+//   - once a host is recorded, a launch that may be empty has a guard, no thread can overtake another for want of a
+//     barrier, and events order the streams as the launches' waits say;
 //   - every tensor and dag node has an origin;
 //   - every source operation is in some node's origin, or is recorded as removed.
 void Verify(const FUNC_SCOPE& entry);

@@ -141,7 +141,9 @@ struct LAUNCH {
             {std::string(node.Str(2)), {tile.begin(), tile.end()}, node.Expr(4), node.Expr(5)},
             node.Int(6),
             {waits.begin(), waits.end()},
-            node.Exprs(8)};
+            node.Exprs(8),
+            node.Exprs(9),
+            node.Int(10) != 0};
   }
 
   NODE_PTR destination;
@@ -156,6 +158,9 @@ struct LAUNCH {
   // At the loop level: how many elements into its storage the pointer for the destination, and then for each input,
   // starts. Empty if all are 0.
   EXPRS offsets = {};
+  // At the loop level: it is skipped unless every guard is >= 0, and a single one runs on a CPU's first thread alone.
+  EXPRS guard = {};
+  bool is_single = false;
 };
 
 // For each value of a dag, the param, weight, state, alloc, buffer or output that it lies in. A view lies in its

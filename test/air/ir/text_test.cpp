@@ -38,6 +38,25 @@ void Build_at_random(GLOB_SCOPE& glob, std::mt19937& random) {
   glob.Set_entry(std::move(func));
 }
 
+TEST(Text, Version1sAddQuadsBecomesItsTargetsInstruction) {
+  EXPECT_THAT(Reprinted(R"(air 1
+func @k {
+  %out = capture : i32*
+  %in = capture : u8*
+  %v = read %out at=(0) : i32<16>
+  %s = add_quads %v, %in, %v at=(4) : i32<16>
+  write %out, %s at=(0)
+}
+entry with {airc_target="avx512"} {
+  %x = param sym="x" : u8[8]
+  $y = local "y" : i32[16]
+  %o = output sym=$y : i32[16]
+  %l = launch %o, %x kernel=@k kind="Linear" schedule="gemm" scratch=(0) tasks=(1)
+  result %l sym=$y
+})"),
+              testing::HasSubstr("%3 = multiply_add %2, %1, %2 at=(4) mma=\"pdpbusd_u8_i8\" : i32<16>"));
+}
+
 TEST(AirText, RandomProgramsReadBackAndLowerAlikeAtEveryLevel) {
   std::mt19937 random(1);
   for (int round = 0; round < 8; ++round) {
@@ -57,7 +76,7 @@ TEST(AirText, RandomProgramsReadBackAndLowerAlikeAtEveryLevel) {
 }
 
 TEST(AirText, EveryDeclarationAndAwkwardNamesPrintAsWritten) {
-  const std::string text = R"(air 1
+  const std::string text = R"(air 2
 dim min [1, 9]
 dim "a b;\"é"
 require min - 2 >= 0 "too \\ short"
@@ -104,7 +123,7 @@ TEST(AirText, TheLeastIntegerSurvivesInAnExpression) {
 TEST(AirText, MalformedInputGivesThePlaceAndTheCause) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"", "1:1: expected 'air' and a version"},
-      {"air 2", "1:5: this is .air version 2"},
+      {"air 3", "1:5: this is .air version 3"},
       {"air 1\r\n\r\n  dime n", "3:3: expected dim, require"},
       {"air 1\ndim \"n\n", "2:5: the string does not end on its line"},
       {"air 1\ndim \"\\n\"", "2:5: a string may hold only the escapes"},

@@ -76,7 +76,7 @@ def test_the_python_runs(run, text):
 
 
 def test_the_programs_compile(tmp_path):
-    programs = [text for page in PAGES for _, _, text in BLOCK.findall(page.read_text()) if text.startswith("air 1\n")]
+    programs = [text for page in PAGES for _, _, text in BLOCK.findall(page.read_text()) if text.startswith("air 2\n")]
     assert programs
     for index, text in enumerate(programs):
         (tmp_path / f"{index}.air").write_text(text)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "air/ir/scope.h"
+
+// Typed views of the loop level's opcodes, like those of air/ir/views.h.
+namespace air {
+
+// A `for`, whose node is its counter.
+struct COUNTED_LOOP {
+  static COUNTED_LOOP Of(NODE_PTR node) { return {node.Expr(0), node.Expr(1), node.Expr(2)}; }
+
+  EXPR from, to, step;
+};
+
+// A `read`. It gives 0, and reads nothing, unless every guard is >= 0.
+struct GUARDED_READ {
+  static GUARDED_READ Of(NODE_PTR node) { return {node.Operand(0), node.Expr(0), node.Exprs(1)}; }
+
+  NODE_PTR pointer;
+  EXPR at;
+  EXPRS guard;
+};
+
+// A `shared`: bytes of a block's shared memory.
+struct SHARED_ARRAY {
+  static SHARED_ARRAY Of(NODE_PTR node) { return {node.Int(0), node.Int(1)}; }
+
+  int64_t offset, bytes;
+};
+
+// A `read_fragment` or a `write_fragment`.
+struct FRAGMENT_ACCESS {
+  static FRAGMENT_ACCESS Of(NODE_PTR node) {
+    return {node.Operand(0), node.Expr(0), node.Int(1), node.Is(OPCODE::READ_FRAGMENT) && node.Int(2) != 0};
+  }
+
+  NODE_PTR pointer;
+  EXPR at;
+  int64_t stride;
+  bool is_right;  // The product's right operand.
+};
+
+// An `arrive`.
+struct ARRIVAL {
+  static ARRIVAL Of(NODE_PTR node) { return {node.Expr(0), node.Expr(1)}; }
+
+  EXPR counter, blocks;
+};
+
+// A `record_event` or a `wait_event`.
+struct STREAM_EVENT {
+  static STREAM_EVENT Of(NODE_PTR node) { return {node.Int(0), node.Int(1)}; }
+
+  int64_t stream, event;
+};
+
+}  // namespace air
