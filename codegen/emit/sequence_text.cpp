@@ -10,10 +10,11 @@
 namespace air::codegen {
 namespace {
 
-// Up to here gcc takes a millisecond or less for a step. At 4,000 steps it takes seven for each.
+// gcc takes some milliseconds for each step of a function, and more the longer the function is.
 constexpr size_t MAX_FUNCTION_STEPS = 256;
-constexpr size_t MAX_CASES = 64;
+constexpr size_t MAX_CASES = 32;
 constexpr size_t MIN_TABLE_ROWS = 8;
+constexpr size_t MAX_ROW_STEPS = 12;
 constexpr char HOLE = '#';
 
 // A step's code with a HOLE for each integer.
@@ -49,6 +50,25 @@ std::string Under_comment(const STEP& step, const std::string& code) {
   return (step.comment.empty() ? "" : "\n" + step.comment) + code + "\n";
 }
 
+size_t Step_count(const STEP& step) {
+  size_t size = 1;
+  for (size_t i = 0; step.body && i < step.body->size(); ++i) size += Step_count((*step.body)[i]);
+  return size;
+}
+
+// A block as one statement, under all its comments.
+STEP Flattened(const STEP& step) {
+  if (!step.body) return step;
+  STEP flat = {step.code + "\n", step.comment};
+  for (const STEP& inner : *step.body) {
+    const STEP part = Flattened(inner);
+    flat.code += Indented(part.code + "\n");
+    flat.comment += part.comment;
+  }
+  flat.code += "}";
+  return flat;
+}
+
 class SEQUENCE_PRINTER {
  public:
   SEQUENCE_PRINTER(const std::string& prefix, const std::string& name, const std::vector<PARAMETER>& parameters)
@@ -82,10 +102,11 @@ class SEQUENCE_PRINTER {
     size_t steps = 0;
   };
 
-  // Each stretch of statements between blocks can be a table.
+  // Each stretch of statements and short blocks can be a table.
   void Find_tables(const STEPS& steps) {
     for (auto first = steps.begin(); first != steps.end();) {
-      const auto end = std::find_if(first, steps.end(), [](const STEP& step) { return step.body.has_value(); });
+      const auto end =
+          std::find_if(first, steps.end(), [](const STEP& step) { return Step_count(step) > MAX_ROW_STEPS; });
       if (static_cast<size_t>(end - first) >= MIN_TABLE_ROWS) {
         for (const STEP& step : std::span(first, end)) _tables[&*first].push_back(Row(step));
       }
@@ -96,7 +117,7 @@ class SEQUENCE_PRINTER {
   }
 
   ROW Row(const STEP& step) {
-    PATTERN pattern(step.code);
+    PATTERN pattern(step.body ? Flattened(step).code : step.code);
     const size_t number = _form_numbers.try_emplace(pattern.text, _forms.size()).first->second;
     if (number == _forms.size()) _forms.push_back({pattern, std::vector<bool>(pattern.numbers.size())});
     FORM& form = _forms[number];
@@ -159,7 +180,8 @@ class SEQUENCE_PRINTER {
       for (size_t hole = 0; hole < rows[i].numbers.size(); ++hole) {
         if (_forms[rows[i].form].varies[hole]) cells += fmt::format(" {},", rows[i].numbers[hole]);
       }
-      lines += Under_comment(steps[i], steps[i].label.empty() ? cells : cells + " /* " + steps[i].label + " */");
+      const STEP step = Flattened(steps[i]);
+      lines += Under_comment(step, step.label.empty() ? cells : cells + " /* " + step.label + " */");
     }
     _text += fmt::format("\nstatic const {} {}[] = {{\n{}}};\n", _cell, table, Indented(lines));
     return {Call(_name + "_rows", fmt::format("{0}, sizeof {0} / sizeof *{0}, ", table)), 1};

@@ -17,7 +17,7 @@ Arguments = list[str | Path]
 
 
 def seeded(*shape: int, seed: int = 0) -> NDArray[np.float32]:
-    return np.random.default_rng(seed).standard_normal(shape, dtype=np.float32) / 8
+    return np.random.default_rng(seed).normal(0, 1 / 8, shape).astype(np.float32)
 
 
 def save(folder: Path, inputs: str, nodes: list[str], weights: Weights) -> Arguments:

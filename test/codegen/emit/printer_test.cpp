@@ -83,17 +83,28 @@ TEST(SequenceText, OnlyTheIntegersThatVaryGoIntoATable) {
   EXPECT_THAT(Printed_sequence(steps), HasSubstr("const int64_t all_table0[]"));
 }
 
+TEST(SequenceText, AShortBlockIsOneRow) {
+  STEPS steps;
+  for (int i = 0; i < 1000; ++i)
+    steps.push_back(
+        {.code = fmt::format("if (to[{}]) {{", i), .body = STEPS{{fmt::format("k({});", 2 * i), "/* In */\n"}}});
+  const std::string text = Printed_sequence(steps);
+  EXPECT_THAT(text, HasSubstr("if (to[row[1]]) {\n        k(row[2]);\n      }"));
+  EXPECT_THAT(text, HasSubstr("  /* In */\n  0, 999, 1998,\n"));
+}
+
 TEST(SequenceText, NoFunctionGrowsWithTheSequence) {
   STEPS unlike;
   STEPS blocks;
   STEPS repeated;
   for (int i = 0; i < 3000; ++i) {
     unlike.push_back({fmt::format("k{}(to);", i)});
-    blocks.push_back({.code = "if (to[0]) {", .body = STEPS{{"k(to);"}}});
+    blocks.push_back(
+        {.code = "if (to[0]) {", .body = STEPS(static_cast<size_t>(i % 20), {fmt::format("k{}(to);", i)})});
     repeated.push_back({fmt::format("k{}(to + {});", i % 500, i)});
   }
   EXPECT_THAT(Printed_sequence(unlike), Not(HasSubstr("table")));
-  for (const STEPS* steps : {&unlike, &blocks, &repeated}) EXPECT_LT(Longest_function(Printed_sequence(*steps)), 400U);
+  for (const STEPS* steps : {&unlike, &blocks, &repeated}) EXPECT_LT(Longest_function(Printed_sequence(*steps)), 600U);
 }
 
 }  // namespace
