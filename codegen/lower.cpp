@@ -11,6 +11,7 @@
 #include "air/ir/rewrite.h"
 #include "air/memory/footprint.h"
 #include "air/opt/passes.h"
+#include "air/opt/strip_mine.h"
 #include "codegen/cpu/families.h"
 #include "codegen/emit/unit.h"
 #include "codegen/gpu/families.h"
@@ -76,6 +77,7 @@ constexpr std::array PASSES = {
     PASS{"split-depth", LEVEL::TENSOR, Targeted<cpu::Split_depth>},
     PASS{"merge", LEVEL::TENSOR, Plain<gpu::Merge_launches>},
     PASS{"pack", LEVEL::TENSOR, Pack},
+    PASS{"strip-mine", LEVEL::TENSOR, Plain<opt::Strip_mine>},
     PASS{"dag", LEVEL::TENSOR, Plain<dag::Build_dag>},
     PASS{"schedule", LEVEL::DAG, Schedule},
     PASS{"streams", LEVEL::DAG, Plain<dag::Assign_streams>},
@@ -107,6 +109,23 @@ void Run(GLOB_SCOPE& glob, std::string_view name, const LOWER_OPTIONS& options, 
          });
   if (options.after_pass)
     options.after_pass(name, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+}
+
+// Plans the memory, and strip-mines one more chain each time that the program does not fit. If it never does, it is
+// left at its smallest, for the error to describe.
+void Fit_in_ram(GLOB_SCOPE& glob, const LOWER_OPTIONS& options, const std::function<void()>& plan) {
+  const auto repeats = [&] { return glob.Entry().Nodes(OPCODE::REPEAT).size(); };
+  std::map<int64_t, FUNC_SCOPE> plans;
+  for (size_t before = SIZE_MAX; std::exchange(before, repeats()) != repeats();) {
+    FUNC_SCOPE tensors = Compact(glob.Entry());
+    plan();
+    const int64_t ram = dag::Footprint(glob.Entry()).Ram();
+    if (ram <= options.max_ram) return;
+    plans.emplace(ram, Compact(glob.Entry()));
+    glob.Set_entry(std::move(tensors));
+    Run(glob, "strip-mine", options, false);
+  }
+  glob.Set_entry(std::move(plans.begin()->second));
 }
 
 // Marks a program that has had the passes that suit every target, so that one read back from a file skips them.
@@ -164,22 +183,22 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   if (options.level == LEVEL::TENSOR) return;
 
   const TARGET& target = Place(glob, options.target);
-  if (level() == LEVEL::TENSOR) {
-    if (!options.is_naive) {
-      // A microcontroller has no room for larger weights, and no cache.
-      if (target.lanes > 1) run("winograd");
-      if (target.lanes > 1) run("split-depth");
-      if (target.is_cuda) run("merge");
-      run("pack");  // After fusion, which settles each operand's strides.
-    }
-    end_with("dag");
+  if (level() == LEVEL::TENSOR && !options.is_naive) {
+    // A microcontroller has no room for larger weights, and no cache.
+    if (target.lanes > 1) run("winograd");
+    if (target.lanes > 1) run("split-depth");
+    if (target.is_cuda) run("merge");
+    run("pack");  // After fusion, which settles each operand's strides.
   }
-  if (level() == LEVEL::DAG && glob.Entry().Nodes(OPCODE::WORKSPACE).empty()) {
+  const auto plan = [&] {
+    if (level() == LEVEL::TENSOR) end_with("dag");
+    if (level() != LEVEL::DAG || !glob.Entry().Nodes(OPCODE::WORKSPACE).empty()) return;
     run("schedule");  // Before planning, since schedules ask for scratch memory.
     if (target.is_cuda && !options.is_naive) run("streams");  // Before memory is reused, which would order them.
     run("in-place");
     end_with("plan-memory");
-  }
+  };
+  options.max_ram&& level() == LEVEL::TENSOR ? Fit_in_ram(glob, options, plan) : plan();
   // Two steps show every edge that there is between steps.
   if (options.validates) dag::Validate(dag::Unroll(glob.Entry(), 2));
   if (options.checks_versions) Within([] { return "pass check-versions"; }, [&] { dag::Check_versions(glob.Entry()); });

@@ -96,6 +96,13 @@ EXPR Sum_of(EXPR_TAB& tab, const EXPRS& addends);
 int64_t Floor_div(int64_t a, int64_t b);
 int64_t Floor_mod(int64_t a, int64_t b);
 
+// Inclusive bounds.
+struct INTERVAL {
+  EXPR low, high;
+};
+// The values that it takes as its variables run through theirs. Nothing if one of those has no bound.
+std::optional<INTERVAL> Interval_over_vars(EXPR expr);
+
 // How one language writes the leaves and the functions of an expression.
 struct EXPR_SPELLING {
   std::function<std::string(NODE_ID)> var;

@@ -51,8 +51,9 @@ std::string Peak_text(const FUNC_SCOPE& dag, std::span<const int64_t> dims) {
   std::string text =
       fmt::format("\nthe workspace is fullest in {}, where it holds:", Modules_of(dag.Node(peak.launch)));
   for (const LIFETIME& life : std::span(lives).first(std::min(lives.size(), MAX_LISTED))) {
+    const NODE_PTR first = dag.Node(life.first);
     text += fmt::format("\n{:>10} bytes, {} from {}", Bytes_of(life, dims), life.storage.Type().Bare().Text(),
-                        Modules_of(dag.Node(life.first)));
+                        Modules_of(Is_control(first) ? life.storage : first));
   }
   return lives.size() > MAX_LISTED ? text + fmt::format("\nand {} smaller tensors", lives.size() - MAX_LISTED) : text;
 }

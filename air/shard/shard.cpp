@@ -2,7 +2,8 @@
 //
 //   TP  A `depth` product sums its part of the depth, and an AllReduce follows. A `table` is looked up in the shard's
 //       own rows, with an AllReduce; the `head` computes its own columns, with an AllGather.
-//   SP  In the prefill each shard takes a run of the tokens. What reads them all, which is a write to the cache and the
+//   SP  In the prefill each shard takes a span of the tokens. What reads them all, which is a write to the cache and
+//   the
 //       choice of rows for logits, gets an AllGather.
 //   EP  The `expert_input` is scattered. Each shard sums the experts that it has, and the `expert_sum` is gathered.
 //       That sum is linear, so TP's AllReduce of the `expert_depth` product waits until then too.
@@ -50,18 +51,13 @@ class SHARD_BUILDER {
   bool Is_split(NODE_PTR node) const {
     return _split_tokens && node.Meta().Has(PROP_BODY) && node.Rank() > 0 && node.Shape()[0] == _split_tokens;
   }
-  // As Cut has it.
-  EXPR First_token() const {
-    return _split_tokens / _mesh[STRATEGY::SP] * Place(STRATEGY::SP) +
-           Min(_split_tokens % _mesh[STRATEGY::SP], Place(STRATEGY::SP));
-  }
-
-  EXPRS Sizes(EXPRS shape, const BOX& box, bool is_split) const {
-    for (size_t axis = 0; axis < box.size(); ++axis) {
-      if (box[axis].to >= 0) shape[axis] = _glob.Int(box[axis].to - box[axis].from);
-    }
-    if (is_split) shape[0] = (shape[0] + (_mesh[STRATEGY::SP] - 1 - Place(STRATEGY::SP))) / _mesh[STRATEGY::SP];
-    return shape;
+  // With the first axis cut down to this shard's tokens, as Cut has it.
+  REGION Own_tokens(REGION region) const {
+    const int64_t parts = _mesh[STRATEGY::SP];
+    const int64_t place = Place(STRATEGY::SP);
+    const EXPR first = _split_tokens / parts * place + Min(_split_tokens % parts, place);
+    region[0] = {first, (_split_tokens + (parts - 1 - place)) / parts};
+    return region;
   }
 
   TYPE_PTR Own_type(NODE_PTR node, const EXPRS& shape) const {
@@ -80,10 +76,11 @@ class SHARD_BUILDER {
   }
 
   NODE_PTR Image(NODE_PTR node, const NEED& need) {
-    const EXPRS shape = Sizes(node.Shape(), need.box, Is_split(node));
+    const EXPRS shape = Shape_of(Is_split(node) ? Own_tokens(need.region) : need.region);
     if (node.Is(OPCODE::CONSTANT) && shape != node.Shape()) {
       const auto bytes = [&](int64_t elements) { return static_cast<size_t>(elements * Size_of(node.Dtype())); };
-      const auto [from, to] = need.box[0];
+      const int64_t from = need.region[0].from.Evaluate({});
+      const int64_t to = need.region[0].End().Evaluate({});
       return _build.Constant({node.Dtype(), {to - from}, node.Constant().Slice(bytes(from), bytes(to - from))});
     }
     if (node.Is(OPCODE::PARAM)) return _params[node.Id()];
@@ -97,8 +94,9 @@ class SHARD_BUILDER {
     for (const NODE_PTR operand : node.Operands()) operands.push_back(_images[operand.Id()]);
     if (node.Is(OPCODE::ENCODE)) {
       std::vector<int64_t> first;
-      for (const SPAN span : need.box) first.push_back(span.from);
-      if (node.Rank() == 3) operands = {operands.begin() + need.box[0].from, operands.begin() + need.box[0].to};
+      for (const SPAN span : need.region) first.push_back(span.from.Evaluate({}));
+      if (node.Rank() == 3)
+        operands = {operands.begin() + first[0], operands.begin() + need.region[0].End().Evaluate({})};
       return _build.Encode_part(node, operands, first, Own_type(node, shape));
     }
     if (!node.Meta().Has(PROP_BODY)) return _build.Copy(node, operands, {});
@@ -110,14 +108,14 @@ class SHARD_BUILDER {
     if (need.is_received)
       return role == sharding::EXPERT_INPUT ? exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {})
                                             : exchange(LAUNCH_KIND::RECV, STRATEGY::PP, {});
-    NODE_PTR value = Computed(node, need);
+    NODE_PTR value = Computed(node, need.iteration, shape);
     if (role == sharding::EXPERT_INPUT) value = exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {value});
     if (role == sharding::EXPERT_SUM) value = exchange(LAUNCH_KIND::GATHER, STRATEGY::EP, {value});
     if (role == sharding::DEPTH || role == sharding::TABLE ||
         (role == sharding::EXPERT_SUM && Place(STRATEGY::EP) == 0))
       value = exchange(LAUNCH_KIND::ALL_REDUCE, STRATEGY::TP, {value});
     if (role == sharding::HEAD) {
-      const int64_t unit = _finder.Unit(node, need.box.back().to);
+      const int64_t unit = _finder.Unit(node, need.region.back().End().Evaluate({}));
       value = Exchange(node, {Name_of(LAUNCH_KIND::ALL_GATHER), STRATEGY::TP, 0, std::ssize(shape) - 1, unit}, {value},
                        shape);
     }
@@ -127,40 +125,24 @@ class SHARD_BUILDER {
 
   NODE_PTR All_tokens(NODE_PTR old) {
     if (!_gathered[old.Id()]) {
-      const EXPRS shape = Sizes(old.Shape(), _needs[old.Id()]->box, false);
+      const EXPRS shape = Shape_of(_needs[old.Id()]->region);
       _gathered[old.Id()] =
           Exchange(old, {Name_of(LAUNCH_KIND::ALL_GATHER), STRATEGY::SP, 0}, {_images[old.Id()]}, shape);
     }
     return _gathered[old.Id()];
   }
 
-  // The body speaks of positions in whole tensors, so its own are moved there, and those that it reads are moved back.
-  NODE_PTR Computed(NODE_PTR node, const NEED& need) {
+  NODE_PTR Computed(NODE_PTR node, ITERATION iteration, const EXPRS& shape) {
     const bool is_split = Is_split(node);
-    const EXPRS extents = Sizes(Extents(BODY(node.Func()).Axes()), need.axes, is_split);
-    const TENSOR_ATTRS attrs = Own_type(node, Sizes(node.Shape(), need.box, is_split)).Tensor_attrs();
+    if (is_split) iteration.points = Own_tokens(iteration.points);
+    const TENSOR_ATTRS attrs = Own_type(node, shape).Tensor_attrs();
     _build.Declare({.device = attrs.device, .is_distributed = attrs.is_distributed});
-    return _build.Compute(extents, [&](BODY_BUILDER& body, EXPRS at) {
-      SPLICE splice(body, node, [&](NODE_PTR operand, EXPRS index, EXPRS guard) {
-        const NODE_PTR image = Is_split(operand) && !is_split ? All_tokens(operand) : _images[operand.Id()];
-        for (size_t axis = 0; axis < index.size(); ++axis)
-          index[axis] = index[axis] - _needs[operand.Id()]->box[axis].from;
-        if (Is_split(operand) && is_split) index[0] = index[0] - First_token();
-        // What data picks may be another shard's, and then counts as 0.
-        if (operand.Type().Is_encoded() && (operand.Rank() == 3 || Role_of(node) == sharding::TABLE)) {
-          for (const EXPR inside : Inside({index[0]}, {image.Shape()[0]})) guard.push_back(inside);
-        }
-        return body.Load(image, index, guard);
-      });
-      for (size_t axis = 0; axis < at.size(); ++axis) at[axis] = at[axis] + need.axes[axis].from;
-      if (is_split) at[0] = at[0] + First_token();
-      if (need.depth) {
-        const NODE_PTR axis = splice.Body().Value().Operand(2);
-        const AXES own = body.New_axes(EXPRS{_glob.Int(need.depth->to - need.depth->from)});
-        splice.Replace(axis, {body, own.nodes[0]});
-        splice.Bind({axis}, {own.index[0] + need.depth->from});
-      }
-      return splice.Element(at);
+    return Compute_region(_build, node, iteration, [&](NODE_PTR operand) -> HELD_REGION {
+      const REGION& region = _needs[operand.Id()]->region;
+      if (Is_split(operand) && !is_split) return {All_tokens(operand), region};
+      // What data picks may be another shard's.
+      const bool is_picked = operand.Type().Is_encoded() && (operand.Rank() == 3 || Role_of(node) == sharding::TABLE);
+      return {_images[operand.Id()], Is_split(operand) ? Own_tokens(region) : region, is_picked};
     });
   }
 
@@ -185,7 +167,7 @@ uint64_t Likeness(const FUNC_SCOPE& func, const NEEDS& needs) {
     const std::optional<NEED>& need = needs[node.Id()];
     if (!need || node.Is(OPCODE::CONSTANT)) continue;
     words.insert(words.end(), {node.Id().Value(), need->is_received ? 1 : 0});
-    for (const SPAN span : need->box) words.push_back(span.to - span.from);
+    for (const SPAN span : need->region) words.push_back(span.size.Id().Value());
   }
   return Hash_bytes(std::as_bytes(std::span(words)));
 }

@@ -3,18 +3,13 @@
 #include <algorithm>
 
 #include "air/base/text.h"
-#include "air/ir/expr_tab.h"
 #include "air/ir/verify.h"
 #include "air/tensor/builder.h"
 
 namespace air::dag {
 namespace {
 
-void Widen(std::optional<NEED>& need, const BOX& box) {
-  if (!need) need = NEED{box};
-  for (size_t axis = 0; axis < box.size(); ++axis)
-    need->box[axis] = {std::min(need->box[axis].from, box[axis].from), std::max(need->box[axis].to, box[axis].to)};
-}
+void Widen(std::optional<NEED>& need, const REGION& region) { need = NEED{need ? Hull(need->region, region) : region}; }
 
 bool Is_stack(NODE_PTR node) { return node.Type().Is_encoded() && node.Rank() == 3; }
 
@@ -23,12 +18,6 @@ bool Is_stack(NODE_PTR node) { return node.Type().Is_encoded() && node.Rank() ==
 std::string_view Role_of(NODE_PTR node) {
   const char* role = node.Meta().Has(PROP_BODY) ? node.Attr(sharding::ROLE_KEY) : nullptr;
   return role == nullptr ? "" : role;
-}
-
-BOX Whole(const EXPRS& shape) {
-  BOX box;
-  for (const EXPR size : shape) box.push_back({0, size.Constant().value_or(-1)});
-  return box;
 }
 
 NEED_FINDER::NEED_FINDER(const FUNC_SCOPE& func, const MESH& mesh) : _func(func), _mesh(mesh) {
@@ -64,61 +53,53 @@ SPAN NEED_FINDER::Part(NODE_PTR node, int64_t size, STRATEGY strategy, int64_t s
          Printable(Join(node.Tags())));
   }
   const int64_t place = _mesh.Place(shard, strategy);
-  return {Cut(size, parts, unit, place), Cut(size, parts, unit, place + 1)};
+  return SPAN::Between(node.Glob().Int(Cut(size, parts, unit, place)),
+                       node.Glob().Int(Cut(size, parts, unit, place + 1)));
 }
 
-void NEED_FINDER::Choose_points(NODE_PTR node, NEED& need, int64_t shard) const {
-  need.axes = need.box;
+void NEED_FINDER::Choose_iteration(NODE_PTR node, NEED& need, int64_t shard) const {
+  REGION& points = need.iteration.points = need.region;
   const std::string_view role = Role_of(node);
-  if (role == sharding::HEAD) need.axes.back() = Part(node, need.box.back().to, STRATEGY::TP, shard);
+  if (role == sharding::HEAD) points.back() = Part(node, need.region.back().End().Evaluate({}), STRATEGY::TP, shard);
   if (role == sharding::DEPTH || role == sharding::EXPERT_DEPTH) {
     const NODE_PTR dot = node.Func().Last().Operand(0);
     if (!dot.Is(OPCODE::DOT) || dot.Operand_count() != 3) Fail("only a plain product can be cut along its depth");
-    need.depth = Part(node, dot.Operand(2).Type().Bound().Evaluate({}), STRATEGY::TP, shard);
+    need.iteration.reduction = Part(node, dot.As<FOLD>().axes[0].Type().Bound().Evaluate({}), STRATEGY::TP, shard);
   }
   if (!node.Is(OPCODE::SCATTER)) return;
   // It writes all of each axis of the state but those that one of its own axes runs along.
   const BODY body(node.Func());
   const EXPRS index = body.Value().As<PLACE>().target.As<LOAD>().index;
-  need.axes = Whole(Extents(body.Axes()));
-  for (size_t own = 0; own < need.axes.size(); ++own) {
+  points = Whole(Extents(body.Axes()));
+  for (size_t own = 0; own < points.size(); ++own) {
     const auto at = std::ranges::find(index, body.Axes()[own].Var());
-    if (at != index.end() && *at != 0) need.axes[own] = need.box[static_cast<size_t>(at - index.begin())];
+    if (at != index.end() && *at != 0) points[own] = need.region[static_cast<size_t>(at - index.begin())];
   }
 }
 
-const std::vector<BOX>& NEED_FINDER::Reads(NODE_PTR node, const NEED& need) {
-  const auto [entry, is_new] = _reads.try_emplace({node.Func().Id(), need.axes, need.depth});
+const std::vector<REGION>& NEED_FINDER::Reads(NODE_PTR node, const ITERATION& iteration) {
+  std::vector<EXPR_ID> ends;
+  for (const SPAN span : iteration.points) ends.insert(ends.end(), {span.from.Id(), span.size.Id()});
+  if (const auto span = iteration.reduction) ends.insert(ends.end(), {span->from.Id(), span->size.Id()});
+  const auto [entry, is_new] = _reads.try_emplace({node.Func().Id(), ends});
   if (!is_new) return entry->second;
-  const BODY body(node.Func());
-  GLOB_SCOPE& glob = node.Glob();
-  ID_MAP<NODE_ID, EXPR> narrowed;
-  const auto narrow = [&](NODE_PTR axis, SPAN span) {
-    if (span.to < 0) return;
-    const int64_t count = span.to - span.from;
-    narrowed[axis.Id()] = (count == 1 ? glob.Int(0) : glob.Exprs().Var(axis.Id(), glob.Int(count))) + span.from;
-  };
-  for (size_t i = 0; i < need.axes.size(); ++i) narrow(body.Axes()[i], need.axes[i]);
-  if (need.depth) narrow(body.Value().Operand(2), *need.depth);
-
-  std::vector<std::optional<NEED>> reads(node.Operand_count());
-  for (const NODE_PTR access : body.Loads()) {
-    const LOAD load = access.As<LOAD>();
-    BOX box = Whole(load.tensor.Shape());
-    for (size_t axis = 0; axis < box.size(); ++axis) {
-      const RANGE range = load.index[axis].Substitute([&](NODE_ID var) { return narrowed[var]; }).Range();
-      if (box[axis].to >= 0) box[axis] = {std::max<int64_t>(range.min, 0), std::min(range.max, box[axis].to - 1) + 1};
+  entry->second = Read_regions(BODY(node.Func()), iteration);
+  // What a shard holds cannot depend on the sizes of a call.
+  for (size_t i = 0; i < node.Operand_count(); ++i) {
+    for (size_t axis = 0; const EXPR size : node.Operand(i).Shape()) {
+      SPAN& span = entry->second[i][axis++];
+      span = size.Constant() ? SPAN::Between(size.Lift(span.from.Range().min), size.Lift(span.End().Range().max))
+                             : SPAN{size.Lift(0), size};
     }
-    Widen(reads[body.Position(load.tensor)], box);
   }
-  for (const std::optional<NEED>& read : reads) entry->second.push_back(read->box);
   return entry->second;
 }
 
 NEEDS NEED_FINDER::For(int64_t shard) {
   const int64_t stage = _mesh.Place(shard, STRATEGY::PP);
-  const SPAN layers = {Cut(_layers, _mesh[STRATEGY::PP], 1, stage), Cut(_layers, _mesh[STRATEGY::PP], 1, stage + 1)};
-  const bool is_last = layers.to == _layers;
+  const int64_t first_layer = Cut(_layers, _mesh[STRATEGY::PP], 1, stage);
+  const int64_t end_layer = Cut(_layers, _mesh[STRATEGY::PP], 1, stage + 1);
+  const bool is_last = end_layer == _layers;
   // Along EP the first rank runs the model, and the others only their experts.
   const bool leads = _mesh.Place(shard, STRATEGY::EP) == 0;
   NEEDS needs;
@@ -128,35 +109,38 @@ NEEDS NEED_FINDER::For(int64_t shard) {
     const std::string_view role = Role_of(node);
     const int64_t layer = _layer[node.Id()];
     const bool ends_layer = node.Meta().Has(PROP_BODY) && node.Has_attr(sharding::LAYER_KEY);
-    const bool is_sent = leads && !is_last && ends_layer && layer == layers.to - 1;
-    const bool is_owed = leads ? is_sent || (is_last && node.Is(OPCODE::RESULT))
-                               : role == sharding::EXPERT_SUM && layer >= layers.from && layer < layers.to;
-    if (is_owed) Widen(needs[node.Id()], Whole(node.Shape()));
+    const bool is_sent = leads && !is_last && ends_layer && layer == end_layer - 1;
+    const bool is_output = leads ? is_sent || (is_last && node.Is(OPCODE::RESULT))
+                                 : role == sharding::EXPERT_SUM && layer >= first_layer && layer < end_layer;
+    if (is_output) Widen(needs[node.Id()], Whole(node.Shape()));
     if (!needs[node.Id()]) continue;
 
     NEED need = *needs[node.Id()];
     need.is_sent = is_sent;
-    need.is_received = leads ? ends_layer && layer == layers.from - 1 : role == sharding::EXPERT_INPUT;
+    need.is_received = leads ? ends_layer && layer == first_layer - 1 : role == sharding::EXPERT_INPUT;
     // All who meet in an exchange must agree on its size.
-    if (ends_layer || !role.empty()) need.box = Whole(node.Shape());
-    if (node.Meta().Has(PROP_BODY) && !need.is_received) Choose_points(node, need, shard);
+    if (ends_layer || !role.empty()) need.region = Whole(node.Shape());
+    if (node.Meta().Has(PROP_BODY) && !need.is_received) Choose_iteration(node, need, shard);
     needs[node.Id()] = need;
     if (need.is_received) continue;
 
     const NODE_PTR base = node.Is(OPCODE::SCATTER) ? Scatter_base(node.Func(), node.Operands()) : NODE_PTR();
     for (size_t i = 0; i < node.Operand_count(); ++i) {
       const NODE_PTR operand = node.Operand(i);
-      if (Is_stack(node) && (static_cast<int64_t>(i) < need.box[0].from || static_cast<int64_t>(i) >= need.box[0].to))
+      if (Is_stack(node) && (std::cmp_less(i, need.region[0].from.Evaluate({})) ||
+                             std::cmp_greater_equal(i, need.region[0].End().Evaluate({}))))
         continue;
-      BOX box = operand == base ? need.box : node.Meta().Has(PROP_BODY) ? Reads(node, need)[i] : Whole(operand.Shape());
+      REGION region = operand == base              ? need.region
+                      : node.Meta().Has(PROP_BODY) ? Reads(node, need.iteration)[i]
+                                                   : Whole(operand.Shape());
       // Data picks among these, and a shard answers only for its own.
-      if (Is_stack(operand)) box[0] = Part(node, operand.Shape()[0].Evaluate({}), STRATEGY::EP, shard);
+      if (Is_stack(operand)) region[0] = Part(node, operand.Shape()[0].Evaluate({}), STRATEGY::EP, shard);
       if (role == sharding::TABLE && operand.Type().Is_encoded())
-        box[0] = Part(node, operand.Shape()[0].Evaluate({}), STRATEGY::TP, shard);
+        region[0] = Part(node, operand.Shape()[0].Evaluate({}), STRATEGY::TP, shard);
       if (!operand.Is(OPCODE::ENCODE) && !operand.Is(OPCODE::STATE) && !operand.Meta().Has(PROP_BODY) &&
           operand.Rank() != 1)
-        box = Whole(operand.Shape());
-      Widen(needs[operand.Id()], operand.Is(OPCODE::PARAM) ? Whole(operand.Shape()) : box);
+        region = Whole(operand.Shape());
+      Widen(needs[operand.Id()], operand.Is(OPCODE::PARAM) ? Whole(operand.Shape()) : region);
     }
   }
   return needs;

@@ -2,34 +2,23 @@
 
 #include <map>
 
-#include "air/ir/views.h"
+#include "air/tensor/region.h"
 
 namespace air::dag {
 
-// Positions [from, to) along an axis. An axis of symbolic size is always whole, and has `to` at -1.
-struct SPAN {
-  auto operator<=>(const SPAN&) const = default;
-
-  int64_t from = 0;
-  int64_t to = -1;
-};
-using BOX = std::vector<SPAN>;
-
 std::string_view Role_of(NODE_PTR node);
-BOX Whole(const EXPRS& shape);
 
-// What one shard does with a node.
+// What one shard does with a node. Its spans are constant, or else the whole of an axis of symbolic size.
 struct NEED {
-  BOX box;                         // The part of its value that the shard has.
-  BOX axes = {};                   // The points of its body that the shard computes.
-  std::optional<SPAN> depth = {};  // The part of its product's depth, if not all.
-  bool is_received = false;        // It comes from another shard instead.
-  bool is_sent = false;            // It goes to the next stage.
+  REGION region;             // The part of its value that the shard has.
+  ITERATION iteration = {};  // The part of its body that the shard computes.
+  bool is_received = false;  // It comes from another shard instead.
+  bool is_sent = false;      // It goes to the next stage.
 };
 using NEEDS = ID_MAP<NODE_ID, std::optional<NEED>>;
 
-// Works back from what a shard must give to what it must have, as intervals. Only the nodes with a role are cut by
-// choice; the heads, columns and cache that a shard holds follow from what those read.
+// Works backwards from the outputs that a shard must produce to the regions that it must have. Only the nodes with a
+// role are cut by choice; the heads, columns and cache that a shard holds follow from what those read.
 class NEED_FINDER {
  public:
   // Fails if the mesh does not suit the model.
@@ -41,15 +30,15 @@ class NEED_FINDER {
 
  private:
   SPAN Part(NODE_PTR node, int64_t size, STRATEGY strategy, int64_t shard) const;
-  void Choose_points(NODE_PTR node, NEED& need, int64_t shard) const;
-  const std::vector<BOX>& Reads(NODE_PTR node, const NEED& need);
+  void Choose_iteration(NODE_PTR node, NEED& need, int64_t shard) const;
+  const std::vector<REGION>& Reads(NODE_PTR node, const ITERATION& iteration);
 
   const FUNC_SCOPE& _func;
   MESH _mesh;
   int64_t _layers = 0;
   ID_MAP<NODE_ID, int64_t> _layer;
   // Layers repeat, so few bodies are ever analysed.
-  std::map<std::tuple<FUNC_ID, BOX, std::optional<SPAN>>, std::vector<BOX>> _reads;
+  std::map<std::pair<FUNC_ID, std::vector<EXPR_ID>>, std::vector<REGION>> _reads;
 };
 
 }  // namespace air::dag

@@ -50,7 +50,8 @@ std::optional<WINDOW_NEST> WINDOW_NEST::Of(const BODY& body) {
   const NODES folds = body.Folds();
   const NODES axes = Axes_in(body, body.Axes());
   if (folds.size() != 1 || axes.size() < 3 || folds[0].Is(OPCODE::ATTEND) || !Suits_vectors(body) ||
-      body.Value().Is(OPCODE::PLACE) || body.Free(folds[0]) != body.Free(axes))
+      (body.Value().Is(OPCODE::PLACE) && !body.Func().Nodes(OPCODE::CHECK).empty()) ||
+      body.Free(folds[0]) != body.Free(axes))
     return std::nullopt;
   WINDOW_NEST nest{folds[0],    {axes.begin(), axes.end() - 3},         axes.end()[-3], axes.end()[-2],
                    axes.back(), Axes_in(body, folds[0].As<FOLD>().axes)};

@@ -23,6 +23,7 @@ from driver import (
     make,
     require,
     run_model,
+    run_program,
 )
 from graph import Graph, floats
 from node_suite import assert_cases_pass, cases_in_scope
@@ -109,10 +110,19 @@ def test_info_gives_the_sizes_of_the_header_and_the_limit_is_exact(tmp_path):
     assert info["ram_bytes"] == used["workspace_bytes"] + 3 * (64 + 10) * 4
     assert f"RAM         {info['ram_bytes']} bytes" in airc("info", DIGITS, *options).stdout
 
-    error = error_of("compile", DIGITS, "-o", tmp_path / "none", *options, "--max-ram", info["ram_bytes"] - 1)
-    assert f"it needs {info['ram_bytes']} bytes of RAM" in error
-    assert "fullest in /features/conv2" in error
+    error = error_of("compile", DIGITS, "-o", tmp_path / "none", *options, "--max-ram", "1K")
+    least = int(re.findall(r"it needs (\d+) bytes of RAM", error)[0])
+    assert least < info["ram_bytes"] * 0.75
+    assert "fullest in /features/conv" in error
+    assert error_of("compile", DIGITS, "-o", tmp_path / "none", *options, "--max-ram", least - 1).count(str(least)) == 1
     assert not (tmp_path / "none").exists()
+
+    # Between the two, it runs layers in strips.
+    small = make(compile_model(DIGITS, tmp_path / "small", *options, "--max-ram", least), "net")
+    used = json.loads(execute(small / "net", "--json", tmp_path / "images.npy").stdout)
+    assert least == used["workspace_bytes"] + 3 * (64 + 10) * 4
+    images = {"image": floats(3, 1, 8, 8)}
+    np.testing.assert_array_equal(run_program(small, images), run_program(folder, images))
 
 
 def test_info_counts_quantised_parameters():

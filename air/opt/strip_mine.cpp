@@ -1,0 +1,210 @@
+// repeat for each strip of the last node's result:
+//   for each earlier node: compute the region that the later ones read, into a small buffer
+//   compute the strip, into its position in the whole result
+//
+// A buffer has one shape in all rounds, so that kernels get their usual schedules. At an edge its region is shifted
+// inwards rather than cut short. What two rounds both need is computed twice.
+#include "air/opt/strip_mine.h"
+
+#include <algorithm>
+
+#include "air/ir/verify.h"
+#include "air/tensor/control.h"
+#include "air/tensor/region.h"
+
+namespace air::opt {
+namespace {
+
+using STRIP_REGIONS = std::map<NODE_ID, REGION>;
+
+// A span of one size within the axis, that holds `span` for each value of the counter. The counter may be unset.
+SPAN With_fixed_size(SPAN span, EXPR extent, DIM_ID counter, GLOB_SCOPE& glob) {
+  // Offsets double in length wherever branches meet.
+  constexpr int64_t MAX_COMPLEXITY = 64;
+  const auto is_known = [&](EXPR end) { return std::ranges::count(end.Dims(), counter) == std::ssize(end.Dims()); };
+  if (!extent.Constant() || !is_known(span.from) || !is_known(span.size) || span.from.Complexity() > MAX_COMPLEXITY)
+    return {extent.Lift(0), extent};
+  int64_t size = std::max<int64_t>(span.size.Constant().value_or(1), 1);
+  std::vector<int64_t> dims(glob.Dims().size());
+  for (int64_t round = 0; !span.size.Constant() && round <= glob.Dims()[counter.Value()].max; ++round) {
+    dims[counter.Value()] = round;
+    size = std::max(size, span.size.Evaluate(dims));
+  }
+  return {Min(span.from, extent - size), extent.Lift(size)};
+}
+
+// What each node of the chain computes for strip number `strip`.
+STRIP_REGIONS Strip_regions(const CHAIN& chain, EXPR strip) {
+  STRIP_REGIONS regions;
+  REGION& last = regions[chain.nodes.back().Id()] = Whole(chain.nodes.back().Shape());
+  last[chain.axis] = {strip * chain.rows, strip.Lift(chain.rows)};
+  for (auto node = chain.nodes.rbegin(); node != chain.nodes.rend(); ++node) {
+    REGION& region = regions.at(node->Id());
+    for (size_t axis = 0; axis < region.size(); ++axis)
+      region[axis] = With_fixed_size(region[axis], node->Shape()[axis], strip.As_dim(), node->Glob());
+    const std::vector<REGION> reads = Read_regions(BODY(node->Func()), {region});
+    for (size_t i = 0; i < reads.size(); ++i) {
+      REGION& read = regions.try_emplace(node->Operand(i).Id(), reads[i]).first->second;
+      read = Hull(read, reads[i]);
+    }
+  }
+  return regions;
+}
+
+int64_t Strip_count(const CHAIN& chain) {
+  return Ceil_div(chain.nodes.back().Shape()[chain.axis], chain.rows).Evaluate({});
+}
+
+// Estimates the workspace at each node, without the writes in place and the gaps that the memory plan will have.
+class CHAIN_FINDER {
+ public:
+  explicit CHAIN_FINDER(const FUNC_SCOPE& func) : _repeats(func) {
+    constexpr int64_t USUAL_SIZE = 32;
+    for (const DIM_DATA& dim : func.Glob().Given_dims())
+      _dims.push_back(dim.max < DIM_DATA::LIMIT ? dim.max : std::max(dim.min, USUAL_SIZE));
+    _dims = func.Glob().With_bounds(_dims);
+    const auto is_constant = Constant_nodes(func);
+    const auto is_live = func.Live_nodes();
+    std::ranges::copy_if(func.Nodes(), std::back_inserter(_nodes),
+                         [&](NODE_PTR node) { return is_live[node.Id()] && !is_constant[node.Id()]; });
+    Find_live_bytes(func);
+  }
+
+  std::optional<CHAIN> Best() {
+    const auto peak = static_cast<size_t>(
+        std::ranges::max_element(_nodes, {}, [&](NODE_PTR node) { return _live[node.Id()]; }) - _nodes.begin());
+    if (peak == _nodes.size()) return std::nullopt;
+    _least = _live[_nodes[peak].Id()];
+    for (size_t last = peak; last < std::min(peak + MAX_NODES, _nodes.size()) && Can_join(_nodes[last]); ++last) {
+      NODES nodes = {_nodes[last]};
+      for (size_t first = last; first-- > 0 && nodes.size() < MAX_NODES;) {
+        if (!Can_join(_nodes[first]) || _nodes[last].Id() < _last_use[_nodes[first].Id()]) break;
+        nodes.insert(nodes.begin(), _nodes[first]);
+        if (first <= peak) Try_strips(nodes);
+      }
+    }
+    return _best;
+  }
+
+ private:
+  static constexpr size_t MAX_NODES = 12;
+  static constexpr double MAX_WORK_RATIO = 1.5;
+
+  double Value(EXPR size) const { return static_cast<double>(size.Evaluate(_dims)); }
+  double Bytes(NODE_PTR node) const { return Value(node.Type().Bytes()); }
+
+  bool Can_join(NODE_PTR node) const {
+    return node.Meta().Has(PROP_BODY) && !node.Is(OPCODE::SCATTER) && !node.Is(OPCODE::SORT) &&
+           !_repeats.Around(node) && node.Type().Is_plain() && !node.Type().Tensor_attrs().is_lazy &&
+           node.Type().Elements() != 0;
+  }
+
+  void Find_live_bytes(const FUNC_SCOPE& func) {
+    const auto end_of = [&](NODE_PTR node) {
+      return _repeats.Around(node) ? _repeats.End(_repeats.Around(node)) : node;
+    };
+    ID_MAP<NODE_ID, NODE_PTR> storage;  // Unset for what is not in the workspace.
+    for (const NODE_PTR node : _nodes) {
+      const NODE_PTR base = node.Is(OPCODE::SCATTER) ? Scatter_base(node.Func(), node.Operands()) : NODE_PTR();
+      const NODE_PTR own = base ? storage[base.Id()] : node.Meta().category == OPR_CAT::EXPR ? node : NODE_PTR();
+      storage[node.Id()] = own;
+      for (const NODE_PTR operand : node.Operands()) {
+        const NODE_PTR read = storage[operand.Id()];
+        if (!read) continue;
+        const NODE_PTR until = node.Is(OPCODE::KEEP) ? func.Last() : end_of(read) == end_of(node) ? node : end_of(node);
+        _last_use[read.Id()] = _last_use[read.Id()] ? std::max(_last_use[read.Id()], until.Id()) : until.Id();
+        if (node.Is(OPCODE::RESULT) && read == operand) _is_output[read.Id()] = true;
+      }
+    }
+    ID_MAP<NODE_ID, double> freed;
+    double live = 0;
+    for (const NODE_PTR node : _nodes) {
+      _live_before[node.Id()] = live;
+      if (storage[node.Id()] == node && _last_use[node.Id()] && !_is_output[node.Id()]) {
+        live += Bytes(node);
+        freed[_last_use[node.Id()]] += Bytes(node);
+      }
+      _live[node.Id()] = live;
+      live -= freed[node.Id()];
+    }
+  }
+
+  // Schedules vectorise the innermost axis, so that stays whole.
+  void Try_strips(const NODES& nodes) {
+    const EXPRS shape = nodes.back().Shape();
+    for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
+      for (int64_t rows = shape[axis].Constant().value_or(1); rows > 1;) {
+        rows = (rows + 1) / 2;
+        if (!Try({nodes, axis, rows})) break;
+      }
+    }
+  }
+
+  // Judges by the middle strip. False if too much would be computed twice.
+  bool Try(const CHAIN& chain) {
+    GLOB_SCOPE& glob = chain.nodes[0].Glob();
+    const STRIP_REGIONS regions = Strip_regions(chain, glob.Int(Strip_count(chain) / 2));
+    double work = 0;
+    double strip_work = 0;
+    double buffers = 0;
+    double most_buffers = 0;
+    std::map<NODE_ID, double> freed;
+    for (const NODE_PTR node : chain.nodes) {
+      const BODY body(node.Func());
+      const double share = Value(glob.Product(Shape_of(regions.at(node.Id())))) / std::max(Value(body.Points()), 1.0);
+      work += Value(body.Work() + body.Points());
+      strip_work += Value(body.Work() + body.Points()) * share;
+      if (node != chain.nodes.back()) {
+        buffers += Bytes(node) * share;
+        freed[_last_use[node.Id()]] += Bytes(node) * share;
+      }
+      most_buffers = std::max(most_buffers, buffers);
+      buffers -= freed[node.Id()];
+    }
+    if (strip_work * static_cast<double>(Strip_count(chain)) > work * MAX_WORK_RATIO) return false;
+    const double bytes = _live_before[chain.nodes[0].Id()] + Bytes(chain.nodes.back()) + most_buffers;
+    if (bytes < _least) std::tie(_least, _best) = std::pair(bytes, chain);
+    return true;
+  }
+
+  REPEATS _repeats;
+  std::vector<int64_t> _dims;
+  NODES _nodes;  // All but the constants.
+  ID_MAP<NODE_ID, NODE_ID> _last_use;
+  ID_MAP<NODE_ID, bool> _is_output;
+  ID_MAP<NODE_ID, double> _live, _live_before;  // Bytes, with and without the node's own.
+  double _least = 0;
+  std::optional<CHAIN> _best;
+};
+
+}  // namespace
+
+FUNC_SCOPE Run_in_strips(const FUNC_SCOPE& func, const CHAIN& chain) {
+  std::optional<REPEAT_BUILDER> repeat;
+  STRIP_REGIONS regions;
+  const auto is_member = [&](NODE_PTR node) { return std::ranges::count(chain.nodes, node) != 0; };
+  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
+    const NODE_PTR node = match.Node();
+    if (!is_member(node)) return std::nullopt;
+    if (!repeat) {
+      repeat.emplace(build, "strips", REPEAT_BUILDER::LIMITS{func.Glob().Int(Strip_count(chain))}, NODES());
+      regions = Strip_regions(chain, repeat->Counter());
+    }
+    const auto held = [&](NODE_PTR operand) {
+      return HELD_REGION{match.Image(operand), is_member(operand) ? regions.at(operand.Id()) : Whole(operand.Shape())};
+    };
+    const NODE_PTR whole = node == chain.nodes.back() ? build.Make(OPCODE::MUTABLE, node.Type()) : NODE_PTR();
+    build.Declare(node.Type().Tensor_attrs());
+    const NODE_PTR strip = Compute_region(build, node, {regions.at(node.Id())}, held, whole);
+    if (whole) repeat->Finish({});
+    return strip;
+  });
+}
+
+FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func) {
+  if (const auto chain = Phases(func).empty() ? CHAIN_FINDER(func).Best() : std::nullopt)
+    return Run_in_strips(func, *chain);
+  return Rewrite(func, [](const MATCH&, TENSOR_BUILDER&) { return std::optional<NODE_PTR>(); });
+}
+
+}  // namespace air::opt
