@@ -40,6 +40,42 @@ struct FRAGMENT_ACCESS {
   bool is_right;  // The product's right operand.
 };
 
+// A `multiply_add`: each lane of `sums` gains the dot of its part of `right` with the elements at `left[at]`.
+struct MMA_STEP {
+  static MMA_STEP Of(NODE_PTR node) {
+    // An `add_quads` names no instruction, and gets the one that every target has.
+    return {node.Operand(0), node.Operand(1), node.Operand(2), node.Expr(0),
+            node.Is(OPCODE::ADD_QUADS) ? "dot_u8_i8" : node.Str(1)};
+  }
+
+  NODE_PTR sums, left, right;
+  EXPR at;
+  std::string_view mma;
+};
+
+// A `multiply_block`.
+struct BLOCK_STEP {
+  static BLOCK_STEP Of(NODE_PTR node) { return {node.Str(0), node.Expr(1)}; }
+
+  std::string_view encoding;
+  EXPR rows;
+};
+
+// A `sort_row`. Each list is of the result and then of the keys.
+struct ROW_SORT {
+  static ROW_SORT Of(NODE_PTR node) { return {node.Exprs(0), node.Exprs(1)}; }
+
+  EXPRS sizes, strides;
+};
+
+// A `blas_product`.
+struct BLAS_CALL {
+  static BLAS_CALL Of(NODE_PTR node) { return {node.Exprs(0), node.Exprs(1), node.Exprs(2)}; }
+
+  EXPRS sizes;                        // Batch, rows, columns and depth.
+  EXPRS left_strides, right_strides;  // Batch, row and column.
+};
+
 // An `arrive`.
 struct ARRIVAL {
   static ARRIVAL Of(NODE_PTR node) { return {node.Expr(0), node.Expr(1)}; }

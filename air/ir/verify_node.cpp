@@ -6,6 +6,7 @@
 #include "air/format/format.h"
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
+#include "air/ir/loop_views.h"
 #include "air/ir/tensor_attrs_form.h"
 #include "air/ir/views.h"
 
@@ -227,18 +228,20 @@ bool Gpu_types_fit(NODE_PTR node) {
   const NODES in = node.Operands();
   switch (node.Opcode()) {
     case OPCODE::BLOCK: return type.Is(TYPE_KIND::INDEX);
-    case OPCODE::SHARED: return Is_pointer(node) && node.Int(0) >= 0 && node.Int(1) >= 0;
+    case OPCODE::SHARED:
+      return Is_pointer(node) && node.As<SHARED_ARRAY>().offset >= 0 && node.As<SHARED_ARRAY>().bytes >= 0;
     case OPCODE::SHUFFLE: return type.Is(TYPE_KIND::SCALAR) && Is_value(in[0]) && in[0].Type() == type;
     case OPCODE::ARRIVE: return Is_scalar(node, DTYPE::BOOL);
     case OPCODE::FRAGMENT: return type == node.Glob().Pointer_type(DTYPE::F32);
     case OPCODE::READ_FRAGMENT: return Is_pointer(in[0]) && in[0].Type() == type && Is_half(type.Dtype());
     case OPCODE::MULTIPLY_FRAGMENTS:
       return in[0].Is(OPCODE::FRAGMENT) && in[1].Is(OPCODE::READ_FRAGMENT) && in[2].Is(OPCODE::READ_FRAGMENT) &&
-             in[1].Type() == in[2].Type() && in[1].Int(2) == 0 && in[2].Int(2) == 1;
+             in[1].Type() == in[2].Type() && !in[1].As<FRAGMENT_ACCESS>().is_right &&
+             in[2].As<FRAGMENT_ACCESS>().is_right;
     case OPCODE::WRITE_FRAGMENT: return Is_pointer(in[0]) && in[1].Is(OPCODE::FRAGMENT) && in[0].Type() == in[1].Type();
     case OPCODE::BLAS_PRODUCT:
-      return std::ranges::all_of(in, Is_pointer) && node.Exprs(0).size() == 4 && node.Exprs(1).size() == 3 &&
-             node.Exprs(2).size() == 3;
+      return std::ranges::all_of(in, Is_pointer) && node.As<BLAS_CALL>().sizes.size() == 4 &&
+             node.As<BLAS_CALL>().left_strides.size() == 3 && node.As<BLAS_CALL>().right_strides.size() == 3;
     default: return node.Is(OPCODE::BARRIER);
   }
 }
@@ -270,7 +273,7 @@ bool Loop_types_fit(NODE_PTR node) {
     case OPCODE::ROUND_BLOCK: return std::ranges::all_of(in, Is_pointer);
     case OPCODE::SORT_ROW:
       return std::ranges::all_of(in, [](NODE_PTR row) { return Is_pointer(row) && row.Dtype() == DTYPE::I64; }) &&
-             node.Exprs(0).size() == 2 && node.Exprs(1).size() == 2;
+             node.As<ROW_SORT>().sizes.size() == 2 && node.As<ROW_SORT>().strides.size() == 2;
     case OPCODE::MULTIPLY_BLOCK:
       return std::ranges::all_of(in, Is_pointer) && (node.Str() == "q8" || node.Str() == "q4");
     case OPCODE::WRITE: return Is_pointer(in[0]) && Is_value(in[1]) && in[0].Dtype() == in[1].Dtype();

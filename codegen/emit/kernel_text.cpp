@@ -112,6 +112,9 @@ class KERNEL_PRINTER {
         expr, [&](NODE_ID var) { return leaf(_texts[var], _kernel.Node(var).Dtype()); },
         [&](DIM_ID dim) { return leaf(_dim_names[dim.Value()], _dialect.dim_type); });
   }
+  std::string Indices(const EXPRS& exprs) const {
+    return Join(exprs, ", ", [&](EXPR expr) { return Index(expr); });
+  }
   std::string Address(NODE_PTR pointer, EXPR at) const {
     return at == 0 ? Text(pointer) : fmt::format("&{}[{}]", Text(pointer), Index(at));
   }
@@ -192,11 +195,11 @@ class KERNEL_PRINTER {
       case OPCODE::PREFETCH: return Line("airc_prefetch({}, {});", Text(in[0]), Index(node.Expr()));
       case OPCODE::ROUND_BLOCK: return Line("airc_round_block({}, {});", Text(in[0]), Text(in[1]));
       case OPCODE::MULTIPLY_BLOCK:
-        return Line("airc_multiply_{}({}, {}, {}, {});", node.Str(), Text(in[0]), Text(in[1]), Text(in[2]),
-                    Index(node.Expr(1)));
+        return Line("airc_multiply_{}({}, {});", node.As<BLOCK_STEP>().encoding, Texts(in),
+                    Index(node.As<BLOCK_STEP>().rows));
       case OPCODE::SORT_ROW:
-        return Line("airc_sort_row({}, {}, {}, {}, {});", Texts(in), Index(node.Exprs(0)[0]), Index(node.Exprs(0)[1]),
-                    Index(node.Exprs(1)[0]), Index(node.Exprs(1)[1]));
+        return Line("airc_sort_row({}, {}, {});", Texts(in), Indices(node.As<ROW_SORT>().sizes),
+                    Indices(node.As<ROW_SORT>().strides));
       case OPCODE::BARRIER: return Line("__sync{}();", node.Int() == 0 ? "threads" : "warp");
       case OPCODE::MULTIPLY_FRAGMENTS: return Line("airc_multiply_fragments({});", Texts(in));
       case OPCODE::WRITE_FRAGMENT: {
@@ -204,12 +207,10 @@ class KERNEL_PRINTER {
         return Line("airc_write_fragment({}, {}, {});", Address(write.pointer, write.at), write.stride, Text(in[1]));
       }
       case OPCODE::BLAS_PRODUCT: {
-        const auto list = [&](size_t field) {
-          return Join(node.Exprs(field), ", ", [&](EXPR size) { return Index(size); });
-        };
+        const BLAS_CALL call = node.As<BLAS_CALL>();
         const auto type = [&](size_t operand) { return "AIRC_" + Upper_case(Name_of(in[operand].Dtype())); };
         return Line("return airc_blas_product(queues, {}, {}, {}, {{{}}}, {{{}}}, {{{}}});", type(0), type(1),
-                    Texts(in), list(0), list(1), list(2));
+                    Texts(in), Indices(call.sizes), Indices(call.left_strides), Indices(call.right_strides));
       }
       default:
         if (in[1].Type().Lanes() > 1)
@@ -241,9 +242,8 @@ class KERNEL_PRINTER {
       case OPCODE::PACK: return Fill(_dialect.vector_of, Type_text(node), C_type(node.Dtype()), Texts(node.Operands()));
       case OPCODE::ADD_QUADS:
       case OPCODE::MULTIPLY_ADD: {
-        const MMA& mma = Find_mma(node.Is(OPCODE::ADD_QUADS) ? "dot_u8_i8" : node.Str(1));
-        return fmt::format(fmt::runtime(mma.spelling), Text(node.Operand(0)), Address(node.Operand(1), node.Expr()),
-                           Text(node.Operand(2)));
+        const MMA_STEP step = node.As<MMA_STEP>();
+        return Fill(Find_mma(step.mma).spelling, Text(step.sums), Address(step.left, step.at), Text(step.right));
       }
       case OPCODE::SHUFFLE:
         return fmt::format("airc_shuffle<{}>({}, {})", C_type(node.Dtype()), Text(node.Operand(0)), node.Int());

@@ -82,6 +82,7 @@ const SIGNATURE& LAUNCH_TEXT::Signature(const FUNC_SCOPE& kernel) const {
 
 std::string LAUNCH_TEXT::Offsets_function() const {
   STEPS steps;
+  steps.reserve(_offsets.size());
   for (const NODE_PTR node : _offsets) steps.push_back({fmt::format("{} = {};", Text(node.Var()), Text(node.Expr()))});
   if (steps.empty()) return "";
   return Sequence_text(_unit.name, "find_offsets", {{"const int64_t*", "dims"}, {"int64_t*", "offsets"}}, steps);

@@ -202,6 +202,7 @@ class SOURCE_PRINTER {
         sizes.insert(fmt::format("(double){}{}", fixed, factors));
     }
     STEPS steps;
+    steps.reserve(sizes.size());
     for (const std::string& size : sizes) steps.push_back({refuse_if(size + " > 0x1p40")});
     for (const REQUIREMENT& fact : _unit.glob.Requirements()) {
       if (!fact.nonnegative.Is_measured())
@@ -218,6 +219,7 @@ class SOURCE_PRINTER {
       if (!launch.is_single && counts[launch.schedule.tasks.Id()]++ == 0) distinct.push_back(launch.schedule.tasks);
     }
     STEPS steps;
+    steps.reserve(distinct.size());
     for (const EXPR tasks : distinct)
       steps.push_back({fmt::format("*tasks += {};", Text((tasks.Upper_bound() - 1) * counts[tasks.Id()]))});
     Line("\n#ifdef _OPENMP\n/* The work that other threads could take over. */{}#endif",

@@ -118,12 +118,13 @@ bool UNIT::Spells_weights() const {
 }
 
 size_t UNIT::Most_parts() const {
-  // gcc takes about a second for a part of this size, which is several times what it takes for the prelude.
-  constexpr size_t PART_NODES = 3000;
+  // gcc takes about a second for 3,000 nodes, and each part pays for the prelude again.
+  constexpr size_t MIN_NODES = 6000;
+  constexpr size_t PART_NODES = 1500;
   constexpr size_t NODES_PER_FUNCTION = 50;
   size_t nodes = 0;
   for (const auto& kernel : kernel_names) nodes += glob.Func(kernel.first).Size() + NODES_PER_FUNCTION;
-  return std::clamp<size_t>(nodes / PART_NODES, 1, std::max<size_t>(kernel_names.size(), 1));
+  return nodes < MIN_NODES ? 1 : std::min(nodes / PART_NODES, kernel_names.size());
 }
 
 int64_t Gpu_flag_bytes(const FUNC_SCOPE& dag) {
