@@ -16,6 +16,15 @@ struct ATTEND {
   EXPRS range;      // Empty for the whole axis, or [from, to).
 };
 
+// An encode of matrices of floats, or of a quantised matrix's levels, scales and zero points.
+struct ENCODE {
+  static ENCODE Of(NODE_PTR node) { return {node.Operand(0).Dtype() == DTYPE::U8, node.Int(0) != 0, node.Ints(1)}; }
+
+  bool is_repacked;
+  bool is_transposed;              // The matrices are [depth, columns].
+  std::span<const int64_t> first;  // The column and the step at which its part of them starts, or empty.
+};
+
 // A begin_phase.
 struct PHASE_START {
   static PHASE_START Of(NODE_PTR node) { return {node.Str(0), node.Expr(1), node.Ints(2)}; }

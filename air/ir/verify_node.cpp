@@ -61,8 +61,8 @@ void Verify_composite(NODE_PTR node) {
 // Its operands are packed levels, scales and perhaps zero points.
 bool Repacked_shape_fits(NODE_PTR node) {
   const FORMAT& format = Format_of(node.Type().Encoding());
-  if (!format.Has_blocks() || node.Rank() != 2 || node.Operand_count() != (format.zero ? 3 : 2) || node.Int() != 0 ||
-      !node.Ints(1).empty() || node.Shape()[0] == 0)
+  if (!format.Has_blocks() || node.Rank() != 2 || node.Operand_count() != (format.zero ? 3 : 2) || node.As<ENCODE>().is_transposed ||
+      !node.As<ENCODE>().first.empty() || node.Shape()[0] == 0)
     return false;
   const EXPRS grid = {node.Shape()[0], Ceil_div(node.Shape()[1], format.block)};
   const EXPR bytes = node.Operand(0).Type().Elements();
@@ -73,11 +73,11 @@ bool Repacked_shape_fits(NODE_PTR node) {
 }
 
 bool Encoded_shape_fits(NODE_PTR node) {
-  if (node.Operand(0).Dtype() == DTYPE::U8) return Repacked_shape_fits(node);
+  const auto [is_repacked, is_transposed, first] = node.As<ENCODE>();
+  if (is_repacked) return Repacked_shape_fits(node);
   const FORMAT& format = Format_of(node.Type().Encoding());
   if (format.Has_blocks() && format.quantise == nullptr) return false;
   EXPRS end(node.Shape());
-  const auto first = node.Ints(1);
   if (!node.Type().Is_encoded() || (!first.empty() && first.size() != 2) ||
       (node.Rank() == 3 ? end[0] != std::ssize(node.Operands()) : node.Operand_count() != 1))
     return false;
@@ -86,7 +86,7 @@ bool Encoded_shape_fits(NODE_PTR node) {
     if (first[axis] < 0) return false;
     end[axis] = end[axis] + first[axis];
   }
-  if (node.Int() != 0) std::swap(end[0], end[1]);
+  if (is_transposed) std::swap(end[0], end[1]);
   // A stack's hundreds of matrices seldom differ in type.
   NODES unlike = node.Operands();
   unlike.erase(std::unique(unlike.begin(), unlike.end(), [](NODE_PTR a, NODE_PTR b) { return a.Type() == b.Type(); }),

@@ -71,9 +71,16 @@ class RESIZER {
     const SCALAR from = Number(body, axis.from, _real);
     const SCALAR to = Number(body, axis.to, _real);
     const SCALAR scale = axis.scale ? x.Like(*axis.scale) : to / from;
+    const auto shrunk = [&](SCALAR at) {
+      if (axis.scale || _mode != "nearest") return at / scale;
+      // From sizes, ONNX Runtime and PyTorch each miss some whole numbers. The median is exact unless both miss.
+      const SCALAR runtime = at / scale;
+      const SCALAR pytorch = at * (from / to);
+      return Max(Min(runtime, pytorch), Min(Max(runtime, pytorch), at * from / to));
+    };
     const auto if_single = [&](SCALAR single, SCALAR other) { return Select(Equal(to, 1), single, other); };
-    if (_transform == "asymmetric") return x / scale;
-    if (_transform == "tf_half_pixel_for_nn") return (x + 0.5) / scale;
+    if (_transform == "asymmetric") return shrunk(x);
+    if (_transform == "tf_half_pixel_for_nn") return shrunk(x + 0.5);
     if (_transform == "align_corners") return if_single(x.Like(0), x * (from - 1) / (to - 1));
     if (Is_crop()) {
       const auto roi = [&](size_t at) {
@@ -84,7 +91,7 @@ class RESIZER {
       return if_single((start + end) / 2 * (from - 1), start * (from - 1) + x * (end - start) * (from - 1) / (to - 1));
     }
     if (_transform == "half_pixel_symmetric") return from / 2 * (1 - to / (from * scale)) + (x + 0.5) / scale - 0.5;
-    const SCALAR centred = (x + 0.5) / scale - 0.5;
+    const SCALAR centred = shrunk(x + 0.5) - 0.5;
     return _transform == "half_pixel" ? centred : if_single(x.Like(0), centred);
   }
 

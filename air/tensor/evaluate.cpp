@@ -33,17 +33,18 @@ void Stream_encoded(NODE_PTR node, const VALUE& value, const BYTE_SINK& sink) {
   const auto tensor = [&](NODE_PTR operand) {
     return HOST_TENSOR{operand.Dtype(), Concrete_shape(operand.Type(), {}), value(operand)};
   };
-  if (node.Operand(0).Dtype() == DTYPE::U8) {
+  const ENCODE encode = node.As<ENCODE>();
+  if (encode.is_repacked) {
     QUANTISED_MATRIX matrix{value(node.Operand(0)), tensor(node.Operand(1)), {}};
     if (node.Operand_count() > 2) matrix.zeros = tensor(node.Operand(2));
     return Repack_matrix(matrix, node.Type().Encoding(), sink);
   }
   const std::vector<int64_t> shape = Concrete_shape(node.Type(), {});
-  const auto first = [&](size_t axis) { return static_cast<size_t>(node.Ints(1).empty() ? 0 : node.Ints(1)[axis]); };
+  const auto first = [&](size_t axis) { return static_cast<size_t>(encode.first.empty() ? 0 : encode.first[axis]); };
   const MATRIX_PART part{first(0), first(1), static_cast<size_t>(shape[shape.size() - 2]),
                          static_cast<size_t>(shape.back())};
   for (const NODE_PTR matrix : node.Operands())
-    Encode_matrix(tensor(matrix), node.Int() != 0, node.Type().Encoding(), sink, part);
+    Encode_matrix(tensor(matrix), encode.is_transposed, node.Type().Encoding(), sink, part);
 }
 
 template <typename VALUE>

@@ -65,7 +65,7 @@ LIKE_RUNTIME_ONLY = {
     "a fully masked row": "attention_infinite_row attention_masked_row multihead_masked_row",
     "NaN, infinity or -0": "float_power hardshrink logsigmoid sign_and_tests softshrink times_zero",
     "Resize rounds otherwise": """
-        linear_line_rounded_length nearest_line_rounded nearest_scale_that_keeps_the_size nearest_sized""",
+        linear_line_rounded_length nearest_line_rounded nearest_scale_that_keeps_the_size""",
     "antialiasing differs": "bicubic_antialias_scaled bilinear_antialias_corners bilinear_antialias_scaled",
 }
 

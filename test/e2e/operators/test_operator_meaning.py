@@ -37,12 +37,24 @@ def test_nearest_pixels_and_sizes_are_onnx_runtimes(is_symbolic, tmp_path):
             resized(graph, x, [1, 1, 1, scale], nearest_mode="round_prefer_floor"),
             resized(graph, x, [1, 1, 1, scale], nearest_mode="round_prefer_ceil"),
         )
-    graph.outputs(*(resized(graph, x, "", [1, 1, 1, size], "asymmetric", nearest_mode="floor") for size in (1, 46, 82)))
     model = graph.save(tmp_path / "model.onnx")
     folder = make(compile_model(model, tmp_path / "out"))
     for width in [3, 10, 14, 15, 30, 90, 170, 1200, 10000] if is_symbolic else [90]:
         inputs = {"x": np.arange(width, dtype="f4").reshape(1, 1, 1, -1)}
         assert_equal(run_program(folder, inputs), outputs_of(model, inputs))
+
+
+def test_nearest_pixels_by_size_are_exact_unless_pytorch_and_onnx_runtime_agree(tmp_path):
+    graph, sizes = Graph(19), [1, 6, 46, 82]
+    x = graph.input("x", ["width"])
+    graph.outputs(*(resized(graph, x, "", [size], "asymmetric", nearest_mode="floor") for size in sizes))
+    model = graph.save(tmp_path / "model.onnx")
+    folder = make(compile_model(model, tmp_path / "out"))
+    for width in range(1, 45):
+        inputs = {"x": np.arange(width, dtype="f4")}
+        for size, got, runtime in zip(sizes, run_program(folder, inputs), outputs_of(model, inputs), strict=True):
+            pytorch = np.floor(np.arange(size, dtype="f4") * (np.float32(width) / np.float32(size)))
+            np.testing.assert_array_equal(got, np.where(runtime == pytorch, runtime, np.arange(size) * width // size))
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
