@@ -7,7 +7,7 @@ namespace air {
 namespace {
 
 template <typename TEXT>
-TEXT Without_python_numbers(const TEXT& text) {
+TEXT Without_python_numbers(const TEXT& text, std::string_view stand_in) {
   TEXT out;
   bool is_in_string = false;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -16,7 +16,7 @@ TEXT Without_python_numbers(const TEXT& text) {
       if (is_in_string || is_replaced || text.size() - at < word.size() ||
           !std::equal(word.begin(), word.end(), &text[at]))
         continue;
-      out.append({'n', 'u', 'l', 'l'});
+      out.append(stand_in.begin(), stand_in.end());
       at += word.size() - 1;
       is_replaced = true;
     }
@@ -40,13 +40,13 @@ std::u16string Utf16(std::string_view bytes) {
 
 }  // namespace
 
-PARSED_JSON Parse_json(std::string_view text) {
+PARSED_JSON Parse_json(std::string_view text, std::string_view not_finite) {
   if (text.empty()) Fail("the file is empty");
   if (text.starts_with("version https://git-lfs")) Fail("this is a Git LFS pointer; fetch it with `git lfs pull`");
   try {
     if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-      return PARSED_JSON::parse(Without_python_numbers(Utf16(text)));
-    return PARSED_JSON::parse(Without_python_numbers(std::string(text)));
+      return PARSED_JSON::parse(Without_python_numbers(Utf16(text), not_finite));
+    return PARSED_JSON::parse(Without_python_numbers(std::string(text), not_finite));
   } catch (const PARSED_JSON::exception& error) {
     constexpr size_t MAX_LENGTH = 200;  // The message quotes the token, however long.
     const std::string_view what = error.what();

@@ -9,10 +9,10 @@ namespace air {
 using JSON = nlohmann::ordered_json;
 using PARSED_JSON = nlohmann::json;
 
-// Takes UTF-8, and UTF-16 with a byte order mark. Python's NaN and Infinity are read as null. Errors do not name the
-// file.
+// Takes UTF-8, and UTF-16 with a byte order mark. Python's NaN and Infinity are read as null, or as the JSON in
+// `not_finite`. Errors do not name the file.
 PARSED_JSON Read_json(const std::string& path);
-PARSED_JSON Parse_json(std::string_view text);
+PARSED_JSON Parse_json(std::string_view text, std::string_view not_finite = "null");
 
 // With a final newline. Bytes that are not UTF-8 become U+FFFD.
 std::string Json_text(const JSON& json);

@@ -13,33 +13,12 @@ namespace air::checkpoint {
 
 namespace {
 
-// Parse_json reads Python's NaN and Infinity as null, which here would select the default. They are the nulls that
-// remain when the text's own are spelt as something else.
-PARSED_JSON Parse_keeping_nan(std::string text) {
-  using namespace std::string_view_literals;
-  PARSED_JSON json = Parse_json(text);
-  for (const auto& [null, other] : {std::pair{"null"sv, "true"sv}, {"n\0u\0l\0l"sv, "t\0r\0u\0e"sv}}) {  // And UTF-16.
-    for (size_t at = text.find(null); at != std::string::npos; at = text.find(null, at))
-      text.replace(at, null.size(), other);
-  }
-  const PARSED_JSON respelt = Parse_json(text);
-  std::vector<std::pair<PARSED_JSON*, const PARSED_JSON*>> pending = {{&json, &respelt}};
-  while (!pending.empty()) {
-    const auto [value, twin] = pending.back();
-    pending.pop_back();
-    if (value->is_null() && twin->is_null()) *value = NAN;
-    if (!value->is_object()) continue;
-    for (const auto& item : value->items()) {
-      if (twin->contains(item.key())) pending.emplace_back(&item.value(), &(*twin)[item.key()]);
-    }
-  }
-  return json;
-}
+// How transformers itself saves NaN and the infinities. A null in their place would select the default.
+constexpr std::string_view NOT_FINITE = R"({"__float__": "NaN"})";
 
 std::string Value_text(const PARSED_JSON& value) {
   constexpr size_t MAX_LENGTH = 80;
-  // transformers saves them as {"__float__": "NaN"}.
-  if (value.contains("__float__") || (value.is_number() && std::isnan(value.get<double>()))) return "NaN or infinity";
+  if (value.contains("__float__")) return "NaN or infinity";
   if (value.is_structured()) return fmt::format("this {}", value.type_name());
   return Printable(value.dump().substr(0, MAX_LENGTH));
 }
@@ -51,7 +30,7 @@ bool Is_finite_f32(const PARSED_JSON& value) {
 }  // namespace
 
 CONFIG CONFIG::Read(const std::string& path) {
-  auto json = std::make_shared<const PARSED_JSON>(Parse_keeping_nan(std::string(BLOB::Map_file(path).Text())));
+  auto json = std::make_shared<const PARSED_JSON>(Parse_json(BLOB::Map_file(path).Text(), NOT_FINITE));
   if (!json->is_object()) Fail("it is not a JSON object");
   return {std::move(json), ""};
 }

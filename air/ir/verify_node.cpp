@@ -61,8 +61,8 @@ void Verify_composite(NODE_PTR node) {
 // Its operands are packed levels, scales and perhaps zero points.
 bool Repacked_shape_fits(NODE_PTR node) {
   const FORMAT& format = Format_of(node.Type().Encoding());
-  if (!format.Has_blocks() || node.Rank() != 2 || node.Operand_count() != (format.zero ? 3 : 2) || node.As<ENCODE>().is_transposed ||
-      !node.As<ENCODE>().first.empty() || node.Shape()[0] == 0)
+  if (!format.Has_blocks() || node.Rank() != 2 || node.Operand_count() != (format.zero ? 3 : 2) ||
+      node.As<ENCODE>().is_transposed || !node.As<ENCODE>().first.empty() || node.Shape()[0] == 0)
     return false;
   const EXPRS grid = {node.Shape()[0], Ceil_div(node.Shape()[1], format.block)};
   const EXPR bytes = node.Operand(0).Type().Elements();

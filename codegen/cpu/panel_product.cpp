@@ -251,7 +251,8 @@ class PANEL_BUILDER : PANEL_PLAN {
     // Said outright, a single row lets the C compiler drop the loops over rows.
     if (block_rows == 1) count = _zero + 1;
     if (Rounds_rows()) return Kernel().Multiply_rounded(_sums, weights, _staged, block_rows, count);
-    const SCALAR are_many = Decodes_panels() ? Within_guard(_loop, count > MAX_DECODING_ROWS) : Literal(_loop, DTYPE::BOOL, 0);
+    const SCALAR are_many =
+        Decodes_panels() ? Within_guard(_loop, count > MAX_DECODING_ROWS) : Literal(_loop, DTYPE::BOOL, 0);
     _loop.If(are_many, [&] {
       Kernel().Decode(_decoded, weights);
       Multiply_floats({_decoded}, count);

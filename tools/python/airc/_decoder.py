@@ -63,12 +63,7 @@ class Decoder:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leaves out the KV cache, which the next prompt fills again."""
-        # A tokenizer's own pickle loses this setting.
-        splits = {"splits_special_tokens": self._text._tokenizer.encode_special_tokens}
-        return Decoder, (copy.copy(self._library), self._text), splits
-
-    def __setstate__(self, saved: dict[str, bool]) -> None:
-        self._text._tokenizer.encode_special_tokens = saved["splits_special_tokens"]
+        return Decoder, (copy.copy(self._library), self._text)
 
     def generate(
         self, prompt: "str | Messages", *, chat: bool | None = None, **sampling: Unpack[Sampling]
