@@ -123,6 +123,7 @@ void Write_element(DTYPE dtype, NUMBER value, std::byte* element) {
 }
 
 NUMBER Narrow(DTYPE dtype, NUMBER value) {
+  if (dtype == DTYPE::F32) return {.real = static_cast<float>(value.real)};  // The evaluator's commonest step.
   std::array<std::byte, sizeof value> element{};
   Write_element(dtype, value, element.data());
   return Read_element(dtype, element.data());

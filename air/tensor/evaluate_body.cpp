@@ -13,6 +13,7 @@
 #include "air/tensor/body.h"
 #include "air/tensor/encode.h"
 #include "air/tensor/evaluate.h"
+#include "air/tensor/reduce_rows.h"
 #include "air/tensor/scalar.h"
 
 namespace air {
@@ -48,7 +49,7 @@ class INTERPRETER {
     const auto size = static_cast<size_t>(Size_of(dtype));
     const bool is_scatter = _body.Value().Is(OPCODE::PLACE);
     const PLACE place = is_scatter ? _body.Value().As<PLACE>() : PLACE{{}, _body.Value()};
-    for (const EXPR extent : Extents(_body.Axes())) _extents.push_back(extent.Evaluate(_dims));
+    _extents = Sizes(_body.Axes());
     std::vector<int64_t> index(_extents.size());
     std::vector<std::byte> bytes;
     if (is_scatter) {
@@ -57,13 +58,7 @@ class INTERPRETER {
       if (place.serial > 0) base = bytes;
     }
     for (size_t left = Byte_size(dtype, _extents) / size; left > 0; left -= _lanes) {
-      _lanes = std::min(left, place.serial > 0 ? 1 : BLOCK_SIZE);
-      std::fill(_is_current.begin(), _is_current.end(), false);
-      std::vector<NUMBER*> axes;
-      for (const NODE_PTR axis : _body.Axes()) axes.push_back(Set(axis, LANE_VALUES(_lanes)).data());
-      for (size_t lane = 0; lane < _lanes; ++lane, Advance(index, _extents)) {
-        for (size_t axis = 0; axis < axes.size(); ++axis) axes[axis][lane].integer = index[axis];
-      }
+      Next_block(_body.Axes(), _extents, index, std::min(left, place.serial > 0 ? 1 : BLOCK_SIZE));
       const LANE_VALUES& values = Value(place.value);
       if (is_scatter) {
         Value(place.target);  // Fails if it lies outside the tensor.
@@ -80,6 +75,65 @@ class INTERPRETER {
   }
 
  private:
+  // The values of one factor of a reduction: a row along the reduced axes for each point of its other axes.
+  struct TABLE {
+    NODES axes;
+    LANE_VALUES values;
+  };
+
+  std::vector<int64_t> Sizes(const NODES& axes) const {
+    std::vector<int64_t> sizes;
+    for (const EXPR extent : Extents(axes)) sizes.push_back(extent.Evaluate(_dims));
+    return sizes;
+  }
+
+  double Points(const NODES& axes) const {
+    double points = 1;
+    for (const int64_t size : Sizes(axes)) points *= static_cast<double>(std::max<int64_t>(size, 0));
+    return points;
+  }
+
+  NODES Axes_in(AXIS_SET set) const {
+    NODES axes = _body.Func().Nodes(OPCODE::AXIS);
+    std::erase_if(axes, [&](NODE_PTR axis) { return (_body.Free(axis) & set) == 0; });
+    return axes;
+  }
+
+  // Moves to the next `lanes` points of the axes.
+  void Next_block(const NODES& axes, const std::vector<int64_t>& extents, std::vector<int64_t>& index, size_t lanes) {
+    _lanes = lanes;
+    std::fill(_is_current.begin(), _is_current.end(), false);
+    std::vector<NUMBER*> values;
+    for (const NODE_PTR axis : axes) values.push_back(Set(axis, LANE_VALUES(_lanes)).data());
+    for (size_t lane = 0; lane < _lanes; ++lane, Advance(index, extents)) {
+      for (size_t axis = 0; axis < values.size(); ++axis) values[axis][lane].integer = index[axis];
+    }
+  }
+
+  // Runs `compute(outer)` on other lanes. `outer` has the present block's values.
+  template <typename COMPUTE>
+  LANE_VALUES Aside(size_t lanes, const COMPUTE& compute) {
+    std::vector<LANE_VALUES> blocks = std::exchange(_blocks, std::vector<LANE_VALUES>(_blocks.size()));
+    std::vector<bool> is_current = std::exchange(_is_current, std::vector<bool>(_blocks.size()));
+    std::swap(_lanes, lanes);
+    LANE_VALUES result = compute(blocks);
+    _blocks = std::move(blocks);
+    _is_current = std::move(is_current);
+    _lanes = lanes;
+    return result;
+  }
+
+  // Each lane's row-major position along the axes.
+  std::vector<int64_t> Positions(const NODES& axes) {
+    std::vector<int64_t> positions(_lanes);
+    for (const NODE_PTR axis : axes) {
+      const int64_t extent = axis.Type().Bound().Evaluate(_dims);
+      const LANE_VALUES& at = Value(axis);
+      for (size_t i = 0; i < _lanes; ++i) positions[i] = positions[i] * extent + at[i].integer;
+    }
+    return positions;
+  }
+
   LANE_VALUES& Set(NODE_PTR node, LANE_VALUES block) {
     _is_current[node.Id().Value()] = true;
     return _blocks[node.Id().Value()] = std::move(block);
@@ -145,6 +199,16 @@ class INTERPRETER {
     EXPR_TAB& tab = expr.Tab();
     LANE_VALUES sum(_lanes);
     for (const TERM& term : tab.Terms(expr)) {
+      // Most terms are a multiple of an axis, which needs no temporaries.
+      if (const ATOM* atom = tab.Sole_atom(term); atom != nullptr && atom->kind == ATOM_KIND::VAR) {
+        const LANE_VALUES& var = Value(_body.Func().Node(NODE_ID(atom->leaf)));
+        for (size_t i = 0; i < _lanes; ++i) {
+          int64_t multiple = 0;
+          __builtin_mul_overflow(var[i].integer, term.coefficient, &multiple);
+          __builtin_add_overflow(sum[i].integer, multiple, &sum[i].integer);
+        }
+        continue;
+      }
       LANE_VALUES product = Filled({.integer = term.coefficient});
       for (const ATOM_ID factor : tab.Factors(term)) {
         const LANE_VALUES atom = Atom(tab, tab.Atom(factor));
@@ -186,8 +250,7 @@ class INTERPRETER {
 
   template <typename VISIT>
   void For_each_point(const NODES& axes, const VISIT& visit) {
-    std::vector<int64_t> extents;
-    for (const EXPR extent : Extents(axes)) extents.push_back(extent.Evaluate(_dims));
+    const std::vector<int64_t> extents = Sizes(axes);
     if (std::ranges::any_of(extents, [](int64_t extent) { return extent <= 0; })) return;
     const AXIS_SET changing = _body.Free(axes);
     const NODES nodes = _body.Func().Nodes();
@@ -201,9 +264,58 @@ class INTERPRETER {
     } while (Advance(index, extents));
   }
 
+  // Tables pay if each value is used many times, as in a product, or if there are too few lanes to hide the cost of
+  // interpreting. They take any layout and any prologue. Gives none if they do not pay, or would be too large.
+  std::vector<TABLE> Tabulate(NODE_PTR node) {
+    constexpr double MAX_VALUES = 1 << 25;
+    constexpr double MIN_REUSE = 4;
+    constexpr size_t MIN_LANES = 64;
+    const FOLD fold = node.As<FOLD>();
+    const NODES factors =
+        node.Is(OPCODE::SUM) && fold.values[0].Is(OPCODE::MUL) ? fold.values[0].Operands() : fold.values;
+    std::vector<TABLE> tables;
+    double rows = 0;
+    for (const NODE_PTR factor : factors) {
+      tables.push_back({Axes_in(_body.Free(factor) & _body.Free(node)), {}});
+      rows += Points(tables.back().axes);
+    }
+    const double values = rows * Points(fold.axes);
+    const bool pays = _lanes < MIN_LANES || rows * MIN_REUSE <= Points(Axes_in(_body.Free(node)));
+    // A scatter may change what the reduction reads.
+    if (!pays || values == 0 || values > MAX_VALUES || _body.Value().Is(OPCODE::PLACE)) return {};
+    for (size_t i = 0; i < tables.size(); ++i) {
+      NODES axes = tables[i].axes;
+      axes.insert(axes.end(), fold.axes.begin(), fold.axes.end());
+      const std::vector<int64_t> extents = Sizes(axes);
+      const auto count = static_cast<size_t>(Points(axes));
+      tables[i].values = Aside(0, [&](const auto&) {
+        LANE_VALUES all;
+        all.reserve(count);
+        for (std::vector<int64_t> index(axes.size()); all.size() < count;) {
+          Next_block(axes, extents, index, std::min(count - all.size(), BLOCK_SIZE));
+          const LANE_VALUES& block = Value(factors[i]);
+          all.insert(all.end(), block.begin(), block.end());
+        }
+        return all;
+      });
+    }
+    return tables;
+  }
+
   LANE_VALUES Fold(NODE_PTR node) {
     const FOLD fold = node.As<FOLD>();
     const DTYPE dtype = node.Dtype();
+    if (!_tables.contains(node.Id())) _tables.emplace(node.Id(), Tabulate(node));
+    if (const std::vector<TABLE>& tables = _tables.at(node.Id()); !tables.empty()) {
+      const auto depth = static_cast<size_t>(Points(fold.axes));
+      std::array<std::vector<const NUMBER*>, 2> rows;
+      for (size_t i = 0; i < tables.size(); ++i) {
+        for (const int64_t row : Positions(tables[i].axes))
+          rows[i].push_back(&tables[i].values[static_cast<size_t>(row) * depth]);
+      }
+      const LANE_VALUES totals = Reduce_rows(node.Opcode(), dtype, depth, rows[0], rows[1]);
+      return Each_lane([&](size_t i) { return Narrow(dtype, totals[i]); });
+    }
     const OPCODE combiner = Fold_combiner(node.Opcode());
     LANE_VALUES total = Filled(Fold_identity(node.Opcode(), dtype));
     For_each_point(fold.axes, [&] {
@@ -230,33 +342,20 @@ class INTERPRETER {
 
   // Folds once for each row. Once for each element would take the square of a row's length.
   LANE_VALUES Shared_fold(NODE_PTR node) {
-    std::vector<int64_t> rows(_lanes);
-    for (size_t axis = 0; axis < _extents.size(); ++axis) {
-      if (!_body.Depends(node, _body.Axes()[axis])) continue;
-      const LANE_VALUES& at = Value(_body.Axes()[axis]);
-      for (size_t i = 0; i < _lanes; ++i) rows[i] = rows[i] * _extents[axis] + at[i].integer;
-    }
+    const NODES axes = Axes_in(_body.Free(node));
+    const std::vector<int64_t> rows = Positions(axes);
     std::unordered_map<int64_t, NUMBER>& known = _shared[node.Id()];
     std::vector<size_t> firsts;
     for (size_t i = 0; i < _lanes; ++i) {
       if (known.try_emplace(rows[i]).second) firsts.push_back(i);
     }
-    const LANE_VALUES totals = firsts.empty() ? LANE_VALUES() : Fold_in_lanes(node, firsts);
+    const LANE_VALUES totals = Aside(firsts.size(), [&](const std::vector<LANE_VALUES>& outer) {
+      for (const NODE_PTR axis : axes)
+        Set(axis, Each_lane([&](size_t i) { return outer[axis.Id().Value()][firsts[i]]; }));
+      return firsts.empty() ? LANE_VALUES() : Fold(node);
+    });
     for (size_t i = 0; i < firsts.size(); ++i) known[rows[firsts[i]]] = totals[i];
     return Each_lane([&](size_t i) { return known[rows[i]]; });
-  }
-
-  LANE_VALUES Fold_in_lanes(NODE_PTR node, const std::vector<size_t>& chosen) {
-    std::vector<LANE_VALUES> blocks = std::exchange(_blocks, std::vector<LANE_VALUES>(_blocks.size()));
-    std::vector<bool> is_current = std::exchange(_is_current, std::vector<bool>(_blocks.size()));
-    const size_t lanes = std::exchange(_lanes, chosen.size());
-    for (const NODE_PTR axis : _body.Axes())
-      Set(axis, Each_lane([&](size_t i) { return blocks[axis.Id().Value()][chosen[i]]; }));
-    LANE_VALUES totals = Fold(node);
-    _blocks = std::move(blocks);
-    _is_current = std::move(is_current);
-    _lanes = lanes;
-    return totals;
   }
 
   LANE_VALUES Ranked(NODE_PTR node) {
@@ -308,6 +407,7 @@ class INTERPRETER {
   std::vector<bool> _is_current;
   size_t _lanes = 0;
   std::vector<int64_t> _extents;
+  std::map<NODE_ID, std::vector<TABLE>> _tables;
   std::map<NODE_ID, std::unordered_map<int64_t, NUMBER>> _shared;  // Of each shared fold, by row.
 };
 

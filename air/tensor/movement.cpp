@@ -69,7 +69,7 @@ NODE_PTR TENSOR_BUILDER::Concat(const NODES& inputs, size_t axis) {
     for (const NODE_PTR input : inputs) {
       const EXPR length = input.Shape()[axis];
       const SCALAR element = body.Load(input, index, Inside({index[axis]}, {length}));
-      value = value ? Select(Within_guard(body, {index[axis]}), element, value) : element;
+      value = value ? Select(Within_guard(body, index[axis] >= 0), element, value) : element;
       index[axis] = index[axis] - length;
     }
     return value;

@@ -39,6 +39,35 @@ struct EVALUATION {
 double Rounded(DTYPE dtype, double value) { return Convert(DTYPE::F64, dtype, {.real = value}).real; }
 int64_t Truncated(DTYPE dtype, double value) { return Convert(DTYPE::F64, dtype, {.real = value}).integer; }
 
+TEST(Evaluator, AProductInAnyLayoutSumsInDoublesInOrder) {
+  constexpr int64_t ROWS = 37;
+  constexpr int64_t DEPTH = 5;
+  constexpr int64_t COLUMNS = 41;
+  REALS left(DEPTH * ROWS);
+  REALS right(DEPTH * COLUMNS);
+  for (size_t i = 0; i < left.size(); ++i) left[i] = static_cast<float>(std::sin(i));
+  for (size_t i = 0; i < right.size(); ++i) right[i] = static_cast<float>(std::cos(i));
+  for (const bool is_dot : {true, false}) {
+    EVALUATION e;
+    const NODE_PTR a = e.Input({DEPTH, ROWS}, left);
+    const NODE_PTR b = e.Input({DEPTH, COLUMNS}, right);
+    const REALS product = e.Of(e.build.Compute({a.Shape()[1], b.Shape()[1]}, [&](BODY_BUILDER& body, const EXPRS& at) {
+      const AXES k = body.New_axes(EXPRS{a.Shape()[0]});
+      const SCALAR x = -body.Load(a, {k.index[0], at[0]});
+      const SCALAR y = body.Load(b, {-k.index[0] + (DEPTH - 1), at[1]});
+      return is_dot ? body.Fold(OPCODE::DOT, {x, y}, k.nodes) : body.Fold(OPCODE::SUM, {x * y}, k.nodes);
+    }));
+    for (size_t i = 0; i < product.size(); ++i) {
+      double sum = 0;
+      for (size_t k = 0; k < DEPTH; ++k) {
+        const double term = -left[k * ROWS + i / COLUMNS] * right[(DEPTH - 1 - k) * COLUMNS + i % COLUMNS];
+        sum += is_dot ? term : Rounded(DTYPE::F32, term);
+      }
+      ASSERT_EQ(product[i], Rounded(DTYPE::F32, sum)) << i;
+    }
+  }
+}
+
 TEST(Evaluator, MovesElements) {
   EVALUATION e;
   const NODE_PTR x = e.Input({2, 3}, {1, 2, 3, 4, 5, 6});
