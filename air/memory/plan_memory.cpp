@@ -80,15 +80,29 @@ EXPR Short(BUILDER& build, EXPR bytes) {
 
 EXPR Greater(BUILDER& build, EXPR a, EXPR b) { return Short(build, Max(a, b)); }
 
+// The placed neighbours that lie under no other. Leaving out the rest keeps the offsets of many live buffers short.
+std::vector<const BLOCK*> Uncovered_neighbours(const BLOCK& block, const std::vector<BLOCK>& blocks) {
+  std::vector<const BLOCK*> placed;
+  for (const size_t i : block.neighbours) {
+    if (blocks[i].offset) placed.push_back(&blocks[i]);
+  }
+  std::ranges::stable_sort(placed, {}, &BLOCK::typical_offset);
+  std::vector<const BLOCK*> uncovered;
+  for (auto low = placed.begin(); low != placed.end(); ++low) {
+    const auto covers = [&](const BLOCK* high) { return high->first <= (*low)->last && (*low)->first <= high->last; };
+    if (std::none_of(low + 1, placed.end(), covers)) uncovered.push_back(*low);
+  }
+  return uncovered;
+}
+
 // Each of these sets the offsets, from `start` on, and returns the end.
 EXPR Place_in_gaps(BUILDER& build, std::vector<BLOCK>& blocks, EXPR start) {
   ID_MAP<EXPR_ID, bool> is_counted;
   EXPR bytes = start;
   for (BLOCK* block : Place_typical(build.Glob(), blocks)) {
     EXPR offset = start;
-    for (const size_t i : block->neighbours) {
-      if (!blocks[i].offset) continue;
-      const EXPR end = blocks[i].offset + blocks[i].bytes;
+    for (const BLOCK* below : Uncovered_neighbours(*block, blocks)) {
+      const EXPR end = below->offset + below->bytes;
       offset = block->is_kept ? Max(offset, end) : Greater(build, offset, end);
     }
     block->offset = offset;
