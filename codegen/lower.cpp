@@ -16,6 +16,7 @@
 #include "codegen/emit/unit.h"
 #include "codegen/gpu/families.h"
 #include "codegen/legalise/legalise.h"
+#include "codegen/legalise/optimise.h"
 #include "codegen/placement.h"
 #include "codegen/schedule.h"
 
@@ -85,6 +86,9 @@ constexpr std::array PASSES = {
     PASS{"plan-memory", LEVEL::DAG, Plan},
     PASS{"check-versions", LEVEL::DAG, Plain<Check>},
     PASS{"loops", LEVEL::DAG, Targeted<Lower_kernels>},
+    PASS{"share-kernels", LEVEL::LOOP, Plain<Share_kernels>},
+    PASS{"split-loops", LEVEL::LOOP, Targeted<Split_loops>},
+    PASS{"hoist", LEVEL::LOOP, Targeted<Hoist_indices>},
     PASS{"index-widths", LEVEL::LOOP, Targeted<Choose_index_widths>},
     PASS{"conditions", LEVEL::LOOP, Targeted<Set_launch_conditions>},
     PASS{"barriers", LEVEL::LOOP, Timed<Place_barriers>},
@@ -205,7 +209,12 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   if (options.max_ram) dag::Check_ram(glob.Entry(), *options.max_ram);
   if (options.level == LEVEL::DAG) return;
 
-  if (level() == LEVEL::DAG) run("loops");
+  if (level() == LEVEL::DAG) {
+    run("loops");
+    run("share-kernels");  // First, so that the others have fewer kernels to do.
+    if (!options.is_naive && !target.is_cuda) run("split-loops");
+    run("hoist");  // Last, since a named index hides its stride.
+  }
   // A program that was legal may only now have come to be profiled.
   if (Recorded_host(glob) == Host_of(target) && !options.is_profiled) return;
   if (target.is_cuda) run("index-widths");  // After all that makes indices.

@@ -49,6 +49,11 @@ std::string Spell_atom(EXPR_TAB& tab, const ATOM& atom, bool stands_alone, const
                                            atom.kind == ATOM_KIND::DIV ? '/' : '%', Spell_operand(right, spelling));
       return stands_alone ? text : "(" + text + ")";
     }
+    // Without signs to mend, one test is enough. It is much quicker to compile than the function's four.
+    if (right.Complexity() == 1 && left.Is_nonnegative() && right.Is_nonnegative()) {
+      return fmt::format("({1} > 0 ? {0} {2} {1} : 0)", Spell_operand(left, spelling), Spell_operand(right, spelling),
+                         atom.kind == ATOM_KIND::DIV ? '/' : '%');
+    }
   }
   return fmt::format("{}({}, {})", function, Spell(left, spelling), Spell(right, spelling));
 }

@@ -258,7 +258,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
         // The first panel fetches whole values, for the others too.
         if (Prefetches()) {
           const LOWERING start = head.At(parts.column, keys.Lift(0));
-          _loop.If(Within_guard(_loop, {-panel}), [&] {
+          _loop.If(panel <= 0, [&] {
             Prefetch(start.At(parts.keys, key), Last_key(start, span), parts.value, columns.Constant().value_or(width));
           });
         }

@@ -161,12 +161,11 @@ class GEMM_BUILDER : GEMM_PLAN {
       int64_t staged = 0;
       for (const int64_t height : Heights()) {
         const bool is_direct = height == tile.rows && Has_short_epilogue();
-        _loop.If(Within_guard(_loop, fewer < count && count <= height),
-                 [&] { Multiply_strip(strip, height, fewer + 1, is_direct); });
+        _loop.If(fewer < count && count <= height, [&] { Multiply_strip(strip, height, fewer + 1, is_direct); });
         fewer = height;
         if (!is_direct) staged = height;
       }
-      if (staged > 0) _loop.If(Within_guard(_loop, count <= staged), [&] { Finish_staged(strip); });
+      if (staged > 0) _loop.If(count <= staged, [&] { Finish_staged(strip); });
     });
   }
 
@@ -219,7 +218,8 @@ class GEMM_BUILDER : GEMM_PLAN {
         if (!is_direct) own.Store(Words(_loop.Scratch()), column, _zero + Group_columns());
         for (int64_t offset = 0; is_direct && offset < height; ++offset) {
           const LOWERING& row = own_rows[static_cast<size_t>(offset)];
-          _loop.If(Within_guard(_loop, offset < least ? EXPRS() : (offset < strip.count).guard), [&] {
+          const EXPR known_rows = offset < least ? _zero + least : strip.count;
+          _loop.If(offset < known_rows, [&] {
             own.For_each_vector(offset, [&](EXPR within, SCALAR sum) {
               Store(row.At({product.column}, strip.first_column + column + within), sum);
             });
@@ -232,8 +232,8 @@ class GEMM_BUILDER : GEMM_PLAN {
     _loop.Serial(_zero + panels_per_group / together, [&](EXPR part) {
       if (rest == 0 || together > 1 || height < tile.rows) return multiply(part * together, tile.columns);
       const EXPR beyond = columns - strip.first_column - (part + 1) * tile.columns;
-      _loop.If(Within_guard(_loop, beyond >= 0), [&] { multiply(part, tile.columns); });
-      _loop.If(Within_guard(_loop, beyond < 0), [&] { multiply(part, rest); });
+      _loop.If(beyond >= 0, [&] { multiply(part, tile.columns); });
+      _loop.If(beyond < 0, [&] { multiply(part, rest); });
     });
   }
 

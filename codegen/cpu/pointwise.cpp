@@ -1,3 +1,11 @@
+// Maps, and reductions whose loads are contiguous along the result. The innermost axes are merged as far as the loads
+// allow, and cut into chunks.
+//
+// parallel for each position of the outer axes, and each chunk:
+//   compute what the outer axes decide
+//   for each vector of the chunk:
+//     compute the reductions, a result in each lane
+//     for each position of the axes that share them, or unrolled for the axes that choose: store
 #include <algorithm>
 #include <bit>
 
@@ -31,12 +39,11 @@ void Store_unrolled(LOWERING at, const BODY& body, std::span<const NODE_PTR> axe
     Store_unrolled(at.At({axes[0]}, axes[0].Var().Lift(i)).Hoist(body.Value()), body, axes.subspan(1));
 }
 
-// A task is a piece of the run, for one position of the outer axes. It loops over the shared axes inside.
 struct NEST {
   explicit NEST(const BODY& body) : unrolled(Choosing_axes(body)) {
     NODES own;
     std::tie(own, shared) = Split_by_folds(body);
-    std::tie(outer, run) = Split_tail(Axes_in(body, own, ~body.Free(unrolled)), [&](const NODES& tail) {
+    std::tie(outer, inner) = Split_tail(Axes_in(body, own, ~body.Free(unrolled)), [&](const NODES& tail) {
       return std::equal(tail.rbegin(), tail.rend(), Axes_in(body, body.Axes()).rbegin()) &&
              Is_contiguous(body, body.Value(), tail);
     });
@@ -44,44 +51,50 @@ struct NEST {
 
   NODES unrolled;
   NODES outer;
-  NODES run;
+  NODES inner;
   NODES shared;
+};
+
+struct POINTWISE_PLAN {
+  static POINTWISE_PLAN Of(const SCHEDULE& schedule) { return {schedule.tile.at(0)}; }
+
+  int64_t elements_per_chunk;
 };
 
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
   const NEST nest(body);
-  const NODES folds = body.Folds();
-  // A vector cannot be stored at places that data gives to each lane.
-  const auto varies = [&](NODE_PTR input) { return (body.Free(input) & body.Free(nest.run)) != 0; };
+  const NODES reductions = body.Folds();
+  // A vector cannot be stored at positions that data gives to each lane.
+  const auto varies = [&](NODE_PTR input) { return (body.Free(input) & body.Free(nest.inner)) != 0; };
   if (body.Value().Is(OPCODE::PLACE) && std::ranges::any_of(body.Func().Nodes(OPCODE::CHECK), varies))
     return std::nullopt;
-  if (!folds.empty()) {
-    const auto is_contiguous = [&](NODE_PTR fold) { return Is_contiguous(body, fold, nest.run); };
-    const bool is_innermost = !nest.run.empty() && NODES{nest.run.back()} == body.Innermost_axis();
-    if (!is_innermost || !Suits_vectors(body) || !std::ranges::all_of(folds, is_contiguous)) return std::nullopt;
+  if (!reductions.empty()) {
+    const auto is_contiguous = [&](NODE_PTR reduction) { return Is_contiguous(body, reduction, nest.inner); };
+    const bool is_innermost = !nest.inner.empty() && NODES{nest.inner.back()} == body.Innermost_axis();
+    if (!is_innermost || !Suits_vectors(body) || !std::ranges::all_of(reductions, is_contiguous)) return std::nullopt;
   }
-  const int64_t piece = folds.empty() ? 4096 : 256;
-  const EXPR tasks = Volume(body, nest.outer) * Ceil_div(Volume(body, nest.run), piece);
-  return SCHEDULE{.family = {}, .tile = {piece}, .scratch = tasks.Lift(0), .tasks = tasks};
+  const POINTWISE_PLAN plan{reductions.empty() ? 4096 : 256};
+  const EXPR tasks = Volume(body, nest.outer) * Ceil_div(Volume(body, nest.inner), plan.elements_per_chunk);
+  return SCHEDULE{.family = {}, .tile = {plan.elements_per_chunk}, .scratch = tasks.Lift(0), .tasks = tasks};
 }
 
 void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
   const NEST nest(body);
-  const int64_t piece = schedule.tile[0];
-  const EXPR length = Volume(body, nest.run);
-  const EXPRS grid = {Volume(body, nest.outer), Ceil_div(length, piece)};
+  const int64_t chunk = POINTWISE_PLAN::Of(schedule).elements_per_chunk;
+  const EXPR length = Volume(body, nest.inner);
+  const EXPRS grid = {Volume(body, nest.outer), Ceil_div(length, chunk)};
   loop.Parallel(grid[0] * grid[1], [&](EXPR task) {
     const EXPRS at = Delinearize(task, grid);
     LOWERING row = LOWERING(loop, body).At(nest.outer, loop.Let(at[0], grid[0]));
     row.Hoist(body.Value());
     const auto element = [&](EXPR index) {
-      LOWERING column = row.At(nest.run, index);
+      LOWERING column = row.At(nest.inner, index);
       if (!nest.unrolled.empty()) return Store_unrolled(column.Hoist(body.Value()), body, nest.unrolled);
       if (!nest.shared.empty()) column.Hoist(body.Value());
       loop.Serial(Volume(body, nest.shared), [&](EXPR rest) { column.At(nest.shared, rest).Store(); });
     };
-    const EXPR from = loop.Let(at[1], grid[1]) * piece;
-    const EXPR to = Min(from + piece, length);
+    const EXPR from = loop.Let(at[1], grid[1]) * chunk;
+    const EXPR to = Min(from + chunk, length);
     if (Suits_vectors(body)) return loop.Vectorised(from, to, length, element);
     loop.Range(from, to, length, element);
   });

@@ -1,3 +1,8 @@
+// Reductions that a row of the result shares, as in a softmax or a norm. It has no sizes to choose.
+//
+// parallel for each row:                         the row stays in L1
+//   compute the reductions, with vectors along the reduced axes
+//   for each vector of the row: store
 #include "codegen/cpu/families.h"
 #include "codegen/loop/access.h"
 #include "codegen/loop/lowering.h"
@@ -18,8 +23,8 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& /*schedule*/) {
     LOWERING row = LOWERING(loop, body).At(axes.first, task);
     row.Hoist(body.Value());
     loop.Serial(Volume(body, along.first), [&](EXPR outer) {
-      const LOWERING run = row.At(along.first, outer);
-      loop.Vectorised(Volume(body, along.second), [&](EXPR index) { run.At(along.second, index).Store(); });
+      const LOWERING segment = row.At(along.first, outer);
+      loop.Vectorised(Volume(body, along.second), [&](EXPR index) { segment.At(along.second, index).Store(); });
     });
   });
 }

@@ -1,5 +1,14 @@
-// A fold over a window of an image, a vector of channels at a time: a depthwise convolution, or pooling. Away from the
-// edges no load needs its guard, and neighbouring places are folded together, so that they share their loads.
+// A reduction over a window of an image, a vector of channels at a time: a depthwise convolution, or pooling.
+//
+// parallel for each line of the result:
+//   for each tile of neighbouring positions:     they share their loads
+//     for each vector of channels:               the tile's accumulators stay in registers
+//       for each line of the window:
+//         unrolled, for each tap and position: acc[position] += term
+//       store epilogue(acc)
+//   for each position that is left: the same, alone
+//
+// Every load keeps its guard here. The `split-loops` pass removes those of the interior.
 #include <algorithm>
 
 #include "codegen/cpu/families.h"
@@ -9,37 +18,10 @@
 namespace air::codegen::cpu {
 namespace {
 
-struct INTERIOR {
-  int64_t first;
-  int64_t count;
-};
-
-// The places along an axis of constant length at which every guard that it moves holds, for the whole window.
-INTERIOR Interior_of(const BODY& body, NODE_PTR axis) {
-  EXPRS guards;
-  for (const NODE_PTR load : body.Loads()) guards = Joined(guards, load.As<LOAD>().guard);
-  for (const NODE_PTR test : body.Func().Nodes(OPCODE::WITHIN)) guards = Joined(guards, test.Exprs());
-  std::erase_if(guards, [&](EXPR guard) { return !guard.Uses(axis.Id()); });
-  const auto is_inside = [&](int64_t place) {
-    return std::ranges::all_of(guards, [&](EXPR guard) {
-      return guard.Substitute([&](NODE_ID var) { return var == axis.Id() ? guard.Lift(place) : EXPR(); })
-          .Is_nonnegative();
-    });
-  };
-  constexpr int64_t MAX_EDGE = 16;
-  const int64_t length = axis.Type().Bound().Range().max;
-  int64_t first = 0;
-  int64_t end = length;
-  while (first < std::min(end, MAX_EDGE) && !is_inside(first)) ++first;
-  while (end > std::max(first, length - MAX_EDGE) && !is_inside(end - 1)) --end;
-  return {first, first < end && is_inside(first) && is_inside(end - 1) ? end - first : 0};
-}
-
-// A task is one line of the image.
 struct WINDOW_NEST {
   static std::optional<WINDOW_NEST> Of(const BODY& body);
 
-  NODE_PTR fold;
+  NODE_PTR reduction;
   NODES outer;
   NODE_PTR down, across, channel;
   NODES taps;
@@ -47,103 +29,96 @@ struct WINDOW_NEST {
 
 std::optional<WINDOW_NEST> WINDOW_NEST::Of(const BODY& body) {
   constexpr int64_t MAX_TAPS = 7;
-  const NODES folds = body.Folds();
+  const NODES reductions = body.Folds();
   const NODES axes = Axes_in(body, body.Axes());
-  if (folds.size() != 1 || axes.size() < 3 || folds[0].Is(OPCODE::ATTEND) || !Suits_vectors(body) ||
+  if (reductions.size() != 1 || axes.size() < 3 || reductions[0].Is(OPCODE::ATTEND) || !Suits_vectors(body) ||
       (body.Value().Is(OPCODE::PLACE) && !body.Func().Nodes(OPCODE::CHECK).empty()) ||
-      body.Free(folds[0]) != body.Free(axes))
+      body.Free(reductions[0]) != body.Free(axes))
     return std::nullopt;
-  WINDOW_NEST nest{folds[0],    {axes.begin(), axes.end() - 3},         axes.end()[-3], axes.end()[-2],
-                   axes.back(), Axes_in(body, folds[0].As<FOLD>().axes)};
+  WINDOW_NEST nest{.reduction = reductions[0],
+                   .outer = {axes.begin(), axes.end() - 3},
+                   .down = axes.end()[-3],
+                   .across = axes.end()[-2],
+                   .channel = axes.back(),
+                   .taps = Axes_in(body, reductions[0].As<FOLD>().axes)};
   const auto is_short = [](NODE_PTR tap) { return tap.Type().Bound().Constant().value_or(MAX_TAPS + 1) <= MAX_TAPS; };
-  if (nest.taps.size() != 2 || !std::ranges::all_of(nest.taps, is_short) || !nest.down.Type().Bound().Constant() ||
-      !nest.across.Type().Bound().Constant() || !Is_contiguous(body, nest.fold, {nest.channel}))
+  if (nest.taps.size() != 2 || !std::ranges::all_of(nest.taps, is_short) ||
+      !Is_contiguous(body, nest.reduction, {nest.channel}))
     return std::nullopt;
   return nest;
 }
 
-// The schedule's tile is {places that are folded together}.
-std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
-  constexpr int64_t FEWEST = 4;
-  constexpr int64_t MOST = 7;
-  const auto nest = WINDOW_NEST::Of(body);
-  if (!nest || target.lanes == 1 || nest->channel.Type().Bound().Range().max < target.lanes) return std::nullopt;
-  const int64_t width = Interior_of(body, nest->across).count;
-  if (width < FEWEST || Interior_of(body, nest->down).count == 0) return std::nullopt;
-  int64_t together = FEWEST;
-  for (int64_t places = FEWEST; places <= std::min(MOST, width); ++places) {
-    if (width % places < width % together) together = places;
-  }
-  const EXPR tasks = Volume(body, Joined(nest->outer, {nest->down}));
-  return SCHEDULE{.family = {}, .tile = {together}, .scratch = tasks.Lift(0), .tasks = tasks};
-}
+struct WINDOW_PLAN {
+  static constexpr int64_t MIN_POSITIONS = 4;
+  static constexpr int64_t MAX_POSITIONS = 7;
 
-class WINDOW_BUILDER : WINDOW_NEST {
- public:
-  WINDOW_BUILDER(LOOP_BUILDER& loop, const BODY& body, int64_t together)
-      : WINDOW_NEST(WINDOW_NEST::Of(body).value()), _loop(loop), _body(body), _together(together) {}
-
-  void Build() {
-    const INTERIOR lines = Interior_of(_body, down);
-    const INTERIOR places = Interior_of(_body, across);
-    const EXPRS grid = {Volume(_body, outer), down.Type().Bound()};
-    const EXPR width = across.Type().Bound();
-    const EXPR groups = width.Lift(places.count / _together);
-    _loop.Parallel(grid[0] * grid[1], [&](EXPR task) {
-      const EXPRS at = Delinearize(task, grid);
-      const LOWERING image = LOWERING(_loop, _body).At(outer, _loop.Let(at[0], grid[0]));
-      const EXPR line = _loop.Let(at[1], grid[1]);
-      // The places of this line that are folded together.
-      const EXPR margin = Min(line + (1 - lines.first), -line + (lines.first + lines.count));
-      const EXPR done = _loop.Let(Min(Max(margin, 0), 1) * groups * _together);
-      _loop.If(Within_guard(_loop, {done - 1}), [&] {
-        // The bound is what lets the guards go.
-        const EXPR inner = _loop.Bounded(line - lines.first, line.Lift(lines.count));
-        const LOWERING row = image.At({down}, inner + lines.first);
-        _loop.Serial(groups, [&](EXPR group) { Fold_together(row, group * _together + places.first); });
-      });
-      _loop.Range(width.Lift(0), width - done, width, [&](EXPR rest) {
-        const EXPR place = _loop.Let(rest + Min(Max(rest + (1 - places.first), 0), 1) * done, width);
-        const LOWERING point = image.At({down}, line).At({across}, place);
-        _loop.Vectorised(channel.Type().Bound(), [&](EXPR index) { point.At({channel}, index).Store(); });
-      });
-    });
+  static WINDOW_PLAN Of(const SCHEDULE& schedule) { return {schedule.tile.at(0)}; }
+  static bool Is_valid(const SCHEDULE& schedule) {
+    return schedule.tile.size() == 1 && Of(schedule).positions_per_tile >= MIN_POSITIONS &&
+           Of(schedule).positions_per_tile <= MAX_POSITIONS;
   }
 
- private:
-  void Fold_together(const LOWERING& row, EXPR first) const {
-    _loop.Vectorised(channel.Type().Bound(), [&](EXPR index) {
-      const SCALAR identity = Literal(_loop, fold.Dtype(), Fold_identity(fold.Opcode(), fold.Dtype()));
-      std::vector<std::pair<LOWERING, VARIABLE>> points;
-      points.reserve(static_cast<size_t>(_together));
-      for (int64_t i = 0; i < _together; ++i) {
-        points.emplace_back(row.At({across}, first + i).At({channel}, index),
-                            VARIABLE(index.Uses(LOOP_BUILDER::LANE) ? Splat(identity, _loop.Lanes()) : identity));
-      }
-      // As a loop, this keeps the C compiler from holding more loads than it has registers.
-      _loop.Serial(taps[0].Type().Bound(), [&](EXPR tap_down) {
-        for (int64_t tap = 0; tap < taps[1].Type().Bound().Range().max; ++tap) {
-          for (const auto& [point, total] : points) {
-            const SCALAR term = point.At({taps[0]}, tap_down).At({taps[1]}, first.Lift(tap)).Term(fold);
-            total.Set(Apply(Fold_combiner(fold.Opcode()), {total.Get(), term}));
-          }
-        }
-      });
-      for (auto& [point, total] : points) point.With(fold, total.Get()).Store();
-    });
-  }
-
-  LOOP_BUILDER& _loop;
-  const BODY& _body;
-  int64_t _together;
+  int64_t positions_per_tile;
 };
 
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
+  const auto nest = WINDOW_NEST::Of(body);
+  if (!nest || target.lanes == 1 || nest->channel.Type().Bound().Range().max < target.lanes) return std::nullopt;
+  const EXPR width = nest->across.Type().Bound();
+  if (width.Range().max < WINDOW_PLAN::MIN_POSITIONS) return std::nullopt;
+  // The tile that leaves the fewest positions over.
+  WINDOW_PLAN plan{WINDOW_PLAN::MIN_POSITIONS};
+  const int64_t known = width.Constant().value_or(0);
+  for (int64_t positions = plan.positions_per_tile; positions <= std::min(WINDOW_PLAN::MAX_POSITIONS, known);
+       ++positions) {
+    if (known % positions < known % plan.positions_per_tile) plan.positions_per_tile = positions;
+  }
+  const EXPR tasks = Volume(body, Joined(nest->outer, {nest->down}));
+  return SCHEDULE{.family = {}, .tile = {plan.positions_per_tile}, .scratch = tasks.Lift(0), .tasks = tasks};
+}
+
+void Reduce_tile(LOOP_BUILDER& loop, const WINDOW_NEST& nest, const LOWERING& line, EXPR first, int64_t positions) {
+  const NODE_PTR reduction = nest.reduction;
+  loop.Vectorised(nest.channel.Type().Bound(), [&](EXPR channel) {
+    const SCALAR identity = Literal(loop, reduction.Dtype(), Fold_identity(reduction.Opcode(), reduction.Dtype()));
+    std::vector<std::pair<LOWERING, VARIABLE>> points;
+    points.reserve(static_cast<size_t>(positions));
+    for (int64_t i = 0; i < positions; ++i) {
+      points.emplace_back(line.At({nest.across}, first + i).At({nest.channel}, channel),
+                          VARIABLE(channel.Uses(LOOP_BUILDER::LANE) ? Splat(identity, loop.Lanes()) : identity));
+    }
+    // As a loop, this keeps the C compiler from holding more loads than it has registers.
+    loop.Serial(nest.taps[0].Type().Bound(), [&](EXPR tap_down) {
+      for (int64_t tap = 0; tap < nest.taps[1].Type().Bound().Range().max; ++tap) {
+        for (const auto& [point, total] : points) {
+          const SCALAR term = point.At({nest.taps[0]}, tap_down).At({nest.taps[1]}, first.Lift(tap)).Term(reduction);
+          total.Set(Apply(Fold_combiner(reduction.Opcode()), {total.Get(), term}));
+        }
+      }
+    });
+    for (auto& [point, total] : points) point.With(reduction, total.Get()).Store();
+  });
+}
+
 void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
-  WINDOW_BUILDER(loop, body, schedule.tile[0]).Build();
+  const WINDOW_NEST nest = WINDOW_NEST::Of(body).value();
+  const int64_t positions = WINDOW_PLAN::Of(schedule).positions_per_tile;
+  const EXPRS grid = {Volume(body, nest.outer), nest.down.Type().Bound()};
+  const EXPR width = nest.across.Type().Bound();
+  loop.Parallel(grid[0] * grid[1], [&](EXPR task) {
+    const EXPRS at = Delinearize(task, grid);
+    const LOWERING image = LOWERING(loop, body).At(nest.outer, loop.Let(at[0], grid[0]));
+    const LOWERING line = image.At({nest.down}, loop.Let(at[1], grid[1]));
+    loop.Serial(width / positions, [&](EXPR tile) { Reduce_tile(loop, nest, line, tile * positions, positions); });
+    loop.Serial(width % positions,
+                [&](EXPR rest) { Reduce_tile(loop, nest, line, width / positions * positions + rest, 1); });
+  });
 }
 
 }  // namespace
 
-FAMILY Window_family() { return {"window", Plan, Build, true}; }
+FAMILY Window_family() {
+  return {.name = "window", .plan = Plan, .build = Build, .uses_vectors = true, .can_build = WINDOW_PLAN::Is_valid};
+}
 
 }  // namespace air::codegen::cpu

@@ -44,7 +44,7 @@ HOST_TENSOR Filter_transform(int64_t side) {
 SCALAR Pick(BUILDER& build, const SCALARS& values, EXPR index) {
   SCALAR value = values[0];
   for (size_t i = 1; i < values.size(); ++i)
-    value = Select(Within_guard(build, {index - static_cast<int64_t>(i)}), values[i], value);
+    value = Select(Within_guard(build, index >= static_cast<int64_t>(i)), values[i], value);
   return value;
 }
 

@@ -207,7 +207,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       const ROW& row = _own[static_cast<size_t>(i)];
       const SCALAR raw = row.at.At(keys, own_key).With(dot, dots.At(i, 0).Get()).Value(score);
       const SCALAR seen =
-          Select(Within_guard(_loop, {position - row.from, row.to - position - 1}), raw, raw.Like(-HUGE_VAL));
+          Select(Within_guard(_loop, row.from <= position && position < row.to), raw, raw.Like(-HUGE_VAL));
       const SCALAR old_maximum = row.maximum.Get();
       const SCALAR maximum = Max(old_maximum, _gpu.Combine_in_warp(OPCODE::MAX, seen));
       const SCALAR scale = Exp(old_maximum - Base_of(maximum));
@@ -239,7 +239,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   void Store(LOWERING row, EXPR in_block, SCALAR sum, SCALAR weight_sum) const {
     _gpu.If_below({Column(in_block)}, {column_count}, [&] {
       const auto [from, to] = row.Key_range(attend);
-      const SCALAR has_weights = Zeroes_nan() ? 0.0 < weight_sum : Within_guard(_loop, {to - from - 1});
+      const SCALAR has_weights = Zeroes_nan() ? 0.0 < weight_sum : Within_guard(_loop, from < to);
       row.At(column, Column(in_block)).With(attend, Select(has_weights, sum / weight_sum, sum.Like(0))).Store();
     });
   }

@@ -101,7 +101,7 @@ class GEMM_BUILDER : PRODUCT {
     summation.Serial(Ceil_div(Volume(_gpu.body, depth), _steps) + 1, _steps, [&](EXPR tile) {
       lefts.Fetch(tile);
       rights.Fetch(tile);
-      _gpu.loop.If(Within_guard(_gpu.loop, tile > 0), [&] { multiply(lefts, rights, tile + 1); });
+      _gpu.loop.If(tile > 0, [&] { multiply(lefts, rights, tile + 1); });
       lefts.Commit(tile);
       rights.Commit(tile);
       _gpu.Barrier();

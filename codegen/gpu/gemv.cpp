@@ -185,8 +185,7 @@ class GEMV_BUILDER {
         _gpu.Write(_staged, cell, RUN(_gpu, row, Depth_axes(dot), _loop.Let(run, runs), width).Values(left));
       });
       if (steps == Min(Depth(dot) - first, _chunk)) return;
-      _loop.If(Within_guard(_loop, run >= runs),
-               [&] { _gpu.Write(_staged, cell, SCALARS(static_cast<size_t>(width), _gpu.Real(0))); });
+      _loop.If(run >= runs, [&] { _gpu.Write(_staged, cell, SCALARS(static_cast<size_t>(width), _gpu.Real(0))); });
     });
   }
 

@@ -115,7 +115,7 @@ FUNC_SCOPE Join_siblings(const FUNC_SCOPE& func) {
         const EXPRS at = Whole_index(group[i], index, index.back() - starts[i]);
         const SCALAR part = body.Load(group[i] == node ? own : match.Image(group[i]), at,
                                       Inside({at.back()}, {group[i].Shape().back()}));
-        value = i == 0 ? part : Select(Within_guard(body, {at.back()}), part, value);
+        value = i == 0 ? part : Select(Within_guard(body, at.back() >= 0), part, value);
       }
       return value;
     });

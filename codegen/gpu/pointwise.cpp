@@ -58,7 +58,7 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
     const EXPR whole_vectors = plan.length / plan.width;
     gpu.If_below({vector}, {whole_vectors}, [&] { RUN(gpu, row, plan.inner, vector, plan.width).Store(); });
     if (plan.length % plan.width == 0) return;
-    loop.If(Within_guard(loop, {vector - whole_vectors}), [&] {
+    loop.If(vector >= whole_vectors, [&] {
       loop.Range(whole_vectors * plan.width, plan.length, plan.length,
                  [&](EXPR index) { row.At(plan.inner, index).Store(); });
     });

@@ -23,6 +23,15 @@ EXPRS Vars(const NODES& axes) {
   return vars;
 }
 
+void Add_guard(EXPRS& guard, EXPR part) {
+  for (EXPR& known : guard) {
+    const auto slack = (part - known).Constant();
+    if (slack && *slack < 0) known = part;
+    if (slack) return;
+  }
+  guard.push_back(part);
+}
+
 std::optional<EXPR> Flat_stride(const BODY& body, EXPR expr, const NODES& axes) {
   for (const NODE_ID var : expr.Vars()) {
     const NODE_PTR node = body.Func().Node(var);

@@ -20,6 +20,9 @@ LIST Joined(LIST first, const LIST& second) {
 // Each axis as an expression.
 EXPRS Vars(const NODES& axes);
 
+// Adds a part to a guard. Of two parts that differ by a constant, only the stricter stays.
+void Add_guard(EXPRS& guard, EXPR part);
+
 // The step of an expression as the axes, taken as one row-major index, advance by one. Nothing if it is not steady.
 std::optional<EXPR> Flat_stride(const BODY& body, EXPR expr, const NODES& axes);
 

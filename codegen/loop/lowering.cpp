@@ -169,8 +169,9 @@ EXPR LOWERING::Index(EXPR expr, int lane) {
 }
 
 EXPRS LOWERING::Indices(EXPRS exprs, int lane) {
-  for (EXPR& expr : exprs) expr = Index(expr, lane);
-  return exprs;
+  EXPRS kept;
+  for (EXPR& part : exprs) Add_guard(kept, part = Index(part, lane));
+  return kept;
 }
 
 void LOWERING::Nest(const SUMMATION& summation, const NODES& axes, EXPR terms,

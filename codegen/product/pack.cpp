@@ -120,7 +120,7 @@ class PACKER {
   SCALAR Filled_up(BODY_BUILDER& into, NODE_PTR value, const NODES& axes, EXPRS index) const {
     if (!Has_bytes()) return Splice_of(_match, into, axes, index).Value(value);
     const EXPR last = axes.back().Type().Bound() - 1;
-    const SCALAR is_inside = Within_guard(into, {last - index.back()});
+    const SCALAR is_inside = Within_guard(into, index.back() <= last);
     index.back() = Min(index.back(), last);
     const SCALAR element = Splice_of(_match, into, axes, index).Value(value);
     return Select(is_inside, element, element.Like(0));

@@ -161,7 +161,7 @@ TEST(Expr, ComparisonsThatAreDecidedBecomeConstants) {
 
 TEST(Expr, ASignedVariableHasNoProvableBound) {
   SPACE s;
-  const EXPR any = s.func.New_node(OPCODE::FOR, s.glob.Index_type(s.glob.Int(SIGNED_BOUND)), {}, {}).Var();
+  const EXPR any = s.Axis(s.glob.Int(SIGNED_BOUND));
   EXPECT_FALSE(any.Is_nonnegative());
   EXPECT_FALSE((-any).Is_nonnegative());
 }

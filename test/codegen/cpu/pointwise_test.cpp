@@ -67,7 +67,7 @@ TEST(PointwiseSchedule, SymbolicColumnReductionsAndPoolingAreRight) {
 
 TEST(Pointwise, ADepthwiseConvolutionWithALargeFilterTakesVectorsAndNeedsNoPaddedCopy) {
   const RECIPE recipe = [](PROGRAM_BUILDER& b) -> NODES {
-    const NODE_PTR wide = b.Convolve(b.Input({1, 2, 3, 4}), b.Weights({130, 2, 1, 1}));
+    const NODE_PTR wide = b.Convolve(b.Input({1, 2, 4, 3}), b.Weights({130, 2, 1, 1}));  // Too narrow for `window`.
     return {b.Convolve(wide, b.Weights({130, 1, 3, 3}), 1, 1, 130)};
   };
   const PROGRAM program = After("layout,fuse,pack,dag,schedule", recipe, "avx2");

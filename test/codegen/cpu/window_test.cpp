@@ -14,11 +14,19 @@ NODE_PTR Depthwise(PROGRAM_BUILDER& b, int height, int width, int taps, int stri
                     dilation);
 }
 
-TEST(Window, DepthwiseConvolutionsAreRightAtTheEdgesAndBetweenGroupsOfPlaces) {
+TEST(Window, DepthwiseConvolutionsAreRightAtTheEdgesAndBetweenTiles) {
   Expect_schedule("window", {{}}, [](PROGRAM_BUILDER& b) -> NODES {
     const NODE_PTR biased = b.Op(ADD, {Depthwise(b, 7, 7, 3, 1), b.Weights({19, 1, 1})});
     return {b.Op(MAX, {biased, 0.0}), Depthwise(b, 9, 26, 3, 2), Depthwise(b, 5, 15, 5, 1),
             Depthwise(b, 6, 17, 3, 1, 2)};
+  });
+}
+
+TEST(Window, ASymbolicImageMayBeNarrowerThanATileOrHaveNoInterior) {
+  Expect_schedule("window", {{1, 1}, {2, 5}, {7, 8}, {5, 38}}, [](PROGRAM_BUILDER& b) -> NODES {
+    const NODE_PTR image = b.Transpose(b.Input({2, b.Dim("h", 1), b.Dim("w", 1), 16}), {0, 3, 1, 2});
+    return {b.Convolve(image, b.Weights({16, 1, 3, 3}), 1, 1, 16),
+            b.Convolve(image, b.Weights({16, 1, 3, 3}), 1, 2, 16)};
   });
 }
 
