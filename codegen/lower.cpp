@@ -194,6 +194,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     if (target.is_cuda) run("merge");
     run("pack");  // After fusion, which settles each operand's strides.
   }
+  // It does only what is left to do.
   const auto plan = [&] {
     if (level() == LEVEL::TENSOR) end_with("dag");
     if (level() != LEVEL::DAG || !glob.Entry().Nodes(OPCODE::WORKSPACE).empty()) return;
@@ -202,7 +203,8 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     run("in-place");
     end_with("plan-memory");
   };
-  options.max_ram&& level() == LEVEL::TENSOR ? Fit_in_ram(glob, options, plan) : plan();
+  if (options.max_ram && level() == LEVEL::TENSOR) Fit_in_ram(glob, options, plan);
+  plan();
   // Two steps show every edge that there is between steps.
   if (options.validates) dag::Validate(dag::Unroll(glob.Entry(), 2));
   if (options.checks_versions) Within([] { return "pass check-versions"; }, [&] { dag::Check_versions(glob.Entry()); });

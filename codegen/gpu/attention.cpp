@@ -87,7 +87,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
         _loop(loop),
         _gpu(loop, body, schedule),
         _warp(_gpu.Team(WARP)),
-        _block(BLOCK_INDEX::Of(_gpu.Place(grid))),
+        _block(BLOCK_INDEX::Of(_gpu.Block_position(grid))),
         _head(LOWERING(loop, body).At(heads, _block.head)),
         _first_row(is_split ? _gpu.Int(0) : _warp.number * warp_rows),
         _queries(_gpu.Shared(DTYPE::F32, block_rows * pitch)),
@@ -153,8 +153,8 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     const int64_t width = Run_width(_gpu.body, {query}, depth, WARP, Size_of(DTYPE::F32));
     _loop.For(_warp.number, _gpu.Int(block_rows), _gpu.Int(WARPS), _gpu.Int(block_rows), [&](EXPR row) {
       LOWERING at = Row(row);
-      _gpu.Fold_together(_warp, at, query);
-      _gpu.Deal(_warp, depth_count / width, [&](EXPR vector) {
+      _gpu.Reduce_together(_warp, at, query);
+      _gpu.Distribute(_warp, depth_count / width, [&](EXPR vector) {
         _gpu.Write(_queries, row * pitch + vector * width, RUN(_gpu, at, depth, vector, width).Values(query));
       });
     });
@@ -165,7 +165,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     const int64_t width = Run_width(_gpu.body, {key}, depth);
     const EXPR vectors = depth_count / width;
     _gpu.Barrier();
-    _gpu.Deal(_gpu.Team(THREADS), vectors * WARP, [&](EXPR cell) {
+    _gpu.Distribute(_gpu.Team(THREADS), vectors * WARP, [&](EXPR cell) {
       const EXPR line = _loop.Let(cell / vectors, _gpu.Int(WARP));
       const EXPR vector = _loop.Let(cell % vectors, vectors);
       const LOWERING at = _head.At(keys, _loop.Let(Min(tile * WARP + line, key_count - 1), key_count));
@@ -271,7 +271,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
 
   void Combine_partials(NODE_PTR partials, EXPR count) const {
     const int64_t columns = thread_columns * WARP;
-    _gpu.Deal(_gpu.Team(THREADS), row_count * columns, [&](EXPR cell) {
+    _gpu.Distribute(_gpu.Team(THREADS), row_count * columns, [&](EXPR cell) {
       const EXPR row = _gpu.Let(cell / columns);
       const EXPR own = _gpu.Let(cell % columns);
       const auto each_partial = [&](const std::function<void(EXPR start)>& work) {

@@ -33,7 +33,7 @@ EXPR BLOCK_BUILDER::Let(EXPR value) const {
   return loop.Let(value, max < RANGE::UNBOUNDED ? Int(max + 1) : EXPR());
 }
 
-EXPRS BLOCK_BUILDER::Place(const EXPRS& grid) const {
+EXPRS BLOCK_BUILDER::Block_position(const EXPRS& grid) const {
   EXPRS position = Delinearize(block, grid);
   for (size_t i = 0; i < grid.size(); ++i) position[i] = loop.Let(position[i], grid[i]);
   return position;
@@ -45,7 +45,7 @@ void BLOCK_BUILDER::If_below(const EXPRS& index, const EXPRS& ends, const std::f
   loop.If(Within_guard(loop, guard), work);
 }
 
-void BLOCK_BUILDER::Deal(const TEAM& team, EXPR count, const LOOP_BUILDER::BLOCK& work) const {
+void BLOCK_BUILDER::Distribute(const TEAM& team, EXPR count, const LOOP_BUILDER::BLOCK& work) const {
   if (count.Range().max <= team.size) return If_below({team.member}, {count}, [&] { work(team.member); });
   loop.For(team.member, count, Int(team.size), count, work);
 }
@@ -111,7 +111,7 @@ SCALAR BLOCK_BUILDER::Combine(const TEAM& team, OPCODE combiner, SCALAR value) {
   return value;
 }
 
-void BLOCK_BUILDER::Fold_together(const TEAM& team, LOWERING& at, NODE_PTR root) {
+void BLOCK_BUILDER::Reduce_together(const TEAM& team, LOWERING& at, NODE_PTR root) {
   for (const NODE_PTR node : Folds_in(root)) {
     if (node.Is(OPCODE::ATTEND) || !at.Can_compute(node) || at.Has_value(node)) continue;
     const FOLD fold = node.As<FOLD>();
@@ -131,7 +131,7 @@ void BLOCK_BUILDER::Fold_together(const TEAM& team, LOWERING& at, NODE_PTR root)
     };
     const EXPR vectors = Volume(body, axes) / width;
     if (vectors.Range().max <= team.size) {
-      Deal(team, vectors, add);
+      Distribute(team, vectors, add);
     } else {
       SUMMATION(loop, node.Opcode(), {total}).Strided(team.member, vectors, team.size, width, add);
     }

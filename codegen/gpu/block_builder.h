@@ -32,12 +32,12 @@ class BLOCK_BUILDER {
   // An expression as a variable of its own, which keeps its range.
   EXPR Let(EXPR value) const;
   // The block's position in a row-major grid.
-  EXPRS Place(const EXPRS& grid) const;
+  EXPRS Block_position(const EXPRS& grid) const;
   TEAM Team(int64_t size) const { return {Let(thread / size), Let(thread % size), size}; }
   // Runs `work` if each index is below its end.
   void If_below(const EXPRS& index, const EXPRS& ends, const std::function<void()>& work) const;
   // A loop over [0, count) that the members share, with a stride of the team's size.
-  void Deal(const TEAM& team, EXPR count, const LOOP_BUILDER::BLOCK& work) const;
+  void Distribute(const TEAM& team, EXPR count, const LOOP_BUILDER::BLOCK& work) const;
 
   NODE_PTR Shared(DTYPE dtype, int64_t count);
   // Later shared arrays reuse the memory of all so far.
@@ -58,7 +58,7 @@ class BLOCK_BUILDER {
   SCALAR Combine_in_warp(OPCODE combiner, SCALAR value, int64_t step = 1) const;
   // Has each team compute the reductions that `root` needs and `at` already decides, and gives them to `at`. All the
   // block's threads must get here, unless a team is one warp.
-  void Fold_together(const TEAM& team, LOWERING& at, NODE_PTR root);
+  void Reduce_together(const TEAM& team, LOWERING& at, NODE_PTR root);
 
   // A warp's f32 matrix, which starts as zeros; and a left or right operand for it, from a row-major array.
   NODE_PTR Fragment() const { return loop.Make(OPCODE::FRAGMENT, loop.Glob().Pointer_type(DTYPE::F32)); }

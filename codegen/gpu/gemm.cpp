@@ -76,7 +76,7 @@ class GEMM_BUILDER : PRODUCT {
         _gpu(loop, body, schedule),
         _rows(GEMM_SIZES::Of(schedule.tile).rows),
         _steps(GEMM_SIZES::Of(schedule.tile).steps),
-        _place(_gpu.Place(Blocks(body, *this, _rows))),
+        _place(_gpu.Block_position(Blocks(body, *this, _rows))),
         _batch(LOWERING(loop, body).At(batch, _place[0])) {}
 
   void Build() {
@@ -186,7 +186,7 @@ class GEMM_BUILDER : PRODUCT {
     const int64_t width = is_turned ? 1 : Run_width(body, {body.Value()}, {column}, 1, bytes);
     const int64_t runs = COLUMNS / width;
     const EXPRS ends = {Volume(body, rows), column.Type().Bound() / width};
-    _gpu.Deal(_gpu.Team(THREADS), _gpu.Int(_rows * runs), [&](EXPR cell) {
+    _gpu.Distribute(_gpu.Team(THREADS), _gpu.Int(_rows * runs), [&](EXPR cell) {
       const EXPR row = _gpu.Let(is_turned ? cell % _rows : cell / runs);
       const EXPR run = _gpu.Let(is_turned ? cell / _rows : cell % runs);
       const EXPRS at = {_place[1] * _rows + row, _place[2] * runs + run};

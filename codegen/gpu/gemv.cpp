@@ -87,7 +87,7 @@ class GEMV_BUILDER {
         _rows(GEMV_SIZES::Of(schedule.tile).rows),
         _columns(GEMV_SIZES::Of(schedule.tile).columns),
         _width(GEMV_SIZES::Of(schedule.tile).thread_columns),
-        _place(_gpu.Place(Blocks(body, _product, _rows, _columns))),
+        _place(_gpu.Block_position(Blocks(body, _product, _rows, _columns))),
         _batch(LOWERING(loop, body).At(_product.batch, _place[0])),
         _slice(_gpu.Team(_columns / _width)),
         _row_team(_gpu.Team(THREADS / _rows)) {
@@ -105,7 +105,7 @@ class GEMV_BUILDER {
         _batch.At(_product.rows, _loop.Let(Min(_place[2] * _rows + _row_team.number, row_count - 1), row_count));
     std::vector<VARIABLE> totals;
     for (const NODE_PTR dot : _product.dots) {
-      _gpu.Fold_together(_row_team, row, dot.Operand(0));
+      _gpu.Reduce_together(_row_team, row, dot.Operand(0));
       row.Hoist(dot.Operand(0));
       _batch.Hoist(dot.Operand(1));
       const VARIABLE& total = totals.emplace_back(_gpu.Real(0));

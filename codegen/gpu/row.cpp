@@ -68,11 +68,11 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
   const EXPR number = gpu.block * plan.rows_per_block + team.number;
   gpu.If_below({number}, {plan.rows}, [&] {
     LOWERING row = LOWERING(loop, body).At(plan.outer, loop.Let(number, plan.rows));
-    gpu.Fold_together(team, row, body.Value());
+    gpu.Reduce_together(team, row, body.Value());
     row.Hoist(body.Value());
     const int64_t width = Run_width(body, {body.Value()}, plan.inner, team.size, Size_of(body.Value().Dtype()));
-    gpu.Deal(team, Volume(body, plan.inner) / width,
-             [&](EXPR index) { RUN(gpu, row, plan.inner, index, width).Store(); });
+    gpu.Distribute(team, Volume(body, plan.inner) / width,
+                   [&](EXPR index) { RUN(gpu, row, plan.inner, index, width).Store(); });
   });
 }
 

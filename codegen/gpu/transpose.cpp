@@ -55,7 +55,7 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
 void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
   BLOCK_BUILDER gpu(loop, body, schedule);
   const TRANSPOSE_PLAN plan = TRANSPOSE_PLAN::Of(body).value();
-  const EXPRS block = gpu.Place(plan.Blocks(body));
+  const EXPRS block = gpu.Block_position(plan.Blocks(body));
   const EXPRS ends = {Volume(body, plan.read), Volume(body, plan.written)};
   const TEAM warp = gpu.Team(WARP);
   const NODE_PTR tile = gpu.Shared(plan.load.Dtype(), SIDE * PITCH);
