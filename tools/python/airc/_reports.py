@@ -11,9 +11,8 @@ Report: TypeAlias = dict[str, Any]
 
 
 class ReportOptions(Options, total=False):
-    """These three are for a checkpoint."""
+    """These two are for a checkpoint."""
 
-    weights: str
     kv: str
     max_context: int
 
