@@ -56,6 +56,13 @@ size_t Step_count(const STEP& step) {
   return size;
 }
 
+// How many steps its own code counts as. A very long one names so many values that its neighbours should not share
+// them: gcc would try to keep them all in registers.
+size_t Weight(const STEP& step) {
+  constexpr size_t USUAL_LENGTH = 1000;
+  return 1 + (std::max(step.code.size(), USUAL_LENGTH) - USUAL_LENGTH) / 8;
+}
+
 // A block as one statement, under all its comments.
 STEP Flattened(const STEP& step) {
   if (!step.body) return step;
@@ -215,7 +222,7 @@ class SEQUENCE_PRINTER {
       }
       const PIECE inside = step.body ? Block(*step.body) : PIECE();
       const std::string code = step.body ? step.code + "\n" + Indented(inside.text) + "}" : step.code;
-      pieces.push_back({Under_comment(step, code), inside.steps + 1});
+      pieces.push_back({Under_comment(step, code), inside.steps + Weight(step)});
       ++i;
     }
     return Outline(pieces);

@@ -93,6 +93,12 @@ TEST(SequenceText, AShortBlockIsOneRow) {
   EXPECT_THAT(text, HasSubstr("  /* In */\n  0, 999, 1998,\n"));
 }
 
+TEST(SequenceText, VeryLongStatementsDoNotShareAFunction) {
+  const codegen::STEP step = {"k(" + std::string(4000, 'x') + ");"};
+  EXPECT_THAT(Printed_sequence({step, step}),
+              HasSubstr("  AIRC_PASS_ON(all_part0(to));\n  AIRC_PASS_ON(all_part1(to));\n"));
+}
+
 TEST(SequenceText, NoFunctionGrowsWithTheSequence) {
   STEPS unlike;
   STEPS blocks;
