@@ -7,6 +7,7 @@
 #include "air/ir/rewrite.h"
 #include "codegen/cpu/families.h"
 #include "codegen/gpu/families.h"
+#include "codegen/loop/lowering.h"
 
 namespace air::codegen {
 namespace {
@@ -56,7 +57,7 @@ const FUNC_SCOPE& Lower_kernel(const LAUNCH& launch, const std::vector<bool>& is
     Fail("the schedule {} cannot write a result that has strides", Quote(family.name));
 
   FUNC_SCOPE func(launch.kernel->Glob());
-  LOOP_BUILDER loop(func, launch, is_in_place, target, family.uses_vectors);
+  LOOP_BUILDER loop(func, launch, is_in_place, target, family.uses_vectors ? Lanes_for(body, target) : 1);
   if (body.Points() != 0 && !is_exchange) family.build(loop, body, launch.schedule);
   return launch.kernel->Glob().Intern_func(Compact(std::move(func)));
 }

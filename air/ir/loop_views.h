@@ -21,6 +21,15 @@ struct GUARDED_READ {
   EXPRS guard;
 };
 
+// What a `read` finds in memory. Only a vector of 16-bit floats may be widened as it is read.
+inline TYPE_PTR Stored_type(NODE_PTR read) {
+  return read.Glob().Vector_type(read.Operand(0).Dtype(), read.Type().Lanes());
+}
+
+// How many lanes of a masked `read` or `write` touch memory, which is at least one. A read fills the others with copies
+// of the first. Empty if all do.
+inline EXPRS Active_lanes(NODE_PTR access) { return access.Exprs(access.Is(OPCODE::READ) ? 2 : 1); }
+
 // A `shared`: bytes of a block's shared memory.
 struct SHARED_ARRAY {
   static SHARED_ARRAY Of(NODE_PTR node) { return {node.Int(0), node.Int(1)}; }

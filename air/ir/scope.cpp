@@ -38,6 +38,13 @@ NODE_PTR FUNC_SCOPE::New_node(OPCODE opcode, TYPE_PTR type, std::span<const NODE
                               std::span<const int64_t> fields) {
   if (operands.size() > NODE_PTR::MAX_OPERANDS) Fail("a node has more than {} operands", NODE_PTR::MAX_OPERANDS);
   const META_INFO& meta = Meta_info(opcode);
+  // As in the text form, a list or a `z` may be left out. A field that an opcode gains is one of those.
+  const FIELD_KIND next = fields.size() < meta.fields.size() ? meta.fields[fields.size()].kind : FIELD_KIND::INT;
+  if (next == FIELD_KIND::INT_OR_ZERO || next == FIELD_KIND::INT_LIST || next == FIELD_KIND::EXPR_LIST) {
+    std::vector<int64_t> more(fields.begin(), fields.end());
+    more.push_back(next == FIELD_KIND::INT_OR_ZERO ? 0 : Glob().Intern_list(std::span<const int64_t>()).Value());
+    return New_node(opcode, type, operands, more);
+  }
   if (fields.size() != meta.fields.size())
     Fail("`{}` takes {} fields, not {}", meta.name, meta.fields.size(), fields.size());
   NODE_DATA data{opcode, static_cast<uint16_t>(operands.size()), type.Id(), {}, Glob().Intern_list(fields), {}};

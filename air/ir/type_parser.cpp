@@ -54,7 +54,8 @@ TYPE_PATTERN TYPE_PARSER::Parse_pattern() {
   if (is_index) return {is_narrow ? _glob.Index32_type(size) : _glob.Index_type(size)};
   if (size) {
     const int64_t lanes = size.Constant().value_or(0);
-    if (lanes != 2 && lanes != 4 && lanes != 8 && lanes != 16) Fail("a vector has 2, 4, 8 or 16 lanes");
+    if (lanes < 2 || lanes > 64 || (lanes & (lanes - 1)) != 0 || (lanes > 16 && lanes * Size_of(*dtype) > 64))
+      Fail("a vector has 2, 4, 8 or 16 lanes, or 32 or 64 if they fit in 64 bytes");
     return {_glob.Vector_type(*dtype, static_cast<int>(lanes))};
   }
   if (in.Accept("*")) return {_glob.Pointer_type(*dtype)};

@@ -250,6 +250,7 @@ bool Loop_types_fit(NODE_PTR node) {
   const TYPE_PTR type = node.Type();
   const NODES in = node.Operands();
   const auto is_element = [&](NODE_PTR operand) { return Is_scalar(operand, type.Dtype()); };
+  const auto mask_fits = [&](TYPE_PTR moved) { return Active_lanes(node).size() <= (moved.Lanes() > 1 ? 1U : 0U); };
   switch (node.Opcode()) {
     case OPCODE::THREAD:
     case OPCODE::THREADS:
@@ -262,8 +263,8 @@ bool Loop_types_fit(NODE_PTR node) {
     case OPCODE::GET: return in[0].Is(OPCODE::VAR) && in[0].Type() == type;
     case OPCODE::SET: return in[0].Is(OPCODE::VAR) && in[0].Type() == in[1].Type();
     case OPCODE::ADVANCE: return Is_pointer(node) && Is_pointer(in[0]);
-    case OPCODE::READ:  // A vector of 16-bit floats may be widened as it is read.
-      return Is_pointer(in[0]) && Is_value(node) &&
+    case OPCODE::READ:
+      return Is_pointer(in[0]) && Is_value(node) && mask_fits(type) &&
              (type.Dtype() == in[0].Dtype() ||
               (type.Lanes() > 1 && Is_half(in[0].Dtype()) && type.Dtype() == DTYPE::F32));
     case OPCODE::ADD_QUADS:
@@ -276,7 +277,8 @@ bool Loop_types_fit(NODE_PTR node) {
              node.As<ROW_SORT>().sizes.size() == 2 && node.As<ROW_SORT>().strides.size() == 2;
     case OPCODE::MULTIPLY_BLOCK:
       return std::ranges::all_of(in, Is_pointer) && (node.Str() == "q8" || node.Str() == "q4");
-    case OPCODE::WRITE: return Is_pointer(in[0]) && Is_value(in[1]) && in[0].Dtype() == in[1].Dtype();
+    case OPCODE::WRITE:
+      return Is_pointer(in[0]) && Is_value(in[1]) && in[0].Dtype() == in[1].Dtype() && mask_fits(in[1].Type());
     case OPCODE::PREFETCH: return Is_pointer(in[0]);
     case OPCODE::SPLAT: return type.Is(TYPE_KIND::VECTOR) && is_element(in[0]);
     case OPCODE::PACK:

@@ -6,11 +6,6 @@
 namespace air::codegen {
 namespace {
 
-std::string C_vector_access(std::string_view verb, DTYPE stored) {
-  if (stored == DTYPE::F32) return fmt::format("airc_vec_{}", verb);
-  return fmt::format("airc_{}_{}_{}", Is_float(stored) ? "vec" : "ints", verb, Name_of(stored));
-}
-
 const DIALECT& C_dialect() {
   static const DIALECT dialect = {
       .source_suffix = ".c",
@@ -28,11 +23,11 @@ const DIALECT& C_dialect() {
       .scratch_parameter = "float* AIRC_RESTRICT scratch",
       .dim_type = DTYPE::I64,
       .coordinate = "",
-      .vector_type = [](TYPE_PTR type) -> std::string {
-        return type.Dtype() == DTYPE::BOOL ? "airc_mask" : Is_integer_vector(type) ? "airc_ints" : "airc_vec";
-      },
-      .vector_load = [](DTYPE stored, int /*lanes*/) { return C_vector_access("load", stored); },
-      .vector_store = [](DTYPE stored) { return C_vector_access("store", stored); },
+      .vector_type = C_vector_type,
+      .vector_load = "{0}_load({1})",
+      .vector_store = "{0}_store({1}, {2})",
+      .masked_load = "airc_masked_load({0}, {1}, {2})",
+      .masked_store = "airc_masked_store({0}, {1}, {2}, {3})",
       .vector_zero = "{0}_splat(0)",
       .vector_of = "({0}){{{2}}}",
 
@@ -66,8 +61,10 @@ const DIALECT& Cuda_dialect() {
       .dim_type = DTYPE::I32,
       .coordinate = "const {0} {1} = ({0}){1}Idx.x;",
       .vector_type = [](TYPE_PTR type) { return fmt::format("airc_pack<{}, {}>", C_type(type.Dtype()), type.Lanes()); },
-      .vector_load = [](DTYPE /*stored*/, int lanes) { return fmt::format("airc_load<{}>", lanes); },
-      .vector_store = [](DTYPE /*stored*/) { return std::string("airc_store"); },
+      .vector_load = "airc_load<{2}>({1})",
+      .vector_store = "airc_store({1}, {2})",
+      .masked_load = "",
+      .masked_store = "",
       .vector_zero = "{0}()",
       .vector_of = "airc_pack_of<{1}>({2})",
 

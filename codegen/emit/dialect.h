@@ -34,11 +34,12 @@ struct DIALECT {
   // Declares `thread` or `block`, from its type and its name. Where it is empty they are parameters.
   std::string_view coordinate;
   std::string (*vector_type)(TYPE_PTR type);
-  // The functions that move a vector from and to an array of `stored`.
-  std::string (*vector_load)(DTYPE stored, int lanes);
-  std::string (*vector_store)(DTYPE stored);
-  std::string_view vector_zero;  // The vector's type.
-  std::string_view vector_of;    // The vector's type, that of its elements, and the elements.
+  std::string_view vector_load;   // The vector's type, the address, and the lanes.
+  std::string_view vector_store;  // The vector's type, the address, and the vector.
+  std::string_view masked_load;   // The vector's type, the address, and the active lanes.
+  std::string_view masked_store;  // The vector's type, the address, the vector, and the active lanes.
+  std::string_view vector_zero;   // The vector's type.
+  std::string_view vector_of;     // The vector's type, that of its elements, and the elements.
 
   // The host.
   std::vector<PARAMETER> host_parameters;

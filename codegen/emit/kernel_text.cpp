@@ -2,6 +2,7 @@
 
 #include <fmt/args.h>
 
+#include "air/base/diagnostic.h"
 #include "air/base/text.h"
 #include "air/ir/expr_tab.h"
 #include "air/ir/legality.h"
@@ -89,8 +90,8 @@ class KERNEL_PRINTER {
 
   static std::string_view Index_type(DTYPE dtype) { return dtype == DTYPE::I32 ? "int" : "int64_t"; }
 
-  std::string Type_text(NODE_PTR node) const {
-    const TYPE_PTR type = node.Type();
+  std::string Type_text(NODE_PTR node) const { return Type_text(node.Type()); }
+  std::string Type_text(TYPE_PTR type) const {
     if (type.Is(TYPE_KIND::VECTOR)) return _dialect.vector_type(type);
     return std::string((type.Is(TYPE_KIND::INDEX) ? Index_type : C_type)(type.Dtype()));
   }
@@ -213,18 +214,28 @@ class KERNEL_PRINTER {
                     Texts(in), Indices(call.sizes), Indices(call.left_strides), Indices(call.right_strides));
       }
       default:
-        if (in[1].Type().Lanes() > 1)
-          return Line("{}({}, {});", _dialect.vector_store(in[0].Dtype()), Address(in[0], node.Expr()), Text(in[1]));
-        return Line("{}[{}] = {};", Text(in[0]), Index(node.Expr()), Text(in[1]));
+        if (in[1].Type().Lanes() == 1) return Line("{}[{}] = {};", Text(in[0]), Index(node.Expr()), Text(in[1]));
+        return Line("{};",
+                    Fill(Active_lanes(node).empty() ? _dialect.vector_store : Masked(_dialect.masked_store),
+                         Type_text(in[1]), Address(in[0], node.Expr()), Text(in[1]), Indices(Active_lanes(node))));
     }
+  }
+
+  static std::string_view Masked(std::string_view spelling) {
+    if (spelling.empty()) Fail("this target cannot mask a vector");
+    return spelling;
   }
 
   std::string Read(NODE_PTR node) const {
     const auto [pointer, at, guard] = node.As<GUARDED_READ>();
     const int lanes = node.Type().Lanes();
+    const EXPRS active = Active_lanes(node);
+    const std::string stored = Type_text(Stored_type(node));
     std::string read =
-        lanes == 1 ? fmt::format("{}[{}]{}", Text(pointer), Index(at), node.Dtype() == DTYPE::BOOL ? " != 0" : "")
-                   : fmt::format("{}({})", _dialect.vector_load(pointer.Dtype(), lanes), Address(pointer, at));
+        lanes == 1       ? fmt::format("{}[{}]{}", Text(pointer), Index(at), node.Dtype() == DTYPE::BOOL ? " != 0" : "")
+        : active.empty() ? Fill(_dialect.vector_load, stored, Address(pointer, at), lanes)
+                         : Fill(Masked(_dialect.masked_load), stored, Address(pointer, at), Indices(active));
+    if (pointer.Dtype() != node.Dtype()) read = fmt::format("airc_vec_of_{}({})", Name_of(pointer.Dtype()), read);
     if (guard.empty()) return read;
     return fmt::format("{} ? {} : {}", Guard(guard), read,
                        lanes == 1 ? "0" : Fill(_dialect.vector_zero, Type_text(node)));

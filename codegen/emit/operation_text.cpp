@@ -75,10 +75,12 @@ std::string Cast_format(DTYPE from, DTYPE to) {
   return fmt::format("({}){{0}}", C_type(to));
 }
 
-// All integers have the same lanes. A float is within the range that it is cast to, or NaN.
+// Integers convert by way of i32. A float is within the range of the integer that it is cast to, or NaN.
 std::string Vector_cast_format(DTYPE from, DTYPE to) {
-  if (from == DTYPE::F32) return "airc_ints_of_vec({0})";
-  return fmt::format("airc_ints_to_{}({{0}})", Name_of(to));
+  if (Is_half(from)) return fmt::format("airc_vec_of_{}({{0}})", Name_of(from));
+  if (Is_half(to)) return fmt::format("airc_vec_to_{}({{0}})", Name_of(to));
+  const std::string ints = from == DTYPE::I32 ? "{0}" : fmt::format("airc_ints_of_{}({{0}})", Name_of(from));
+  return to == DTYPE::I32 ? ints : fmt::format("airc_ints_to_{}({})", Name_of(to), ints);
 }
 
 // One side is an unsigned integer. The 16-bit floats are such integers in C already.
@@ -107,6 +109,13 @@ std::string Expand(std::string_view spelling, DTYPE dtype) {
 
 }  // namespace
 
+std::string C_vector_type(TYPE_PTR type) {
+  if (type.Dtype() == DTYPE::F32) return "airc_vec";
+  if (type.Dtype() == DTYPE::BOOL) return "airc_mask";
+  if (type.Dtype() == DTYPE::I32) return "airc_ints";
+  return fmt::format("airc_{}x{}", Name_of(Is_half(type.Dtype()) ? DTYPE::U16 : type.Dtype()), type.Lanes());
+}
+
 std::string Operation_format(NODE_PTR node) {
   const TYPE_PTR type = node.Operand(0).Type();
   const bool is_vector = type.Is(TYPE_KIND::VECTOR);
@@ -114,8 +123,10 @@ std::string Operation_format(NODE_PTR node) {
   if (node.Is(OPCODE::BITCAST)) return Bitcast_format(type.Dtype(), node.Dtype());
   if (node.Is(OPCODE::SELECT)) return is_vector ? "airc_vec_select({0}, {1}, {2})" : "{0} ? {1} : {2}";
   if (node.Is(OPCODE::LANE)) return fmt::format("{{0}}[{}]{}", node.Int(), node.Dtype() == DTYPE::BOOL ? " != 0" : "");
-  if (Is_integer_vector(node.Type()) && (node.Is(OPCODE::SPLAT) || node.Meta().Is_arithmetic()))
-    return fmt::format("airc_ints_{}({})", node.Meta().name, node.Operand_count() == 1 ? "{0}" : "{0}, {1}");
+  if (Is_integer_vector(node.Type()) && (node.Is(OPCODE::SPLAT) || node.Meta().Is_arithmetic())) {
+    return fmt::format("{}_{}({})", C_vector_type(node.Type()), node.Meta().name,
+                       node.Operand_count() == 1 ? "{0}" : "{0}, {1}");
+  }
   for (const SPELLING& spelling : SPELLINGS) {
     if (spelling.opcode != node.Opcode()) continue;
     const std::string_view text = is_vector                ? spelling.vector

@@ -10,8 +10,11 @@ namespace air::codegen {
 // the operands, which must each be a primary expression.
 std::string Operation_format(NODE_PTR node);
 
+std::string C_vector_type(TYPE_PTR type);
+
+// In C, the 16-bit floats are integers too.
 inline bool Is_integer_vector(TYPE_PTR type) {
-  return type.Is(TYPE_KIND::VECTOR) && !Is_float(type.Dtype()) && type.Dtype() != DTYPE::BOOL;
+  return type.Is(TYPE_KIND::VECTOR) && type.Dtype() != DTYPE::F32 && type.Dtype() != DTYPE::BOOL;
 }
 
 }  // namespace air::codegen

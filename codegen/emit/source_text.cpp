@@ -5,6 +5,7 @@
 #include "air/base/text.h"
 #include "air/dag/dag.h"
 #include "air/ir/expr_tab.h"
+#include "air/ir/loop_views.h"
 #include "air/tensor/strided.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/decoder_text.h"
@@ -67,12 +68,33 @@ class SOURCE_PRINTER {
     Include("fragment.cuh", _unit.Has_opcode(OPCODE::FRAGMENT));
     Include("blas.cuh", _unit.Has_opcode(OPCODE::BLAS_PRODUCT));
     Include("vector.h", target.lanes > 1);
-    Include("integers.h",
-            target.lanes > 1 && _unit.Has_node([](NODE_PTR node) { return Is_integer_vector(node.Type()); }));
+    if (target.lanes > 1) Print_vector_types();
     Include("mma.h", _unit.Has_opcode(OPCODE::MULTIPLY_ADD) || _unit.Has_opcode(OPCODE::ADD_QUADS));
     Include("sort.h", _unit.Has_opcode(OPCODE::SORT_ROW));
     for (const char* file : {"blocks.h", "blocks_avx2.h", "blocks_avx512.h", "blocks_neon.h"})
       Include(file, _unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK));
+  }
+
+  void Print_vector_types() {
+    std::map<std::string, TYPE_PTR> integers;
+    bool has_halves = false;
+    bool has_masks = false;
+    for (const auto& [kernel, name] : _unit.kernel_names) {
+      for (const NODE_PTR node : _unit.glob.Func(kernel).Nodes()) {
+        const TYPE_PTR type = node.Is(OPCODE::READ) ? Stored_type(node) : node.Type();
+        if (Is_integer_vector(type)) integers.emplace(C_vector_type(type), type);
+        has_halves |= Is_integer_vector(type) && Is_half(type.Dtype());
+        has_masks |= (node.Is(OPCODE::READ) || node.Is(OPCODE::WRITE)) && !Active_lanes(node).empty();
+      }
+    }
+    Include("masks.h", has_masks);
+    Include("integers.h", !integers.empty());
+    Include("halves.h", has_halves);
+    integers.erase("airc_ints");
+    for (const auto& [name, type] : integers) {
+      Line("AIRC_DEFINE_INTEGERS({}, {}, uint{}_t, {})", name, C_type(type.Dtype()), 8 * Size_of(type.Dtype()),
+           type.Lanes());
+    }
   }
 
   void Print_host_prelude() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "air/ir/builder.h"
+#include "air/ir/loop_views.h"
 
 namespace air::codegen {
 
@@ -18,7 +19,8 @@ class KERNEL_COPY : public BUILDER {
   void Copy_node(NODE_PTR old, const NODES& operands, const std::function<EXPR(EXPR)>& image);
   void Copy_node(NODE_PTR old);
   void Copy_read(NODE_PTR old, EXPR at, const EXPRS& guard) {
-    Replace(old, Make(OPCODE::READ, old.Type(), Operands_of(old), Fields().Expr(at).Exprs(guard)));
+    const FIELDS fields = Fields().Expr(at).Exprs(guard).Exprs(Images(Active_lanes(old)));
+    Replace(old, Make(OPCODE::READ, old.Type(), Operands_of(old), fields));
   }
   const FUNC_SCOPE& Finish() { return Glob().Intern_func(Compact(std::move(Func()))); }
 

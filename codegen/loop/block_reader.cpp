@@ -15,8 +15,9 @@ SCALAR BLOCK_READER::Zero(EXPR column) const {
 SCALAR BLOCK_READER::Level(SCALAR word, EXPR step) const {
   const auto at = _format.Level_position(step);
   const EXPR shift = at.byte * 8 + at.shift;
-  const SCALAR low = shift == 0 ? word : word >> Cast(Value_of(_loop, shift), DTYPE::I32);
-  return Cast(_format.is_signed ? Cast(low, DTYPE::I8) : And(low, low.Like((1 << _format.bits) - 1)), DTYPE::F32);
+  const auto bits = [&](EXPR count) { return Cast(Value_of(_loop, count), DTYPE::I32); };
+  if (_format.is_signed) return Cast((shift == 24 ? word : word << bits(-shift + 24)) >> 24, DTYPE::F32);
+  return Cast(And(shift == 0 ? word : word >> bits(shift), word.Like((1 << _format.bits) - 1)), DTYPE::F32);
 }
 
 SCALAR BLOCK_READER::Quad(SCALAR word, int64_t step) const {

@@ -3,6 +3,26 @@
 #include "air/ir/expr_tab.h"
 
 namespace air::codegen {
+namespace {
+
+// The bound of the lane that an index holds. Unset if it holds none.
+EXPR Lane_bound(EXPR index) {
+  EXPR_TAB& tab = index.Tab();
+  if (!index.Uses(LOOP_BUILDER::LANE)) return {};
+  for (const TERM& term : tab.Terms(index)) {
+    for (const ATOM_ID factor : tab.Factors(term)) {
+      const ATOM& atom = tab.Atom(factor);
+      if (atom.kind == ATOM_KIND::VAR && atom.leaf == LOOP_BUILDER::LANE.Value()) return tab.Left(atom);
+      if (!atom.right) continue;
+      for (const EXPR side : {tab.Left(atom), tab.Right(atom)}) {
+        if (const EXPR bound = Lane_bound(side)) return bound;
+      }
+    }
+  }
+  return {};
+}
+
+}  // namespace
 
 VARIABLE::VARIABLE(SCALAR initial)
     : _build(&initial.Builder()), _node(_build->Make(OPCODE::VAR, initial.Node().Type(), {initial.Node()})) {}
@@ -14,10 +34,10 @@ void VARIABLE::Set(SCALAR value) const {
 }
 
 LOOP_BUILDER::LOOP_BUILDER(FUNC_SCOPE& func, const LAUNCH& launch, const std::vector<bool>& is_in_place,
-                           const TARGET& target, bool uses_vectors)
+                           const TARGET& target, int lanes)
     : BUILDER(func),
       _target(&target),
-      _lanes(uses_vectors ? target.lanes : 1),
+      _lanes(lanes),
       _is_shared(launch.schedule.tasks != 1),
       _lane(_lanes == 1 ? Glob().Int(0) : Glob().Exprs().Var(LANE, Glob().Int(_lanes))),
       _destination_type(launch.destination.Type()) {
@@ -60,8 +80,25 @@ void LOOP_BUILDER::Interleaved(EXPR count, const BLOCK& block) {
 }
 
 void LOOP_BUILDER::Vectorised(EXPR from, EXPR to, EXPR bound, const BLOCK& block) {
+  const int scalarised = _scalarised;
   Range(from / _lanes, to / _lanes, bound / _lanes, [&](EXPR vector) { block(vector * _lanes + _lane); });
+  // A loop is shorter than a second copy of code that goes lane by lane.
+  if (_scalarised == scalarised) return Tail(to, bound, block);
   if (bound % _lanes != 0) Range(to / _lanes * _lanes, to, bound, block);
+}
+
+void LOOP_BUILDER::Tail(EXPR to, EXPR bound, const BLOCK& block) {
+  const EXPR rest = bound % _lanes;
+  const EXPR start = bound / _lanes * _lanes;
+  if (rest == 0) return;
+  If(to > start, [&] { block(rest.Range().max == 1 ? start : start + Glob().Exprs().Var(LANE, rest)); });
+}
+
+SCALAR LOOP_BUILDER::Masked(EXPR at, SCALAR value, NUMBER otherwise) {
+  if (Mask(at).empty()) return at.Uses(LANE) ? Splat(value, _lanes) : value;
+  const SCALAR numbers = Pack([&](int lane) { return Literal(*this, DTYPE::F32, lane); });
+  const SCALAR active = Cast(Value_of(*this, Lane_bound(at)), DTYPE::F32);
+  return Select(numbers < active, value, Literal(*this, DTYPE::F32, otherwise));
 }
 
 void LOOP_BUILDER::If(SCALAR condition, const std::function<void()>& block) {
@@ -92,20 +129,31 @@ EXPR LOOP_BUILDER::Checked(SCALAR value, EXPR bound) {
   return Make(OPCODE::CHECK, Glob().Index_type(bound), {Cast(value, DTYPE::I64).Node()}).Var();
 }
 
+EXPRS LOOP_BUILDER::Mask(EXPR at) const {
+  const EXPR active = Lane_bound(at);
+  return active && active != _lanes ? EXPRS{active} : EXPRS();
+}
+
 SCALAR LOOP_BUILDER::Read(NODE_PTR pointer, EXPR at, const EXPRS& guard) {
-  const DTYPE dtype = pointer.Dtype();
-  const TYPE_PTR type =
-      at.Uses(LANE) ? Glob().Vector_type(Is_half(dtype) ? DTYPE::F32 : dtype, _lanes) : Glob().Scalar_type(dtype);
-  return {*this, Make(OPCODE::READ, type, {pointer}, Fields().Expr(At_lane(at, 0)).Exprs(Simplify_guard(guard)))};
+  const FIELDS fields = Fields().Expr(At_lane(at, 0)).Exprs(Simplify_guard(guard)).Exprs(Mask(at));
+  return {*this,
+          Make(OPCODE::READ, Glob().Vector_type(pointer.Dtype(), at.Uses(LANE) ? _lanes : 1), {pointer}, fields)};
 }
 
 void LOOP_BUILDER::Write(NODE_PTR pointer, EXPR at, SCALAR value) {
-  const auto write = [&](int lane, SCALAR part) {
-    Make(OPCODE::WRITE, Glob().None_type(), {pointer, part.Node()}, Fields().Expr(At_lane(at, lane)));
-  };
-  if (!at.Uses(LANE)) return write(0, value);
-  if (at.Stride(LANE) == at.Lift(1)) return write(0, Splat(value, _lanes));
-  for (int lane = 0; lane < _lanes; ++lane) write(lane, Extract(value, lane));
+  if (at.Uses(LANE) && at.Stride(LANE) != at.Lift(1))
+    return Scatter(pointer, at, [&](int lane) { return Extract(value, lane); });
+  if (at.Uses(LANE)) value = Splat(value, _lanes);
+  Make(OPCODE::WRITE, Glob().None_type(), {pointer, value.Node()}, Fields().Expr(At_lane(at, 0)).Exprs(Mask(at)));
+}
+
+void LOOP_BUILDER::Scatter(NODE_PTR pointer, EXPR at, const std::function<SCALAR(int)>& value) {
+  ++_scalarised;
+  const EXPR active = Lane_bound(at);
+  for (int lane = 0; lane < active.Range().max; ++lane) {
+    const SCALAR own = value(lane);
+    If(active > lane, [&] { Write(pointer, At_lane(at, lane), own); });
+  }
 }
 
 void LOOP_BUILDER::Prefetch(NODE_PTR pointer, EXPR at) {
@@ -131,9 +179,18 @@ SCALAR LOOP_BUILDER::Extract(SCALAR vector, int lane) {
   return {*this, Make(OPCODE::LANE, Glob().Scalar_type(vector.Dtype()), {vector.Node()}, Fields().Int(lane))};
 }
 
+SCALAR LOOP_BUILDER::Pack(const std::function<SCALAR(int)>& value) {
+  NODES lanes;
+  for (int lane = 0; lane < _lanes; ++lane) lanes.push_back(value(lane).Node());
+  if (!Literal_value(lanes[0])) ++_scalarised;
+  return {*this, Make(OPCODE::PACK, Glob().Vector_type(lanes[0].Dtype(), _lanes), lanes)};
+}
+
 EXPR LOOP_BUILDER::At_lane(EXPR expr, int lane) {
-  if (!expr.Uses(LANE)) return expr;
-  return expr.Substitute([&](NODE_ID var) { return var == LANE ? expr.Lift(lane) : EXPR(); });
+  const EXPR active = Lane_bound(expr);
+  if (!active) return expr;
+  const EXPR own = lane == 0 ? expr.Lift(0) : Select(active > lane, expr.Lift(lane), expr.Lift(0));
+  return expr.Substitute([&](NODE_ID var) { return var == LANE ? own : EXPR(); });
 }
 
 ACCUMULATOR::ACCUMULATOR(LOOP_BUILDER& loop, OPCODE fold, int ways)

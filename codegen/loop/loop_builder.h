@@ -5,8 +5,8 @@
 
 namespace air::codegen {
 
-// Whether a CPU has vectors of this type. A byte takes a lane of 32 bits.
-inline bool Has_lanes(DTYPE dtype) { return dtype == DTYPE::F32 || dtype == DTYPE::I32 || Is_byte(dtype); }
+// Whether a CPU has vectors of this type.
+inline bool Has_lanes(DTYPE dtype) { return Size_of(dtype) <= 4 && dtype != DTYPE::U32 && dtype != DTYPE::BOOL; }
 
 // A mutable scalar or vector.
 class VARIABLE {
@@ -23,7 +23,8 @@ class VARIABLE {
 
 // Builds a loop function. Its pointers are the destination and then the inputs.
 //
-// Vectors are written as scalar code in which an index holds Lane(): reading at `i * 8 + Lane()` gives a vector.
+// Vectors are written as scalar code in which an index holds Lane(): reading at `i * 8 + Lane()` gives a vector. In
+// the tail of a loop the lane has a smaller range, and whatever is read or written at such an index is masked.
 class LOOP_BUILDER : public BUILDER {
  public:
   using BLOCK = std::function<void(EXPR index)>;
@@ -31,7 +32,7 @@ class LOOP_BUILDER : public BUILDER {
 
   // An input that `is_in_place` is read through the destination's pointer, so that no two pointers in use alias.
   LOOP_BUILDER(FUNC_SCOPE& func, const LAUNCH& launch, const std::vector<bool>& is_in_place, const TARGET& target,
-               bool uses_vectors);
+               int lanes);
 
   const TARGET& Target() const { return *_target; }
   int Lanes() const { return _lanes; }
@@ -55,10 +56,13 @@ class LOOP_BUILDER : public BUILDER {
   std::pair<EXPR, EXPR> Share(EXPR count);
   // Parallel, for tasks whose cost grows along the loop: neighbours go to different threads.
   void Interleaved(EXPR count, const BLOCK& block);
-  // Whole vectors, and then what is left one at a time. `from` is a multiple of Lanes(), and `to` is too unless it
-  // is `bound`.
+  // Whole vectors, and then a masked one. `from` is a multiple of Lanes(), and `to` is too unless it is `bound`.
   void Vectorised(EXPR from, EXPR to, EXPR bound, const BLOCK& block);
   void Vectorised(EXPR count, const BLOCK& block) { Vectorised(count.Lift(0), count, count, block); }
+  // What whole vectors leave of [0, bound), if `to` is past those.
+  void Tail(EXPR to, EXPR bound, const BLOCK& block);
+  // The f32 value in the lanes that the index has, and a number in those that are masked off.
+  SCALAR Masked(EXPR at, SCALAR value, NUMBER otherwise);
   void If(SCALAR condition, const std::function<void()>& block);
   void If(const CONDITION& condition, const std::function<void()>& block) { If(Within_guard(*this, condition), block); }
 
@@ -72,24 +76,31 @@ class LOOP_BUILDER : public BUILDER {
   // The same, as a pointer to another type.
   NODE_PTR Advance_as(DTYPE dtype, NODE_PTR pointer, EXPR by);
   // A vector if `at` holds the lane, which must then be its unit step. The guard must not hold the lane.
-  // A vector of 16-bit floats is widened.
   SCALAR Read(NODE_PTR pointer, EXPR at, const EXPRS& guard = {});
   void Write(NODE_PTR pointer, EXPR at, SCALAR value);
   void Prefetch(NODE_PTR pointer, EXPR at);
+  // Each lane that `at` has on its own.
+  void Scatter(NODE_PTR pointer, EXPR at, const std::function<SCALAR(int lane)>& value);
   SCALAR Extract(SCALAR vector, int lane);
+  SCALAR Pack(const std::function<SCALAR(int lane)>& value);
   // Adds to each lane the dot of the elements in memory at `at` with those in that lane of `right`.
   SCALAR Multiply_add(const MMA& mma, SCALAR sums, NODE_PTR left, EXPR at, SCALAR right);
   // The hand-written micro-kernels, as codegen/prelude/isa/blocks.h describes them.
   void Round_block(NODE_PTR rounded, NODE_PTR floats);
   void Multiply_block(const FORMAT& format, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows);
 
+  // A lane that is masked off stands for the first.
   static EXPR At_lane(EXPR expr, int lane);
 
  private:
+  // The `active` field of an access at this index.
+  EXPRS Mask(EXPR at) const;
+
   const TARGET* _target;
   int _lanes;
   bool _is_shared;  // Among threads.
   EXPR _lane;
+  int _scalarised = 0;  // How many vectors were made or stored lane by lane.
   TYPE_PTR _destination_type;
   NODES _pointers;
   NODE_PTR _scratch;

@@ -11,8 +11,9 @@ namespace {
 
 bool Has_vector_opcode(OPCODE opcode, DTYPE dtype) {
   using enum OPCODE;
-  if (opcode == MIN || opcode == MAX) return true;
-  if (opcode == ADD || opcode == SUB || opcode == MUL) return dtype == DTYPE::F32 || dtype == DTYPE::I32;
+  if (opcode == MIN || opcode == MAX || opcode == ADD || opcode == SUB || opcode == MUL || opcode == AND ||
+      opcode == OR)
+    return true;
   constexpr std::array FLOAT_OPCODES = {DIV, NEG, ABS, SQRT, EXP, TANH, ERF, GELU, ROUND};
   return dtype == DTYPE::F32 && std::ranges::find(FLOAT_OPCODES, opcode) != FLOAT_OPCODES.end();
 }
@@ -28,6 +29,18 @@ bool Is_clamped_for(NODE_PTR value, DTYPE dtype) {
 }
 
 }  // namespace
+
+int Lanes_for(const BODY& body, const TARGET& target) {
+  const DTYPE dtype = body.Value().Dtype();
+  const auto stays_narrow = [&](NODE_PTR node) {
+    if (!node.Type().Is(TYPE_KIND::SCALAR) || node.Is(OPCODE::WITHIN)) return true;
+    return node.Dtype() == dtype && (!node.Meta().Is_arithmetic() || Has_vector_opcode(node.Opcode(), dtype));
+  };
+  const bool is_narrow = target.lanes > 1 && Has_lanes(dtype) &&
+                         std::ranges::all_of(Subtree(body.Value()), stays_narrow) &&
+                         Is_contiguous(body, body.Value(), body.Innermost_axis());
+  return target.lanes * static_cast<int>(is_narrow ? Size_of(DTYPE::F32) / Size_of(dtype) : 1);
+}
 
 LOWERING::LOWERING(LOOP_BUILDER& loop, const BODY& body) : _loop(&loop), _body(&body) {}
 
@@ -76,20 +89,17 @@ void LOWERING::Store() {
   const NODE_PTR value = Result();
   if (Has_lanes(value.Dtype()) || !offset.Uses(LOOP_BUILDER::LANE))
     return _loop->Write(_loop->Destination(), offset, Value(value));
-  for (int lane = 0; lane < _loop->Lanes(); ++lane) {
-    _loop->Write(_loop->Destination(), LOOP_BUILDER::At_lane(offset, lane), Lane_value(value, lane));
-  }
+  _loop->Scatter(_loop->Destination(), offset, [&](int lane) { return Lane_value(value, lane); });
 }
 
 bool LOWERING::Has_vector_form(NODE_PTR node) {
   if (node.Meta().Has(PROP_TEST)) return node.Operand(0).Dtype() == DTYPE::F32;
   const DTYPE dtype = node.Dtype();
   if (!Has_lanes(dtype)) return false;
-  if (node.Is(OPCODE::SELECT))
-    return !Varies(node.Operand(0)) || (dtype == DTYPE::F32 && Has_vector_form(node.Operand(0)));
+  if (node.Is(OPCODE::SELECT)) return !Varies(node.Operand(0)) || (Is_float(dtype) && Has_vector_form(node.Operand(0)));
   if (node.Is(OPCODE::CAST)) {
     const NODE_PTR from = node.Operand(0);
-    if (Is_half(from.Dtype())) return Is_vector_load(from);
+    if (Is_half(dtype) || Is_half(from.Dtype())) return true;
     return from.Dtype() == DTYPE::F32 ? Is_clamped_for(from, dtype) : Has_lanes(from.Dtype()) && Has_vector_form(from);
   }
   return node.Meta().Has(PROP_FOLD) || Has_vector_opcode(node.Opcode(), dtype) || Is_vector_load(node);
@@ -108,10 +118,7 @@ bool LOWERING::Is_vector_load(NODE_PTR node) {
 SCALAR LOWERING::Value(NODE_PTR node) {
   if (_values[node.Id()]) return _values[node.Id()];
   if (!Varies(node) || Has_vector_form(node)) return With(node, Compute(node, ALL_LANES))._values[node.Id()];
-  NODES lanes;
-  for (int lane = 0; lane < _loop->Lanes(); ++lane) lanes.push_back(Lane_value(node, lane).Node());
-  const NODE_PTR packed = _loop->Make(OPCODE::PACK, _loop->Glob().Vector_type(node.Dtype(), _loop->Lanes()), lanes);
-  return _values[node.Id()] = {*_loop, packed};
+  return With(node, _loop->Pack([&](int lane) { return Lane_value(node, lane); }))._values[node.Id()];
 }
 
 SCALAR LOWERING::Lane_value(NODE_PTR node, int lane) {
@@ -127,7 +134,7 @@ SCALAR LOWERING::Lane_value(NODE_PTR node, int lane) {
   return _lane_values[node.Id()][slot];
 }
 
-// Half floats come widened if they are a vector or encoded.
+// Half floats come widened if they are encoded.
 SCALAR LOWERING::Load(NODE_PTR node, int lane) {
   const LOAD load = node.As<LOAD>();
   const EXPR offset = Index(load.Offset(), lane);
@@ -142,10 +149,7 @@ SCALAR LOWERING::Load(NODE_PTR node, int lane) {
 
 SCALAR LOWERING::Compute(NODE_PTR node, int lane) {
   if (node.Is(OPCODE::LOAD)) return Load(node, lane);
-  if (node.Is(OPCODE::CAST) && lane == ALL_LANES && Varies(node)) {
-    const NODE_PTR from = node.Operand(0);
-    return Cast(Is_half(from.Dtype()) ? Load(from, lane) : Value(from), node.Dtype());
-  }
+  if (node.Is(OPCODE::CAST) && lane == ALL_LANES && Varies(node)) return Cast(Value(node.Operand(0)), node.Dtype());
   if (node.Is(OPCODE::INDEX)) return Value_of(*_loop, Index(node.Expr(), lane));
   if (node.Is(OPCODE::WITHIN)) return Within_guard(*_loop, Indices(node.Exprs(), lane));
   if (node.Is(OPCODE::ATTEND)) return Attend(node);
@@ -155,7 +159,9 @@ SCALAR LOWERING::Compute(NODE_PTR node, int lane) {
   for (const NODE_PTR operand : node.Operands())
     operands.push_back(lane == ALL_LANES ? Value(operand) : Lane_value(operand, lane));
   if (node.Meta().Is_arithmetic()) return Apply(node.Opcode(), operands);
-  if (node.Is(OPCODE::SELECT)) return Select(operands[0], operands[1], operands[2]);
+  if (node.Is(OPCODE::SELECT) && operands[0].Lanes() == 1) return Select(operands[0], operands[1], operands[2]);
+  // A mask has lanes of 32 bits.
+  if (node.Is(OPCODE::SELECT)) return Cast(Select(operands[0], Widen(operands[1]), Widen(operands[2])), node.Dtype());
   return {*_loop, _loop->Copy(node, operands.empty() ? NODES{} : NODES{operands[0].Node()}, {})};
 }
 
@@ -194,9 +200,10 @@ SCALAR LOWERING::Fold(NODE_PTR node) {
   for (const NODE_PTR value : fold.values) Hoist(value);
   const NODES axes = Axes_in(*_body, fold.axes);
   if (_loop->Lanes() > 1 && !Varies(node) && node.Dtype() == DTYPE::F32 && !axes.empty()) {
+    constexpr int64_t MIN_LANES = 4;
     const auto is_contiguous = [&](const NODES& tail) { return Is_contiguous(*_body, node, tail); };
     const auto [outer, inner] = Split_tail(axes, is_contiguous);
-    if (is_contiguous(inner) && Volume(*_body, inner).Range().max >= _loop->Lanes())
+    if (is_contiguous(inner) && Volume(*_body, inner).Range().max >= MIN_LANES)
       return Fold_across_lanes(node, outer, inner);
   }
   const SCALAR identity = Literal(*_loop, node.Dtype(), Fold_identity(node.Opcode(), node.Dtype()));
@@ -219,17 +226,17 @@ SCALAR LOWERING::Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODE
   int ways = 4;
   while (ways > 1 && length % (int64_t{ways} * lanes) != 0) ways /= 2;
   const ACCUMULATOR total(*_loop, node.Opcode(), ways);
+  const NUMBER identity = Fold_identity(node.Opcode(), DTYPE::F32);
   const EXPR steps = length / (int64_t{ways} * lanes);
-  const EXPR terms = length % lanes == 0 ? steps : Max(steps, lanes - 1);
+  const EXPR terms = length % lanes == 0 ? steps : steps + 1;
   Nest(SUMMATION(*_loop, node.Opcode(), total.Variables()), outer, terms, [&](LOWERING& row) {
     const auto add = [&](EXPR index, int way) {
-      const SCALAR term = row.At(inner, index).Term(node);
-      total.Add(index.Uses(LOOP_BUILDER::LANE) ? Splat(term, lanes) : term, way);
+      total.Add(_loop->Masked(index, row.At(inner, index).Term(node), identity), way);
     };
     SUMMATION(*_loop, node.Opcode(), total.Vectors()).Serial(steps, 1, [&](EXPR step) {
       for (int way = 0; way < ways; ++way) add((step * ways + way) * lanes + _loop->Lane(), way);
     });
-    if (length % lanes != 0) _loop->Range(steps * lanes, length, length, [&](EXPR index) { add(index, 0); });
+    _loop->Tail(length, length, [&](EXPR index) { add(index, 0); });
   });
   return total.Total();
 }

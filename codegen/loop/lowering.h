@@ -5,6 +5,10 @@
 
 namespace air::codegen {
 
+// The lanes of a kernel's vectors: as many as a register has floats, or elements if all its values are of one narrower
+// type.
+int Lanes_for(const BODY& body, const TARGET& target);
+
 // Turns values of a body into loop IR, at one place in a loop nest. A schedule decides the loops, binds the axes, and
 // asks for values; that is how any prologue and any epilogue work with every schedule.
 //

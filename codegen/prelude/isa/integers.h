@@ -1,73 +1,86 @@
-/* Vectors of integers, beside those of vector.h. A byte takes a lane of 32 bits, and arithmetic wraps. */
+/* Vectors of integers, with lanes of 8, 16 or 32 bits. Arithmetic wraps. */
 #ifndef AIRC_INTEGERS_H_
 #define AIRC_INTEGERS_H_
 
-typedef int32_t airc_ints __attribute__((vector_size(4 * AIRC_LANES)));
-typedef uint8_t airc_bytes __attribute__((vector_size(AIRC_LANES)));
+#ifndef AIRC_VECTOR_H_
+#include "vector.h"
+#endif
 
-AIRC_VEC_FN airc_ints airc_ints_splat(int32_t x) {
-  const airc_ints zero = {0};
-  return x + zero;
-}
+/* `word` is the unsigned type of the same size as `type`. */
+#define AIRC_DEFINE_INTEGERS(name, type, word, lanes)                                                \
+  typedef type name __attribute__((vector_size(sizeof(type) * (lanes))));                            \
+  typedef word name##_words __attribute__((vector_size(sizeof(name))));                              \
+  AIRC_VEC_FN name name##_load(const type* from) {                                                   \
+    name x;                                                                                          \
+    memcpy(&x, from, sizeof x);                                                                      \
+    return x;                                                                                        \
+  }                                                                                                  \
+  AIRC_VEC_FN void name##_store(type* to, name x) { memcpy(to, &x, sizeof x); }                      \
+  AIRC_VEC_FN name name##_splat(type x) {                                                            \
+    const name zero = {0};                                                                           \
+    return x + zero;                                                                                 \
+  }                                                                                                  \
+  AIRC_VEC_FN name name##_add(name a, name b) { return (name)((name##_words)a + (name##_words)b); }  \
+  AIRC_VEC_FN name name##_sub(name a, name b) { return (name)((name##_words)a - (name##_words)b); }  \
+  AIRC_VEC_FN name name##_mul(name a, name b) { return (name)((name##_words)a * (name##_words)b); }  \
+  AIRC_VEC_FN name name##_and(name a, name b) { return a & b; }                                      \
+  AIRC_VEC_FN name name##_or(name a, name b) { return a | b; }                                       \
+  AIRC_VEC_FN name name##_min(name a, name b) { return (a & (name)(a < b)) | (b & ~(name)(a < b)); } \
+  AIRC_VEC_FN name name##_max(name a, name b) { return (a & (name)(a > b)) | (b & ~(name)(a > b)); }
 
-AIRC_VEC_FN airc_ints airc_ints_add(airc_ints a, airc_ints b) { return (airc_ints)((airc_bits)a + (airc_bits)b); }
-AIRC_VEC_FN airc_ints airc_ints_sub(airc_ints a, airc_ints b) { return (airc_ints)((airc_bits)a - (airc_bits)b); }
-AIRC_VEC_FN airc_ints airc_ints_mul(airc_ints a, airc_ints b) { return (airc_ints)((airc_bits)a * (airc_bits)b); }
-AIRC_VEC_FN airc_ints airc_ints_and(airc_ints a, airc_ints b) { return a & b; }
-AIRC_VEC_FN airc_ints airc_ints_or(airc_ints a, airc_ints b) { return a | b; }
+AIRC_DEFINE_INTEGERS(airc_ints, int32_t, uint32_t, AIRC_LANES)
+
 /* The counts must be from 0 to 31. */
 AIRC_VEC_FN airc_ints airc_ints_shl(airc_ints a, airc_ints count) {
   return (airc_ints)((airc_bits)a << (airc_bits)count);
 }
 AIRC_VEC_FN airc_ints airc_ints_shr(airc_ints a, airc_ints count) { return a >> count; }
-AIRC_VEC_FN airc_ints airc_ints_min(airc_ints a, airc_ints b) { return b ^ ((a ^ b) & (a < b)); }
-AIRC_VEC_FN airc_ints airc_ints_max(airc_ints a, airc_ints b) { return b ^ ((a ^ b) & (a > b)); }
 
-AIRC_VEC_FN airc_ints airc_ints_to_i32(airc_ints x) { return x; }
-AIRC_VEC_FN airc_ints airc_ints_to_u8(airc_ints x) { return x & 255; }
-AIRC_VEC_FN airc_ints airc_ints_to_i8(airc_ints x) { return (airc_ints)((airc_bits)x << 24) >> 24; }
 AIRC_VEC_FN airc_vec airc_ints_to_f32(airc_ints x) { return __builtin_convertvector(x, airc_vec); }
 
 /* x must fit, or be NaN, which gives 0. */
-AIRC_VEC_FN airc_ints airc_ints_of_vec(airc_vec x) {
+AIRC_VEC_FN airc_ints airc_ints_of_f32(airc_vec x) {
   return __builtin_convertvector((airc_vec)((airc_mask)x & ~airc_vec_is_nan(x)), airc_ints);
 }
 
-AIRC_VEC_FN airc_ints airc_ints_load_i32(const int32_t* from) {
-  airc_ints x;
-  memcpy(&x, from, sizeof x);
-  return x;
-}
-
-AIRC_VEC_FN airc_ints airc_ints_load_u8(const uint8_t* from) {
-#if AIRC_LANES >= 8 && defined(__AVX2__) && (AIRC_LANES == 8 || defined(__AVX512F__)) && !defined(__clang__)
-  airc_ints x; /* gcc would widen a few lanes at a time. */
-  __asm__("vpmovzxbd %1, %0" : "=v"(x) : "m"(*(const uint8_t(*)[AIRC_LANES])from));
-  return x;
+/* gcc would convert a few lanes at a time. */
+#if !defined(__clang__) && ((AIRC_LANES == 8 && defined(__AVX2__)) || (AIRC_LANES == 16 && defined(__AVX512F__)))
+#define AIRC_WIDEN(wide, x, instruction) __asm__(instruction " %1, %0" : "=v"(wide) : "vm"(x))
 #else
-  airc_bytes bytes;
-  memcpy(&bytes, from, sizeof bytes);
-  return __builtin_convertvector(bytes, airc_ints);
+#define AIRC_WIDEN(wide, x, instruction) wide = __builtin_convertvector(x, airc_ints)
 #endif
-}
 
-AIRC_VEC_FN airc_ints airc_ints_load_i8(const int8_t* from) {
-  return airc_ints_to_i8(airc_ints_load_u8((const uint8_t*)from));
-}
-
-AIRC_VEC_FN void airc_ints_store_i32(int32_t* to, airc_ints x) { memcpy(to, &x, sizeof x); }
-
-AIRC_VEC_FN void airc_ints_store_u8(uint8_t* to, airc_ints x) {
-#if AIRC_LANES == 8 && defined(__AVX2__) && !defined(__clang__) /* gcc would take the lanes out one by one. */
+#if !defined(__clang__) && AIRC_LANES == 8 && defined(__AVX2__)
+/* The low `size` bytes of each lane, side by side. */
+AIRC_VEC_FN airc_ints airc_low_bytes(airc_ints x, size_t size) {
   typedef char airc_chars __attribute__((vector_size(32)));
-  const airc_ints halves = (airc_ints)__builtin_ia32_pshufb256((airc_chars)x, (airc_chars)airc_ints_splat(0x0c080400));
-  const airc_ints bytes = __builtin_shuffle(halves, __extension__(airc_ints){0, 4});
-#else
-  const airc_bytes bytes = __builtin_convertvector(x, airc_bytes);
-#endif
-  memcpy(to, &bytes, AIRC_LANES);
+  const airc_ints bytes = airc_ints_splat(0x0c080400), pairs = {0x05040100, 0x0d0c0908, 0, 0, 0x05040100, 0x0d0c0908};
+  const airc_ints words = {0, 4}, long_words = {0, 1, 4, 5};
+  x = (airc_ints)__builtin_ia32_pshufb256((airc_chars)x, (airc_chars)(size == 1 ? bytes : pairs));
+  return __builtin_shuffle(x, size == 1 ? words : long_words);
 }
+#define AIRC_NARROW(narrow, x) (x = airc_low_bytes(x, sizeof narrow[0]), memcpy(&narrow, &x, sizeof narrow))
+#else
+#define AIRC_NARROW(narrow, x) narrow = __builtin_convertvector(x, __typeof__(narrow))
+#endif
 
-AIRC_VEC_FN void airc_ints_store_i8(int8_t* to, airc_ints x) { airc_ints_store_u8((uint8_t*)to, x); }
+/* Between i32 and a vector of as many narrower lanes. */
+#define AIRC_DEFINE_CASTS(dtype, type, instruction)                                     \
+  typedef type airc_##dtype##s __attribute__((vector_size(sizeof(type) * AIRC_LANES))); \
+  AIRC_VEC_FN airc_ints airc_ints_of_##dtype(airc_##dtype##s x) {                       \
+    airc_ints wide;                                                                     \
+    AIRC_WIDEN(wide, x, instruction);                                                   \
+    return wide;                                                                        \
+  }                                                                                     \
+  AIRC_VEC_FN airc_##dtype##s airc_ints_to_##dtype(airc_ints x) {                       \
+    airc_##dtype##s narrow;                                                             \
+    AIRC_NARROW(narrow, x);                                                             \
+    return narrow;                                                                      \
+  }
+
+AIRC_DEFINE_CASTS(u8, uint8_t, "vpmovzxbd")
+AIRC_DEFINE_CASTS(i8, int8_t, "vpmovsxbd")
+AIRC_DEFINE_CASTS(u16, uint16_t, "vpmovzxwd")
+AIRC_DEFINE_CASTS(i16, int16_t, "vpmovsxwd")
 
 #endif

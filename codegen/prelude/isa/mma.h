@@ -4,6 +4,10 @@
 #ifndef AIRC_MMA_H_
 #define AIRC_MMA_H_
 
+#ifndef AIRC_INTEGERS_H_
+#include "integers.h"
+#endif
+
 #if AIRC_LANES == 4 && defined(__aarch64__) && defined(__ARM_NEON)
 #include <arm_neon.h>
 #endif
@@ -16,7 +20,7 @@ AIRC_VEC_FN airc_ints airc_splat_quad(const void* from) {
 
 AIRC_VEC_FN airc_ints airc_dot_bytes(airc_ints sums, airc_ints u, airc_ints s) {
   for (int shift = 0; shift < 32; shift += 8)
-    sums = airc_ints_add(sums, airc_ints_to_u8(u >> shift) * airc_ints_to_i8(s >> shift));
+    sums = airc_ints_add(sums, (u >> shift & 255) * ((airc_ints)((airc_bits)s << (24 - shift)) >> 24));
   return sums;
 }
 

@@ -78,43 +78,6 @@ AIRC_VEC_FN airc_vec airc_vec_load(const float* from) {
   return x;
 }
 
-/* The 16-bit floats are widened exactly. */
-AIRC_VEC_FN airc_bits airc_vec_load_u16(const uint16_t* from) {
-#if AIRC_LANES == 8 && defined(__AVX2__) && !defined(__clang__) /* gcc would convert half a vector at a time */
-  short __attribute__((vector_size(16))) halves;
-  memcpy(&halves, from, sizeof halves);
-  return (airc_bits)__builtin_ia32_pmovzxwd256(halves);
-#else
-  uint16_t __attribute__((vector_size(2 * AIRC_LANES))) halves;
-  memcpy(&halves, from, sizeof halves);
-  return __builtin_convertvector(halves, airc_bits);
-#endif
-}
-
-AIRC_VEC_FN airc_vec airc_vec_load_bf16(const uint16_t* from) { return (airc_vec)(airc_vec_load_u16(from) << 16); }
-
-AIRC_VEC_FN airc_vec airc_vec_load_f16(const uint16_t* from) {
-#if (AIRC_LANES == 8 && defined(__F16C__)) || (AIRC_LANES == 16 && defined(__AVX512F__))
-  short __attribute__((vector_size(2 * AIRC_LANES))) halves;
-  memcpy(&halves, from, sizeof halves);
-#if AIRC_LANES == 8
-  return __builtin_ia32_vcvtph2ps256(halves);
-#else
-  const airc_vec unused = {0};
-  return __builtin_ia32_vcvtph2ps512_mask(halves, unused, 0xffff, 4);
-#endif
-#elif defined(__aarch64__)
-  __fp16 __attribute__((vector_size(2 * AIRC_LANES))) halves;
-  memcpy(&halves, from, sizeof halves);
-  return __builtin_convertvector(halves, airc_vec);
-#else
-  /* The product moves the exponent's bias, and makes a subnormal normal. */
-  const airc_bits bits = airc_vec_load_u16(from), moved = (bits & 0x7fffu) << 13;
-  const airc_bits is_special = (airc_bits)(moved >= 0x7c00u << 13);
-  return (airc_vec)((airc_bits)((airc_vec)moved * 0x1p112f) | (is_special & 0x7f800000u) | (bits & 0x8000u) << 16);
-#endif
-}
-
 AIRC_VEC_FN void airc_vec_store(float* to, airc_vec x) { memcpy(to, &x, sizeof x); }
 
 /* Subtracting zero folds away. Adding it would not, as that changes -0.0. */

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include "air/ir/loop_views.h"
+#include "codegen/lower.h"
 #include "test/support/program.h"
 
 namespace air::test {
@@ -43,6 +45,37 @@ TEST(PointwiseSchedule, SymbolicMapsAndMovesAreRightAtEveryEdgeOfAVectorAndAPiec
                     const EXPR m = b.Dim("m");
                     return Maps_and_moves(b, m, b.Dim("n"));
                   });
+}
+
+NODES Narrow_values(PROGRAM_BUILDER& b, EXPR n) {
+  NODES results;
+  for (const DTYPE dtype : {DTYPE::U8, DTYPE::I8, DTYPE::U16, DTYPE::I16}) {
+    const NODE_PTR x = b.Input({3, n}, dtype);
+    results.push_back(b.Map({x, b.Input({n}, dtype)}, [](SCALAR p, SCALAR q) { return Max(p * 97 - q, q + 1); }));
+    results.push_back(b.Map({x}, [](SCALAR p) { return Cast(p * 99, DTYPE::F32) / 3; }));
+  }
+  for (const DTYPE half : {DTYPE::F16, DTYPE::BF16}) {
+    results.push_back(b.Map({b.Input({3, n}, half)}, [](SCALAR p) { return Select(p < 0, p * p, p); }));
+  }
+  return results;
+}
+
+TEST(PointwiseSchedule, LanesOf8And16BitsAreRightAtEveryEdgeOfAVector) {
+  Expect_schedule("pointwise", {{1}, {2}, {15}, {31}, {64}, {65}, {127}},
+                  [](PROGRAM_BUILDER& b) { return Narrow_values(b, b.Dim("n")); });
+  Expect_schedule("pointwise", {{}}, [](PROGRAM_BUILDER& b) { return Narrow_values(b, b.Glob().Int(75)); });
+}
+
+TEST(Pointwise, BytesFillARegisterAndTheTailIsOneMaskedVector) {
+  const PROGRAM program = Make_program([](PROGRAM_BUILDER& b) -> NODES {
+    return {b.Op(MAX, {b.Input({70}, DTYPE::U8), b.Input({70}, DTYPE::U8)})};
+  });
+  codegen::Lower(*program, {.target = "avx2"});
+  const NODES writes = program->Entry().Nodes(OPCODE::LAUNCH).at(0).Func().Nodes(WRITE);
+  ASSERT_EQ(writes.size(), 2);
+  EXPECT_EQ(writes[0].Operand(1).Type().Text(), "u8<32>");
+  EXPECT_TRUE(Active_lanes(writes[0]).empty());
+  EXPECT_EQ(Active_lanes(writes[1]).at(0).Constant(), 6);
 }
 
 TEST(PointwiseSchedule, StaticMapsPoolingAndDepthwiseConvolutionsAreRight) {

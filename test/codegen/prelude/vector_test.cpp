@@ -9,7 +9,8 @@
 #include <cfloat>
 #include <cmath>
 #include <cstdint>
-#include <numeric>
+
+#include "codegen/prelude/isa/halves.h"
 
 namespace {
 
@@ -57,8 +58,8 @@ TEST(Vector, LoadsAndStoresNeedNoAlignment) {
 
 TEST(Vector, EverySixteenBitFloatIsWidenedExactly) {
   for (uint32_t first = 0; first < 65536; first += AIRC_LANES) {
-    std::array<uint16_t, AIRC_LANES> halves{};
-    std::iota(halves.begin(), halves.end(), static_cast<uint16_t>(first));
+    airc_u16s halves = {};
+    for (uint32_t i = 0; i < AIRC_LANES; ++i) halves[i] = static_cast<uint16_t>(first + i);
     for (uint32_t i = 0; i < AIRC_LANES; ++i) {
       const uint32_t bits = halves[i];
       const int exponent = static_cast<int>(bits >> 10U & 31U);
@@ -67,10 +68,10 @@ TEST(Vector, EverySixteenBitFloatIsWidenedExactly) {
       const float magnitude = exponent == 31  ? special
                               : exponent == 0 ? std::ldexp(fraction, -24)
                                               : std::ldexp(1024 + fraction, exponent - 25);
-      const float widened = airc_vec_load_f16(halves.data())[i];
+      const float widened = airc_vec_of_f16(halves)[i];
       ASSERT_TRUE(std::abs(widened) == magnitude || (std::isnan(widened) && std::isnan(magnitude))) << bits;
       ASSERT_EQ(std::signbit(widened), bits >= 0x8000) << bits;
-      ASSERT_EQ(std::bit_cast<uint32_t>(float{airc_vec_load_bf16(halves.data())[i]}), bits << 16U);
+      ASSERT_EQ(std::bit_cast<uint32_t>(float{airc_vec_of_bf16(halves)[i]}), bits << 16U);
     }
   }
 }

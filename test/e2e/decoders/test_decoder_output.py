@@ -116,10 +116,10 @@ def test_the_output_builds_without_warnings(tmp_path, compiler, name, options):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize(
     ("feature", "lanes", "flags"),
-    [("avx2", 8, ["-mavx2"]), ("avx512_vnni", 16, ["-mavx512f", "-mavx512vnni"])],
+    [("avx2", 8, ["-mavx2"]), ("avx512_vnni", 16, ["-mavx512bw", "-mavx512vl", "-mavx512vnni"])],
     ids=["avx2", "avx512"],
 )
-def test_the_x86_forms_of_block_products_and_half_loads_equal_the_plain_ones(tmp_path, compiler, feature, lanes, flags):
+def test_the_x86_forms_of_the_prelude_equal_the_plain_ones(tmp_path, compiler, feature, lanes, flags):
     require(compiler)
     if not Path("/proc/cpuinfo").exists() or feature not in Path("/proc/cpuinfo").read_text().split():
         pytest.skip(f"needs {feature}")

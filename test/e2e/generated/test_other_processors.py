@@ -102,7 +102,7 @@ def test_a_decoder_gives_what_plain_c_gives(tmp_path, cpu, weights, tolerance):
 
 
 @pytest.mark.parametrize(("cpu", "architecture"), [("neon", "armv8.2-a+dotprod"), ("armv8", "armv8-a")])
-def test_the_neon_forms_of_block_products_and_half_loads_equal_the_plain_ones(tmp_path, cpu, architecture):
+def test_the_neon_forms_of_the_prelude_equal_the_plain_ones(tmp_path, cpu, architecture):
     files = ["-I", ROOT / "codegen/prelude/isa", ROOT / "test/e2e/support/prelude_forms.c", "-lm"]
     execute("cc", "-O1", *files, "-o", tmp_path / "plain")
     execute(COMPILER, "-O1", f"-march={architecture}", "-static", *files, "-o", tmp_path / "neon")
