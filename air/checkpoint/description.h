@@ -5,8 +5,6 @@
 namespace air::checkpoint {
 
 using ACTIVATION = SCALAR (*)(SCALAR);
-// By transformers' name for it.
-ACTIVATION Find_activation(const std::string& name);
 
 // A submodule's attribute name and its class. A `*` in the class stands for the family's stem, such as "Llama". The
 // model lacks a part whose name is empty.

@@ -1,8 +1,85 @@
+#include <algorithm>
+
 #include "air/opt/passes.h"
-#include "air/tensor/backward.h"
+#include "air/tensor/body.h"
 #include "air/tensor/builder.h"
+#include "air/tensor/scalar.h"
 
 namespace air::opt {
+namespace {
+
+// The values that the derivative of one scalar operation is made from.
+NODES Derivative_reads(NODE_PTR node, const ID_MAP<NODE_ID, bool>& has_grad) {
+  using enum OPCODE;
+  NODES in = node.Operands();
+  const auto partners = [&] {
+    NODES reads;
+    if (has_grad[in[0].Id()]) reads.push_back(in[1]);
+    if (has_grad[in[1].Id()]) reads.push_back(in[0]);
+    return reads;
+  };
+  switch (node.Opcode()) {
+    case ADD:
+    case SUB:
+    case NEG:
+    case CAST:
+    case SUM:
+    case FLOOR:
+    case CEIL:
+    case ROUND: return {};
+    case MUL:
+    case DOT: return partners();
+    case DIV: return has_grad[in[1].Id()] ? in : NODES{in[1]};
+    case EXP:
+    case SQRT:
+    case TANH: return {node};
+    case MIN:
+    case MAX: return Literal_value(in[0]) || Literal_value(in[1]) ? NODES{node} : in;
+    case SELECT: return {in[0]};
+    case LOAD:  // A gradient is scattered to where the data said.
+      in = node.Inputs();
+      in.erase(in.begin());
+      return in;
+    default: return in;
+  }
+}
+
+// The tensors that a backward pass through this node reads: some of its operands, and perhaps the node itself.
+// None unless its type has requires_grad.
+NODES Backward_reads(NODE_PTR node) {
+  if (!node.Type().Tensor_attrs().requires_grad) return {};
+  if (node.Is(OPCODE::SOFTMAX)) return {node};
+  if (node.Is(OPCODE::LAYER_NORM)) return {node.Operand(0)};
+  if (!node.Meta().Has(PROP_BODY)) return {};
+
+  const BODY body(node.Func());
+  const auto operand = [&](NODE_PTR capture) { return node.Operand(body.Position(capture)); };
+  NODES tensors;
+  const auto add = [&](NODE_PTR tensor) {
+    if (std::find(tensors.begin(), tensors.end(), tensor) == tensors.end()) tensors.push_back(tensor);
+  };
+  ID_MAP<NODE_ID, bool> has_grad;
+  for (const NODE_PTR scalar : Subtree(body.Value())) {
+    if (scalar.Is(OPCODE::CAPTURE)) {
+      has_grad[scalar.Id()] = operand(scalar).Type().Tensor_attrs().requires_grad;
+      continue;
+    }
+    if (!Is_float(scalar.Dtype()) ||
+        std::ranges::none_of(scalar.Operands(), [&](NODE_PTR in) { return has_grad[in.Id()]; }))
+      continue;
+    has_grad[scalar.Id()] = true;
+    // A value inside the body is not stored, so it is computed again from the operands that it needs.
+    for (const NODE_PTR read : Derivative_reads(scalar, has_grad)) {
+      if (read == body.Value()) add(node);
+      for (const NODE_PTR part : read == body.Value() ? NODES{} : Subtree(read)) {
+        if (part.Is(OPCODE::CAPTURE)) add(operand(part));
+      }
+    }
+  }
+  return tensors;
+}
+
+}  // namespace
 
 FUNC_SCOPE Keep_for_backward(const FUNC_SCOPE& func) {
   FUNC_SCOPE kept = Rewrite(func, [](const MATCH&, BUILDER&) { return std::optional<NODE_PTR>(); });
