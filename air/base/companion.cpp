@@ -1,9 +1,8 @@
-#include "air/base/companion.h"
-
 #include <algorithm>
 #include <filesystem>
 
 #include "air/base/diagnostic.h"
+#include "air/base/file.h"
 
 namespace air {
 namespace {

@@ -53,4 +53,8 @@ class STAGING {
 // Writes one file, whole or not at all.
 void Write_file(const std::string& path, std::string_view text);
 
+// Maps a file that `referrer` names by a relative path. Once links are followed it must lie under the referrer's
+// folder, under the folder of the referrer's own target, or in the Hugging Face cache that holds the referrer.
+BLOB Map_companion(const std::string& referrer, const std::string& location);
+
 }  // namespace air

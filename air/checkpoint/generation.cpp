@@ -1,10 +1,9 @@
-#include "air/checkpoint/generation.h"
-
 #include <algorithm>
 #include <filesystem>
 #include <iterator>
 
 #include "air/base/diagnostic.h"
+#include "air/checkpoint/config.h"
 
 namespace air::checkpoint {
 namespace {

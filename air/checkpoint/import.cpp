@@ -5,7 +5,7 @@
 
 #include "air/base/text.h"
 #include "air/checkpoint/blocks.h"
-#include "air/checkpoint/generation.h"
+#include "air/checkpoint/config.h"
 #include "air/decoder/decoder_info.h"
 
 namespace air::checkpoint {

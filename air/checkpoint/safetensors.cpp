@@ -5,8 +5,8 @@
 #include <filesystem>
 #include <set>
 
-#include "air/base/companion.h"
 #include "air/base/diagnostic.h"
+#include "air/base/file.h"
 #include "air/base/json.h"
 #include "air/base/text.h"
 

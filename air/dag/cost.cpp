@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "air/dag/dag.h"
 #include "air/ir/rewrite.h"
+#include "air/tag/modules.h"
 #include "air/tensor/composite.h"
 
 namespace air::dag {
@@ -71,6 +74,27 @@ int64_t Launch_bytes(NODE_PTR launch, std::span<const int64_t> dims) {
     bytes += std::llround(part * static_cast<double>(capture.Type().Bytes().Evaluate(dims)));
   }
   return bytes;
+}
+
+SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops) {
+  const tag::MODULE_TREE tree(dag.Glob().Sources());
+  std::vector<MODULE_SUMMARY> modules;
+  for (const tag::MODULE& module : tree.Modules()) {
+    EXPR sum = dag.Glob().Int(0);
+    for (const SOURCE_ID id : module.operations) sum = sum + flops[id];
+    modules.push_back({module.path, module.depth, module.operations.size(), sum});
+  }
+  const NODES launches = dag.Nodes(OPCODE::LAUNCH);
+  std::set<FUNC_ID> kernels;
+  for (const NODE_PTR launch : launches) kernels.insert(launch.Func().Id());
+  int64_t parameters = 0;
+  for (const NODE_PTR constant : dag.Nodes(OPCODE::CONSTANT)) {
+    const bool is_level = constant.Dtype() == DTYPE::I8 || constant.Dtype() == DTYPE::U8;
+    if (Is_float(constant.Dtype()) || is_level) parameters += constant.Type().Elements().Evaluate({});
+  }
+  const FOOTPRINT memory = Footprint(dag);
+  return {
+      modules, parameters, launches.size(), kernels.size(), Weight_bytes(dag), memory, Live_bytes(dag, memory.dims)};
 }
 
 }  // namespace air::dag

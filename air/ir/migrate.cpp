@@ -1,11 +1,11 @@
 // All that airc knows of earlier versions of the .air format. An opcode that nothing makes any longer stays in
 // opcode.def, so that it can be parsed, and is replaced here.
-#include "air/ir/migrate.h"
 
 #include <algorithm>
 #include <map>
 
 #include "air/ir/legality.h"
+#include "air/ir/parse.h"
 #include "air/ir/rewrite.h"
 
 namespace air {

@@ -4,8 +4,7 @@
 #include <set>
 
 #include "air/base/text.h"
-#include "air/ir/migrate.h"
-#include "air/ir/value_parser.h"
+#include "air/ir/type_parser.h"
 #include "air/ir/verify.h"
 #include "air/ir/verify_node.h"
 

@@ -20,4 +20,7 @@ using SHORTHAND = NODE_PTR (*)(FUNC_SCOPE& func, ORIGIN_ID origin, const SHORTHA
 
 PROGRAM Parse_program(std::string_view text, const std::string& path, SIZE_OPTIONS sizes, SHORTHAND shorthand);
 
+// Brings a program that has been read from a file of this version, and verified, up to AIR_FORMAT_VERSION.
+void Migrate(GLOB_SCOPE& glob, int64_t version);
+
 }  // namespace air

@@ -1,6 +1,5 @@
-#include "air/ir/value_parser.h"
-
-#include "air/base/companion.h"
+#include "air/base/file.h"
+#include "air/ir/type_parser.h"
 
 namespace air {
 

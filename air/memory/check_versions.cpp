@@ -11,9 +11,9 @@
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
 #include "air/ir/verify.h"
-#include "air/memory/offsets.h"
+#include "air/memory/footprint.h"
+#include "air/memory/lifetimes.h"
 #include "air/memory/order.h"
-#include "air/memory/overwrite.h"
 
 namespace air::dag {
 namespace {

@@ -9,7 +9,6 @@
 #include "air/decoder/decoder_info.h"
 #include "air/ir/mesh.h"
 #include "air/memory/lifetimes.h"
-#include "air/memory/offsets.h"
 #include "air/tensor/strided.h"
 
 namespace air::dag {
@@ -105,6 +104,23 @@ void Check_ram(const FUNC_SCOPE& dag, int64_t limit) {
   Fail("it needs {} bytes of RAM, but --max-ram is {}: {} for the workspace, {} for the inputs and outputs{}{}",
        used.Ram(), limit, used.buffers + used.scratch, used.tensors,
        used.cache == 0 ? "" : fmt::format(", {} for the cache", used.cache), Peak_text(dag, used.dims));
+}
+
+OFFSETS::OFFSETS(const FUNC_SCOPE& dag, std::vector<int64_t> dims) : _dims(std::move(dims)) {
+  for (const NODE_PTR node : dag.Nodes(OPCODE::INDEX)) {
+    const int64_t value = (*this)(node.Expr());
+    _values[node.Id()] = value;
+  }
+}
+
+int64_t OFFSETS::operator()(EXPR expr) const {
+  return expr.Substitute([&](NODE_ID var) { return expr.Lift(_values[var]); }).Evaluate(_dims);
+}
+
+std::vector<int64_t> Dims_near(GLOB_SCOPE& glob, int64_t size) {
+  std::vector<int64_t> dims;
+  for (const DIM_DATA& dim : glob.Given_dims()) dims.push_back(std::clamp(size, dim.min, dim.max));
+  return glob.With_bounds(dims);
 }
 
 }  // namespace air::dag

@@ -2,7 +2,7 @@
 
 #include "air/ir/scope.h"
 
-// The RAM that a planned dag takes.
+// The sizes and offsets of a planned dag, and the RAM that it takes.
 namespace air::dag {
 
 struct FOOTPRINT {
@@ -24,5 +24,22 @@ void Check_ram(const FUNC_SCOPE& dag, int64_t limit);
 // The sizes that a decoder's workspace is for: its largest prefill or its largest decode step. `otherwise` for any
 // other dag.
 std::vector<int64_t> Largest_dims(const FUNC_SCOPE& dag, std::vector<int64_t> otherwise);
+
+// Evaluates the offsets and sizes of a planned dag, which may name its `index` nodes, for one size of each dimension.
+class OFFSETS {
+ public:
+  OFFSETS(const FUNC_SCOPE& dag, std::vector<int64_t> dims);
+  int64_t operator()(EXPR expr) const;
+
+ private:
+  std::vector<int64_t> _dims;
+  ID_MAP<NODE_ID, int64_t> _values;
+};
+
+// Each dimension as near to `size` as its range allows.
+std::vector<int64_t> Dims_near(GLOB_SCOPE& glob, int64_t size);
+
+// The size for which a plan with symbolic dimensions is made as tight as it can be.
+constexpr int64_t TYPICAL_SIZE = 64;
 
 }  // namespace air::dag

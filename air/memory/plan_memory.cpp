@@ -10,8 +10,8 @@
 #include "air/base/diagnostic.h"
 #include "air/dag/dag.h"
 #include "air/ir/rewrite.h"
+#include "air/memory/footprint.h"
 #include "air/memory/lifetimes.h"
-#include "air/memory/offsets.h"
 
 namespace air::dag {
 namespace {

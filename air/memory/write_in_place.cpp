@@ -3,8 +3,8 @@
 #include "air/dag/dag.h"
 #include "air/ir/launch_kind.h"
 #include "air/ir/rewrite.h"
+#include "air/memory/lifetimes.h"
 #include "air/memory/order.h"
-#include "air/memory/overwrite.h"
 
 namespace air::dag {
 

@@ -1,9 +1,9 @@
 // The attributes that each operator may have, in any opset. A model with any other is refused.
-#include "air/onnx/attributes.h"
 
 #include <algorithm>
 
 #include "air/onnx/node_tags.h"
+#include "air/onnx/operators.h"
 
 namespace air::onnx {
 namespace {

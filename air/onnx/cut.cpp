@@ -4,9 +4,8 @@
 #include <set>
 
 #include "air/base/text.h"
-#include "air/onnx/node_order.h"
+#include "air/onnx/proto.h"
 #include "air/onnx/tensor_reader.h"
-#include "air/onnx/writer.h"
 
 namespace air::onnx {
 namespace {

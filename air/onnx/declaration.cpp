@@ -4,9 +4,9 @@
 #include <set>
 
 #include "air/onnx/interface.h"
-#include "air/onnx/node_order.h"
+#include "air/onnx/node_tags.h"
 #include "air/onnx/operators.h"
-#include "air/onnx/sidecar.h"
+#include "air/onnx/proto.h"
 #include "air/onnx/tensor_reader.h"
 
 namespace air::onnx {

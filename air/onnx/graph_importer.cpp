@@ -4,7 +4,7 @@
 
 #include "air/base/text.h"
 #include "air/onnx/idioms.h"
-#include "air/onnx/node_order.h"
+#include "air/onnx/proto.h"
 #include "air/tensor/control.h"
 
 namespace air::onnx {

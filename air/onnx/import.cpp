@@ -3,7 +3,6 @@
 #include "air/onnx/cut.h"
 #include "air/onnx/interface.h"
 #include "air/onnx/node_tags.h"
-#include "air/onnx/writer.h"
 
 namespace air::onnx {
 namespace {

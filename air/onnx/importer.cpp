@@ -4,8 +4,8 @@
 
 #include "air/base/text.h"
 #include "air/onnx/graph_importer.h"
-#include "air/onnx/node_order.h"
 #include "air/onnx/node_tags.h"
+#include "air/onnx/proto.h"
 
 namespace air::onnx {
 namespace {

@@ -1,10 +1,9 @@
-#include "air/onnx/node_order.h"
-
 #include <queue>
 #include <unordered_map>
 
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
+#include "air/onnx/proto.h"
 
 namespace air::onnx {
 

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "air/base/json.h"
-#include "air/onnx/sidecar.h"
 
 namespace air::onnx {
 namespace {

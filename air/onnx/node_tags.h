@@ -1,5 +1,6 @@
 #pragma once
 
+#include "air/base/json.h"
 #include "air/onnx/import.h"
 #include "air/onnx/proto.h"
 
@@ -25,5 +26,14 @@ SOURCE_OP Source_op(const MODEL_PROTO& model, const NODE_PROTO& node);
 // The nodes, each at its position in the graph, and then the inputs and the stored tensors.
 SOURCE_TAB Source_table(const MODEL_PROTO& model);
 tag::DATA_FLOW Data_flow(const MODEL_PROTO& model);
+
+// The sidecar that the options name, or else one beside the model, or else "".
+std::string Sidecar_of(const std::string& model, const TAG_OPTIONS& options);
+
+// Sets the tags and aliases that it gives.
+void Apply_sidecar(MODEL_PROTO& model, const TAG_OPTIONS& options);
+
+// A string, or the strings of a list, as module paths.
+std::vector<std::string> Paths_in(const PARSED_JSON& json);
 
 }  // namespace air::onnx

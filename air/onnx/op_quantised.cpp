@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "air/onnx/idioms.h"
-#include "air/onnx/windows.h"
 
 namespace air::onnx {
 namespace {

@@ -1,6 +1,5 @@
 // Operators that read an image at places which data gives.
 #include "air/onnx/idioms.h"
-#include "air/onnx/windows.h"
 #include "air/tensor/control.h"
 
 namespace air::onnx {

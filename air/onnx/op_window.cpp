@@ -1,6 +1,5 @@
 // Convolution and pooling.
 #include "air/onnx/idioms.h"
-#include "air/onnx/windows.h"
 
 namespace air::onnx {
 namespace {

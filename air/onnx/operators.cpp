@@ -3,10 +3,9 @@
 #include <algorithm>
 
 #include "air/base/text.h"
-#include "air/onnx/attributes.h"
 #include "air/onnx/import.h"
-#include "air/onnx/node_order.h"
 #include "air/onnx/node_tags.h"
+#include "air/onnx/proto.h"
 
 namespace air::onnx {
 namespace {

@@ -53,4 +53,7 @@ std::string Operator_name(const NODE_PROTO& node);
 // A function's graph, with the attributes that it refers to taken from the call.
 GRAPH_PROTO Instantiate(const FUNCTION_PROTO& function, const NODE_PROTO& call);
 
+// Whether the operator's function reads an attribute of this name, or the attribute cannot change its result.
+bool Is_known_attribute(std::string_view operator_name, std::string_view attribute);
+
 }  // namespace air::onnx

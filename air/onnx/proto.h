@@ -123,4 +123,8 @@ std::vector<std::string_view> Reads(const NODE_PROTO& node);
 bool Is_default_domain(std::string_view domain);
 std::optional<std::string_view> Find(const PAIRS& pairs, std::string_view key);
 
+// The nodes that the outputs need, each after its inputs and otherwise in the file's order.
+// Fails on a cycle, and on a tensor that is made twice.
+std::vector<size_t> Needed_nodes(const GRAPH_PROTO& graph);
+
 }  // namespace air::onnx

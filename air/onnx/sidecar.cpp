@@ -1,5 +1,3 @@
-#include "air/onnx/sidecar.h"
-
 #include <algorithm>
 #include <filesystem>
 #include <set>

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <cstring>
 
-#include "air/base/companion.h"
 #include "air/base/diagnostic.h"
+#include "air/base/file.h"
 #include "air/base/text.h"
 #include "air/onnx/import.h"
 

@@ -1,8 +1,7 @@
-#include "air/onnx/windows.h"
-
 #include <algorithm>
 
 #include "air/base/text.h"
+#include "air/onnx/idioms.h"
 
 namespace air::onnx {
 namespace {

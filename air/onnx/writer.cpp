@@ -1,11 +1,10 @@
-#include "air/onnx/writer.h"
-
 #include <algorithm>
 #include <filesystem>
 
 #include "air/base/file.h"
 #include "air/base/json.h"
 #include "air/base/text.h"
+#include "air/onnx/cut.h"
 #include "air/onnx/node_tags.h"
 #include "air/onnx/tensor_reader.h"
 #include "air/onnx/wire.h"

@@ -5,6 +5,8 @@
 #include <numbers>
 #include <utility>
 
+#include "air/tensor/scalar.h"
+
 namespace air {
 namespace {
 
@@ -97,6 +99,39 @@ NUMBER Compute_arithmetic(OPCODE opcode, DTYPE dtype, NUMBER a, NUMBER b) {
     return is_test ? Test(opcode, a.real, b.real) : NUMBER{.real = Compute_real(opcode, a.real, b.real)};
   if (dtype != DTYPE::U64) return Integer_result(opcode, is_test, a.integer, b.integer);
   return Integer_result(opcode, is_test, static_cast<uint64_t>(a.integer), static_cast<uint64_t>(b.integer));
+}
+
+std::vector<NUMBER> Reduce_rows(OPCODE reduction, DTYPE dtype, size_t depth, std::span<const NUMBER* const> left,
+                                std::span<const NUMBER* const> right) {
+  std::vector<NUMBER> totals(left.size(), Fold_identity(reduction, dtype));
+  // Neighbouring lanes advance together, so that each addition need not wait for the one before.
+  const auto for_each_term = [&](const auto& add) {
+    constexpr size_t TOGETHER = 8;
+    for (size_t first = 0; first < totals.size(); first += TOGETHER) {
+      const size_t end = std::min(first + TOGETHER, totals.size());
+      for (size_t k = 0; k < depth; ++k) {
+        for (size_t i = first; i < end; ++i) add(totals[i], i, k);
+      }
+    }
+  };
+  if (right.empty()) {
+    const OPCODE combiner = Fold_combiner(reduction);
+    for_each_term(
+        [&](NUMBER& total, size_t i, size_t k) { total = Compute_arithmetic(combiner, dtype, total, left[i][k]); });
+  } else if (!Is_float(dtype)) {
+    for_each_term([&](NUMBER& total, size_t i, size_t k) {
+      int64_t product = 0;
+      __builtin_mul_overflow(left[i][k].integer, right[i][k].integer, &product);
+      __builtin_add_overflow(total.integer, product, &total.integer);
+    });
+  } else if (reduction == OPCODE::SUM && dtype == DTYPE::F32) {
+    for_each_term([&](NUMBER& total, size_t i, size_t k) {
+      total.real += static_cast<float>(left[i][k].real * right[i][k].real);
+    });
+  } else {
+    for_each_term([&](NUMBER& total, size_t i, size_t k) { total.real += left[i][k].real * right[i][k].real; });
+  }
+  return totals;
 }
 
 }  // namespace air

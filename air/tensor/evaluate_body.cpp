@@ -13,7 +13,6 @@
 #include "air/tensor/body.h"
 #include "air/tensor/encode.h"
 #include "air/tensor/evaluate.h"
-#include "air/tensor/reduce_rows.h"
 #include "air/tensor/scalar.h"
 
 namespace air {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "air/dag/graph.h"
-#include "air/memory/offsets.h"
+#include "air/memory/footprint.h"
 #include "tools/airc/model.h"
 
 namespace air::driver {

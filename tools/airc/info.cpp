@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "air/base/text.h"
+#include "air/dag/cost.h"
 #include "air/dag/dag.h"
-#include "air/dag/summary.h"
 #include "codegen/emit/attr_json.h"
 #include "codegen/prelude/core/weights.h"
 #include "tools/airc/model.h"

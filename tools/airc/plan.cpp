@@ -1,6 +1,6 @@
 #include "air/base/text.h"
 #include "air/dag/graph.h"
-#include "air/memory/offsets.h"
+#include "air/memory/footprint.h"
 #include "codegen/plan/planner.h"
 #include "codegen/run/timing.h"
 #include "tools/airc/model.h"

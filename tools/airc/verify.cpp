@@ -4,7 +4,6 @@
 #include "air/base/json.h"
 #include "air/base/text.h"
 #include "air/decoder/decoder_info.h"
-#include "air/opt/expose.h"
 #include "air/opt/reference.h"
 #include "air/tensor/compare.h"
 #include "codegen/run/loaded_model.h"

@@ -1,4 +1,3 @@
-#include "air/base/companion.h"
 #include "air/base/file.h"
 #include "air/base/intern.h"
 #include "air/base/text.h"

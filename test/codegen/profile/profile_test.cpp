@@ -8,7 +8,7 @@
 
 #include "air/base/text.h"
 #include "air/dag/cost.h"
-#include "air/opt/expose.h"
+#include "air/opt/reference.h"
 #include "air/tensor/compare.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/lower.h"
