@@ -1,5 +1,3 @@
-#include "codegen/gpu/blas_product.h"
-
 #include "codegen/gpu/block_builder.h"
 #include "codegen/gpu/families.h"
 #include "codegen/loop/access.h"

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "air/opt/inline.h"
-#include "codegen/gpu/blas_product.h"
 #include "codegen/gpu/families.h"
 #include "codegen/gpu/run.h"
 #include "codegen/loop/access.h"

@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "codegen/legalise/entry_copy.h"
+#include "codegen/legalise/kernel_copy.h"
 #include "codegen/legalise/legalise.h"
 
 namespace air::codegen {

@@ -1,7 +1,5 @@
 #include "codegen/legalise/kernel_copy.h"
 
-#include "codegen/legalise/entry_copy.h"
-
 namespace air::codegen {
 
 EXPR KERNEL_COPY::Image(EXPR old) const {

@@ -6,7 +6,6 @@
 
 #include "air/ir/expr_tab.h"
 #include "air/ir/launch_kind.h"
-#include "codegen/legalise/entry_copy.h"
 #include "codegen/legalise/kernel_copy.h"
 #include "codegen/legalise/optimise.h"
 

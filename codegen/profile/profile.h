@@ -4,7 +4,7 @@
 
 #include "air/tag/modules.h"
 #include "codegen/run/loaded_model.h"
-#include "codegen/run/machine.h"
+#include "codegen/run/timing.h"
 
 // Where a model's time goes, by launch and by module. doc/profile.md states the rules.
 namespace air::codegen {

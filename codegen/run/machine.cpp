@@ -1,5 +1,3 @@
-#include "codegen/run/machine.h"
-
 #include <algorithm>
 #include <array>
 
