@@ -8,15 +8,6 @@
 namespace air {
 namespace {
 
-void Append_printable(std::string& out, char c) {
-  const auto byte = static_cast<unsigned char>(c);
-  if (byte < 0x20 || byte == 0x7f) {
-    out += fmt::format("\\x{:02x}", byte);
-  } else {
-    out += c;
-  }
-}
-
 // The fewest edits that turn `wanted` into some tail of `candidate`, whatever their case.
 size_t Distance(std::string_view wanted, std::string_view candidate) {
   const auto fold = [](char c) { return c == '/' ? '.' : std::tolower(static_cast<unsigned char>(c)); };
@@ -70,17 +61,25 @@ std::string Scaled(double count) {
 }
 
 std::string Quote(std::string_view text, char mark) {
-  std::string out(1, mark);
+  std::string escaped;
   for (const char c : text) {
-    if (c == mark || c == '\\') out += '\\';
-    Append_printable(out, c);
+    if (c == mark || c == '\\') escaped += '\\';
+    escaped += c;
   }
-  return out + mark;
+  return mark + Printable(escaped) + mark;
+}
+
+std::string Quoted_list(std::span<const std::string> names, size_t most) {
+  const auto quoted = [](const std::string& name) { return Quote(name); };
+  return Join(names.first(std::min(names.size(), most)), ", ", quoted) + (names.size() > most ? ", ..." : "");
 }
 
 std::string Printable(std::string_view text) {
   std::string out;
-  for (const char c : text) Append_printable(out, c);
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    out += byte < 0x20 || byte == 0x7f ? fmt::format("\\x{:02x}", byte) : std::string(1, c);
+  }
   return out;
 }
 

@@ -6,10 +6,15 @@
 #include <string>
 #include <string_view>
 
+#include "air/base/lists.h"
+
 namespace air {
 
 // `text` between `mark`s, with marks, backslashes and control characters escaped, so that it stays on one line.
 std::string Quote(std::string_view text, char mark = '\'');
+
+// The first `most` names, each quoted, and "..." if there are more.
+std::string Quoted_list(std::span<const std::string> names, size_t most = SIZE_MAX);
 
 // `text` as it is, but with control characters escaped.
 std::string Printable(std::string_view text);

@@ -1,5 +1,6 @@
 #include "air/checkpoint/blocks.h"
 
+#include "air/base/lists.h"
 #include "air/tensor/encode.h"
 
 namespace air::checkpoint {
@@ -74,9 +75,7 @@ VALUE BLOCKS::Layer(const MODULE& module, size_t number, VALUE x) {
 
 NODE_PTR BLOCKS::Each(const std::vector<VALUE>& inputs, const std::function<SCALAR(const SCALARS&)>& function) {
   return _build.Compute(inputs[0].node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
-    SCALARS elements;
-    for (const VALUE& input : inputs) elements.push_back(body.Load(input.node, at));
-    return function(elements);
+    return function(Mapped(inputs, [&](const VALUE& input) { return body.Load(input.node, at); }));
   });
 }
 

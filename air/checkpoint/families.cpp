@@ -297,12 +297,7 @@ constexpr std::array<FAMILY, 9> FAMILIES = {{{"gemma3_text", Gemma3},
 
 }  // namespace
 
-std::vector<std::string_view> Families() {
-  std::vector<std::string_view> names;
-  names.reserve(FAMILIES.size());
-  for (const FAMILY& family : FAMILIES) names.push_back(family.first);
-  return names;
-}
+std::vector<std::string_view> Families() { return Mapped(FAMILIES, &FAMILY::first); }
 
 DESCRIPTION Describe(const CONFIG& config) {
   const std::string type = config.Text("model_type");

@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/checkpoint/config.h"
 
 namespace air::checkpoint {
@@ -99,8 +100,7 @@ GENERATION_CONFIG Read_generation_config(const std::string& folder, const CONFIG
            result.left_to_caller = Settings_left_to_caller(settings);
          });
   std::erase_if(tokens, [&](int64_t token) { return token < 0 || token >= vocabulary; });
-  std::sort(tokens.begin(), tokens.end());
-  tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
+  Sort_unique(tokens);
   return result;
 }
 

@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 // A longer prompt goes in chunks of this many tokens, which bounds the workspace.
 constexpr int64_t CHUNK = 256;
 constexpr int64_t USUAL_CONTEXT = 4096;
+constexpr size_t MAX_NAMED = 5;
 
 int64_t Settled_context(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
   // RoPE has an answer for any position; a table of positions ends.
@@ -103,15 +104,6 @@ void Refuse_lone_adapter(const fs::path& folder) {
     Fail("this is only an adapter ({}), without a config.json; {}", *adapter, MERGE_ADVICE);
 }
 
-std::string Unused_tensors_warning(std::vector<std::string> names) {
-  constexpr size_t MAX_NAMED = 5;
-  const size_t count = names.size();
-  names.resize(std::min(count, MAX_NAMED));
-  return fmt::format("config.json has no use for {} tensor(s): {}{}", count,
-                     Join(names, ", ", [](const std::string& name) { return Quote(name); }),
-                     count > MAX_NAMED ? ", ..." : "");
-}
-
 // Says what transformers would act on, and the program does not.
 void Report_ignored(const std::string& folder, const CONFIG& config, const DESCRIPTION& model,
                     const GENERATION_CONFIG& generation, const IMPORT_OPTIONS& options) {
@@ -144,12 +136,8 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   const auto in_config = [] { return "config.json"; };
   const CONFIG config = Within(in_config, [&] { return CONFIG::Read(fs::path(folder) / "config.json"); });
   DESCRIPTION model = Within(in_config, [&] { return Describe(config); });
-  if (!options.only_layers.empty()) {
-    std::vector<LAYER> kept;
-    kept.reserve(options.only_layers.size());
-    for (const size_t number : options.only_layers) kept.push_back(model.layers.at(number));
-    model.layers = kept;
-  }
+  if (!options.only_layers.empty())
+    model.layers = Mapped(options.only_layers, [&](size_t number) { return model.layers.at(number); });
   options.max_context = Settled_context(model, options);
   if (options.max_batch < 1 || options.max_batch > DECODER_INFO::MAX_BATCH)
     Fail("a batch of {} is outside the limits, 1 to {}", options.max_batch, DECODER_INFO::MAX_BATCH);
@@ -180,8 +168,10 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   if (options.has_prefill) add_phase(decoding::PREFILL_LOGITS, Prefill_rows);
   if (options.has_decode) add_phase(decoding::DECODE_LOGITS, Decode_rows);
   if (options.has_prefill && options.has_decode) info.Record(*program);
-  if (const auto unused = build.Unused_weights(); !unused.empty() && options.warn)
-    options.warn(folder + ": " + Unused_tensors_warning(unused));
+  if (const auto unused = build.Unused_weights(); !unused.empty() && options.warn) {
+    options.warn(fmt::format("{}: config.json has no use for {} tensor(s): {}", folder, unused.size(),
+                             Quoted_list(unused, MAX_NAMED)));
+  }
   Report_ignored(folder, config, model, generation, options);
 
   // A weight of one element has become a literal, and a reshape to the same shape nothing.
@@ -220,14 +210,12 @@ std::vector<size_t> Like_layers(const std::string& folder) {
   const fs::path path = fs::path(folder) / "config.json";
   const std::vector<LAYER> layers =
       Within([&] { return path.string(); }, [&] { return Describe(CONFIG::Read(path)).layers; });
-  std::vector<size_t> firsts;
-  for (const LAYER& layer : layers) {
+  return Mapped(layers, [&](const LAYER& layer) {
     const auto is_alike = [&](const LAYER& other) {
       return other.window == layer.window && other.has_experts == layer.has_experts;
     };
-    firsts.push_back(static_cast<size_t>(std::ranges::find_if(layers, is_alike) - layers.begin()));
-  }
-  return firsts;
+    return static_cast<size_t>(std::ranges::find_if(layers, is_alike) - layers.begin());
+  });
 }
 
 }  // namespace air::checkpoint

@@ -66,8 +66,7 @@ VALUE MODULE_BUILDER::Operation(const MODULE& module, const std::string& name, c
 }
 
 VALUE MODULE_BUILDER::Floats(const std::string& name, std::span<const double> values) {
-  std::vector<NUMBER> numbers;
-  for (const double value : values) numbers.push_back({.real = value});
+  const auto numbers = Mapped(values, [](double value) { return NUMBER{.real = value}; });
   Bind_source({std::string(SOURCE_OP::INITIALIZER), name});
   return {Constant(HOST_TENSOR::Of(DTYPE::F32, {std::ssize(numbers)}, numbers)), name};
 }
@@ -158,9 +157,7 @@ VALUE MODULE_BUILDER::Part(const VALUE& whole, int64_t first, int64_t count) {
 }
 
 VALUE MODULE_BUILDER::Stack(const std::vector<std::string>& names, int64_t columns, int64_t depth, ENCODING encoding) {
-  std::vector<HOST_TENSOR> matrices;
-  matrices.reserve(names.size());
-  for (const std::string& name : names) matrices.push_back(Take(name, {columns, depth}));
+  const auto matrices = Mapped(names, [&](const std::string& own) { return Take(own, {columns, depth}); });
   // The stack goes by the first name, with a star for its number.
   std::string name = names[0];
   return Encoded(name.replace(name.rfind(".0."), 3, ".*."), matrices, encoding, false, true);

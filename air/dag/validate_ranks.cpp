@@ -22,8 +22,7 @@ DEVICES Members(const GRAPH_NODE& node) {
   DEVICES members = node.devices;
   members.insert(members.end(), node.source.begin(), node.source.end());
   members.insert(members.end(), node.destination.begin(), node.destination.end());
-  std::sort(members.begin(), members.end());
-  members.erase(std::unique(members.begin(), members.end()), members.end());
+  Sort_unique(members);
   return members;
 }
 

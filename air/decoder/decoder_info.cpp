@@ -18,9 +18,7 @@ std::vector<TYPE_PTR> Declared_types(GLOB_SCOPE& glob, int64_t vocabulary) {
   const auto rows = [&](const decoding::TENSOR* tensor) {
     return tensor->rows == nullptr ? glob.Int(std::ssize(decoding::PLACE_FIELDS)) : glob.Dim(Position_of(tensor->rows));
   };
-  std::vector<TYPE_PTR> types;
-  types.reserve(decoding::INPUTS.size() + decoding::OUTPUTS.size());
-  for (const auto* input : decoding::INPUTS) types.push_back(glob.Tensor_type(DTYPE::I32, EXPRS{rows(input)}));
+  auto types = Mapped(decoding::INPUTS, [&](auto* input) { return glob.Tensor_type(DTYPE::I32, EXPRS{rows(input)}); });
   for (const auto* output : decoding::OUTPUTS)
     types.push_back(glob.Tensor_type(DTYPE::F32, EXPRS{rows(output), glob.Int(vocabulary)}));
   return types;

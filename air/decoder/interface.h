@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "air/base/lists.h"
+
 // The dimensions and tensors of a decoder's program, each list in the program's order. The reader of checkpoints builds
 // them from here, DECODER_INFO checks them against it, and generated code gets an enumerator for each name.
 namespace air::decoding {
@@ -56,10 +58,7 @@ inline constexpr TENSOR DECODE_LOGITS{"decode_logits", DECODE, &DECODE_TOKEN_COU
 inline constexpr std::array OUTPUTS = {&PREFILL_LOGITS, &DECODE_LOGITS};
 
 inline std::vector<int64_t> SIZES::Dims() const {
-  std::vector<int64_t> dims;
-  dims.reserve(DIMS.size());
-  for (const DIM* dim : DIMS) dims.push_back(this->*dim->size);
-  return dims;
+  return Mapped(DIMS, [&](const DIM* dim) { return this->*dim->size; });
 }
 
 }  // namespace air::decoding

@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "air/base/lists.h"
+
 namespace air {
 namespace {
 
@@ -115,9 +117,7 @@ NODE_PTR BUILDER::Copy(NODE_PTR node, const NODES& operands, const std::function
     if (kind == FIELD_KIND::EXPR) {
       fields.Expr(node.Expr(i).Substitute(var));
     } else if (kind == FIELD_KIND::EXPR_LIST) {
-      EXPRS exprs = node.Exprs(i);
-      for (EXPR& expr : exprs) expr = expr.Substitute(var);
-      fields.Exprs(exprs);
+      fields.Exprs(Mapped(node.Exprs(i), [&](EXPR expr) { return expr.Substitute(var); }));
     } else {
       fields.Int(node.Int(i));
     }
@@ -148,8 +148,7 @@ FUNC_SCOPE Compact(const FUNC_SCOPE& func) {
   for (const NODE_PTR node : func.Nodes()) {
     // A kernel's pointers stay, used or not: its launches pass them by position.
     if (!is_live[node.Id()] && !(node.Is(OPCODE::CAPTURE) && node.Type().Is(TYPE_KIND::POINTER))) continue;
-    NODES operands = node.Operands();
-    for (NODE_PTR& operand : operands) operand = image[operand.Id()];
+    const NODES operands = Mapped(node.Operands(), [&](NODE_PTR operand) { return image[operand.Id()]; });
     build.Bind(node);
     const NODE_PTR copy = build.Copy(node, operands, [&](NODE_ID var) { return image[var].Var(); });
     image[node.Id()] = copy;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 
 namespace air {
 namespace {
@@ -39,12 +40,6 @@ RANGE Quotient_range(RANGE a, RANGE b) {
               a.max < 0 ? Floor_div(a.max, b.max) : divide(a.max, least)};
   if (b.min == 0) range = {std::min<int64_t>(range.min, 0), std::max<int64_t>(range.max, 0)};
   return range;
-}
-
-template <typename T>
-void Sort_unique(std::vector<T>& items) {
-  std::sort(items.begin(), items.end());
-  items.erase(std::unique(items.begin(), items.end()), items.end());
 }
 
 }  // namespace

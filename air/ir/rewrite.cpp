@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "air/base/lists.h"
+
 namespace air {
 namespace {
 
@@ -117,11 +119,8 @@ void REWRITER::Pass_on_origins() {
 void Record_removals(const FUNC_SCOPE& func, std::span<const ORIGIN_ID> origins, REMOVAL reason) {
   SOURCE_TAB& sources = func.Glob().Sources();
   const auto is_live = func.Live_nodes();
-  std::vector<ORIGIN_ID> kept;
-  for (const NODE_PTR node : func.Nodes()) {
-    if (is_live[node.Id()]) kept.push_back(node.Origin());
-  }
-  const std::vector<SOURCE_ID> named = sources.Flatten(kept);
+  const NODES kept = Filtered(func.Nodes(), [&](NODE_PTR node) { return is_live[node.Id()]; });
+  const std::vector<SOURCE_ID> named = sources.Flatten(Mapped(kept, &NODE_PTR::Origin));
   for (const SOURCE_ID source : sources.Flatten(origins)) {
     if (sources.Removal(source) != REMOVAL::NONE || std::binary_search(named.begin(), named.end(), source)) continue;
     sources.Record_removal(source, reason);

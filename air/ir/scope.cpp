@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/ir/expr_tab.h"
 #include "air/ir/tensor_attrs_form.h"
 #include "air/ir/views.h"
@@ -83,16 +84,11 @@ GLOB_SCOPE::GLOB_SCOPE() : _exprs(std::make_unique<EXPR_TAB>()), _globals{this, 
 GLOB_SCOPE::~GLOB_SCOPE() = default;
 
 LIST_ID GLOB_SCOPE::Intern_list(std::span<const EXPR> exprs) {
-  std::vector<int64_t> words;
-  for (const EXPR expr : exprs) words.push_back(expr.Id().Value());
-  return Intern_list(words);
+  return Intern_list(Mapped(exprs, [](EXPR expr) { return int64_t{expr.Id().Value()}; }));
 }
 
 EXPRS GLOB_SCOPE::Expr_list(LIST_ID id) {
-  EXPRS exprs;
-  exprs.reserve(List(id).size());
-  for (const int64_t word : List(id)) exprs.emplace_back(*_exprs, EXPR_ID(static_cast<size_t>(word)));
-  return exprs;
+  return Mapped(List(id), [&](int64_t word) { return EXPR(*_exprs, EXPR_ID(static_cast<size_t>(word))); });
 }
 
 EXPR GLOB_SCOPE::Int(int64_t value) { return _exprs->Constant(value); }
@@ -112,9 +108,7 @@ std::vector<int64_t> GLOB_SCOPE::With_bounds(std::vector<int64_t> sizes) {
 }
 
 EXPRS GLOB_SCOPE::Ints(std::span<const int64_t> values) {
-  EXPRS exprs;
-  for (const int64_t value : values) exprs.push_back(Int(value));
-  return exprs;
+  return Mapped(values, [&](int64_t value) { return Int(value); });
 }
 
 EXPR GLOB_SCOPE::Product(std::span<const EXPR> factors) {

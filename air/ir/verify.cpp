@@ -284,9 +284,7 @@ void Verify_states(const FUNC_SCOPE& entry) {
 
 void Verify_origins(const FUNC_SCOPE& entry) {
   const SOURCE_TAB& sources = entry.Glob().Sources();
-  std::vector<ORIGIN_ID> origins;
-  for (const NODE_PTR node : entry.Nodes()) origins.push_back(node.Origin());
-  const std::vector<SOURCE_ID> named = sources.Flatten(origins);
+  const std::vector<SOURCE_ID> named = sources.Flatten(Mapped(entry.Nodes(), &NODE_PTR::Origin));
   for (size_t i = 0; i < sources.Size(); ++i) {
     const SOURCE_ID id(i);
     if (sources.Removal(id) == REMOVAL::NONE && !std::binary_search(named.begin(), named.end(), id)) {
@@ -306,8 +304,7 @@ LEVEL Level_of(const FUNC_SCOPE& entry) {
 TYPE_PTR Yielded_type(const FUNC_SCOPE& body) {
   const NODE_PTR value = body.Last().Operand(0);
   if (value.Is(OPCODE::PLACE)) return value.As<PLACE>().target.Operand(0).Type().Bare();
-  EXPRS shape;
-  for (const NODE_PTR axis : body.Last().Operands(1)) shape.push_back(axis.Type().Bound());
+  const EXPRS shape = Mapped(body.Last().Operands(1), [](NODE_PTR axis) { return axis.Type().Bound(); });
   return body.Glob().Tensor_type(body.Last().Operand(0).Dtype(), shape);
 }
 

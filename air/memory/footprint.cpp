@@ -118,9 +118,8 @@ int64_t OFFSETS::operator()(EXPR expr) const {
 }
 
 std::vector<int64_t> Dims_near(GLOB_SCOPE& glob, int64_t size) {
-  std::vector<int64_t> dims;
-  for (const DIM_DATA& dim : glob.Given_dims()) dims.push_back(std::clamp(size, dim.min, dim.max));
-  return glob.With_bounds(dims);
+  const auto nearest = [&](const DIM_DATA& dim) { return std::clamp(size, dim.min, dim.max); };
+  return glob.With_bounds(Mapped(glob.Given_dims(), nearest));
 }
 
 }  // namespace air::dag

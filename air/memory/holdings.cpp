@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <set>
 
+#include "air/base/lists.h"
 #include "air/dag/dag.h"
 #include "air/ir/field_views.h"
 #include "air/ir/views.h"
@@ -28,9 +29,7 @@ NODES Weights_of_shard(const FUNC_SCOPE& dag, int64_t shard) {
       if (input.Is(OPCODE::WEIGHT)) read.emplace(input.As<ALLOCATION>().offset.Evaluate({}), input.Id());
     }
   }
-  NODES weights;
-  for (const auto& entry : read) weights.push_back(dag.Node(entry.second));
-  return weights;
+  return Mapped(read, [&](const auto& entry) { return dag.Node(entry.second); });
 }
 
 int64_t State_bytes(const FUNC_SCOPE& func, int64_t shard) {

@@ -51,13 +51,10 @@ bool ONNX_CALL::Has_sizes(size_t position) const {
 }
 
 INTS ONNX_CALL::Constant_ints(size_t position) const {
-  INTS values;
-  for (const EXPR size : Sizes(position)) {
-    const auto value = size.Constant();
-    if (!value) throw NOT_CONSTANT(Input(position), Input_name(position));
-    values.push_back(*value);
-  }
-  return values;
+  return Mapped(Sizes(position), [&](EXPR size) {
+    if (!size.Constant()) throw NOT_CONSTANT(Input(position), Input_name(position));
+    return *size.Constant();
+  });
 }
 
 HOST_TENSOR ONNX_CALL::Constant(size_t position) const {
@@ -77,10 +74,8 @@ std::optional<INTS> ONNX_CALL::Constant_ints(std::string_view attribute, size_t 
 }
 
 const ATTRIBUTE_PROTO* ONNX_CALL::Attribute(std::string_view name) const {
-  for (const ATTRIBUTE_PROTO& attribute : _node.attributes) {
-    if (attribute.name == name) return &attribute;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(_node.attributes, name, &ATTRIBUTE_PROTO::name);
+  return found == _node.attributes.end() ? nullptr : &*found;
 }
 
 const ATTRIBUTE_PROTO* ONNX_CALL::Typed(std::string_view name, ATTRIBUTE_PROTO::TYPE type,

@@ -30,9 +30,7 @@ class CUTTER {
 
     for (const TENSOR_ID id : _inputs) _part.inputs.push_back(Declaration(id));
     for (auto& entry : _taken) _part.nodes.push_back(std::move(entry.second));
-    std::vector<NODE_PROTO> ordered;
-    for (const size_t index : Needed_nodes(_part)) ordered.push_back(std::move(_part.nodes[index]));
-    _part.nodes = std::move(ordered);
+    _part.nodes = Mapped(Needed_nodes(_part), [&](size_t index) { return std::move(_part.nodes[index]); });
 
     const auto is_needed = [&](std::string_view name) { return _is_needed[_flow.Find(std::string(name))]; };
     std::ranges::copy_if(_model.initializers, std::back_inserter(_part.initializers), is_needed, &TENSOR_PROTO::name);
@@ -60,10 +58,9 @@ class CUTTER {
   tag::TENSOR_IDS Outputs(const std::vector<SOURCE_ID>& selected) const {
     ID_MAP<SOURCE_ID, bool> is_live;
     for (const size_t index : Needed_nodes(_model)) is_live[SOURCE_ID(index)] = true;
-    tag::TENSOR_IDS leaving = _flow.Subgraph(selected).outputs;
-    std::erase_if(leaving, [&](TENSOR_ID id) { return !is_live[_flow[id].producer]; });
-    tag::TENSOR_IDS outputs = leaving;
-    std::erase_if(outputs, [&](TENSOR_ID id) { return !Is_data(id) && !_flow[id].is_output; });
+    const auto leaving =
+        Filtered(_flow.Subgraph(selected).outputs, [&](TENSOR_ID id) { return is_live[_flow[id].producer]; });
+    const auto outputs = Filtered(leaving, [&](TENSOR_ID id) { return Is_data(id) || _flow[id].is_output; });
     if (leaving.empty()) Fail("nothing uses the results of that module, so it has no outputs");
     return outputs.empty() ? leaving : outputs;
   }
@@ -160,9 +157,6 @@ class CUTTER {
     }
 
     const std::string& name = _flow[need.tensor].name;
-    std::vector<int64_t> shape;
-    shape.reserve(fact.shape.size());
-    for (const SIZE& size : fact.shape) shape.push_back(size.value);
     int count = 0;
     const auto fresh = [&] {
       std::string made;
@@ -182,7 +176,7 @@ class CUTTER {
     std::vector<std::string> parts = {store({std::ssize(numbers)}, numbers)};
     for (const TENSOR_ID input : measured) parts.push_back(add({"Shape", {_flow[input].name}, fresh()}));
     const std::string all = add({"Concat", parts, fresh()});
-    add({"Gather", {all, store(shape, picks)}, name});
+    add({"Gather", {all, store(Mapped(fact.shape, &SIZE::value), picks)}, name});
     return true;
   }
 

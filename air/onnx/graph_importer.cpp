@@ -103,15 +103,12 @@ NODES GRAPH_IMPORTER::Import_scope(const GRAPH_PROTO& graph, const NODES& inputs
     const NODE_PROTO& node = graph.nodes[index];
     Within([&] { return fmt::format("its {} {}", Printable(node.op_type), Quote(node.name)); },
            [&] {
-             NODES operands;
-             for (const std::string_view name : node.inputs)
-               operands.push_back(name.empty() ? NODE_PTR() : Value(name));
-             const NODES results = Import_node(node, operands);
+             const auto value = [&](std::string_view name) { return name.empty() ? NODE_PTR() : Value(name); };
+             const NODES results = Import_node(node, Mapped(node.inputs, value));
              for (size_t i = 0; i < results.size(); ++i) values[node.outputs[i]] = results[i];
            });
   }
-  NODES outputs;
-  for (const VALUE_PROTO& output : graph.outputs) outputs.push_back(Value(output.name));
+  NODES outputs = Mapped(graph.outputs, [&](const VALUE_PROTO& output) { return Value(output.name); });
   _scope = caller;
   return outputs;
 }

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "air/base/lists.h"
 #include "air/onnx/operators.h"
 #include "air/tensor/sequence.h"
 
@@ -11,9 +12,7 @@ namespace air::onnx {
 // Of int64_t or of double.
 template <typename T>
 HOST_TENSOR From_list(DTYPE dtype, const std::vector<T>& items, bool is_scalar = false) {
-  std::vector<NUMBER> values;
-  values.reserve(items.size());
-  for (const T item : items) values.push_back(std::bit_cast<NUMBER>(item));
+  const auto values = Mapped(items, [](T item) { return std::bit_cast<NUMBER>(item); });
   return HOST_TENSOR::Of(dtype, is_scalar ? INTS{} : INTS{std::ssize(items)}, values);
 }
 

@@ -11,14 +11,10 @@ namespace air::onnx {
 namespace {
 
 std::vector<SIZE> Sizes_of(GLOB_SCOPE& glob, const EXPRS& exprs) {
-  std::vector<SIZE> sizes;
-  for (const EXPR expr : exprs) {
-    const DIM_ID dim = expr.As_dim();
-    sizes.push_back({expr.Constant().value_or(0), expr.Constant() ? ""
-                                                  : dim           ? glob.Dims()[dim.Value()].name
-                                                                  : expr.Text()});
-  }
-  return sizes;
+  return Mapped(exprs, [&](EXPR expr) -> SIZE {
+    if (const auto value = expr.Constant()) return {*value, ""};
+    return {0, expr.As_dim() ? glob.Dims()[expr.As_dim().Value()].name : expr.Text()};
+  });
 }
 
 // Adds metadata_props as attributes. What PyTorch's exporter records of itself, such as stack traces, stays in the
@@ -148,8 +144,7 @@ class IMPORTER {
 
   bool Import_node(size_t index) {
     const NODE_PROTO& node = _model.nodes[index];
-    NODES inputs;
-    for (const std::string_view name : node.inputs) inputs.push_back(name.empty() ? NODE_PTR() : Value(name));
+    const NODES inputs = Mapped(node.inputs, [&](auto name) { return name.empty() ? NODE_PTR() : Value(name); });
     for (const std::string_view name : node.captures) Value(name);
     _build.Bind(_sources.Origin(SOURCE_ID(index)));
     NODES outputs;

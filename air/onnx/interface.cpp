@@ -17,7 +17,7 @@ template <typename MAP>
 void Check_names(const MAP& given, const std::set<std::string>& known, std::string_view what) {
   for (const auto& entry : given) {
     if (known.contains(entry.first)) continue;
-    const std::string names = Join(known, ", ", [](const std::string& name) { return Quote(name); });
+    const std::string names = Quoted_list(std::vector(known.begin(), known.end()));
     Fail("the model has no {} {}; it has {}", what, Quote(entry.first), known.empty() ? "none" : names);
   }
 }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "air/base/json.h"
+#include "air/base/lists.h"
 
 namespace air::onnx {
 namespace {
@@ -216,10 +217,7 @@ SOURCE_TAB Source_table(const MODEL_PROTO& model) {
 }
 
 tag::DATA_FLOW Data_flow(const MODEL_PROTO& model) {
-  std::vector<std::string> outputs;
-  outputs.reserve(model.outputs.size());
-  for (const VALUE_PROTO& output : model.outputs) outputs.emplace_back(output.name);
-  return {Source_table(model), outputs};
+  return {Source_table(model), Mapped(model.outputs, [](const VALUE_PROTO& value) { return std::string(value.name); })};
 }
 
 }  // namespace air::onnx

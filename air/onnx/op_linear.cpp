@@ -82,8 +82,7 @@ TERM Contracted(TENSOR_BUILDER& build, const std::vector<TERM>& terms, const std
     }
     SCALARS factors;
     for (const TERM& term : terms) {
-      EXPRS own;
-      for (const char label : term.labels) own.push_back(at[label]);
+      const EXPRS own = Mapped(term.labels, [&](char label) { return at[label]; });
       factors.push_back(body.Load(term.tensor, Broadcast_index(term.tensor.Shape(), own)));
     }
     if (summed.empty()) return factors.size() == 1 ? factors[0] : factors[0] * factors[1];

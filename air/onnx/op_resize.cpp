@@ -254,9 +254,7 @@ std::vector<RESIZED_AXIS> By_sizes(ONNX_CALL& call) {
   const std::string_view policy = call.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch" || axes.empty()) return axes;
   const auto size = [](EXPR length) { return static_cast<double>(Fixed(length, "a size whose aspect ratio is kept")); };
-  std::vector<double> scales;
-  scales.reserve(axes.size());
-  for (const RESIZED_AXIS& axis : axes) scales.push_back(size(axis.to) / size(axis.from));
+  const auto scales = Mapped(axes, [&](const RESIZED_AXIS& axis) { return size(axis.to) / size(axis.from); });
   const double scale = policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales);
   for (RESIZED_AXIS& axis : axes) {
     axis.scale = scale;

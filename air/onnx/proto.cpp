@@ -1,5 +1,6 @@
 #include "air/onnx/proto.h"
 
+#include <algorithm>
 #include <set>
 
 #include "air/base/diagnostic.h"
@@ -296,10 +297,8 @@ std::vector<std::string_view> Reads(const NODE_PROTO& node) {
 bool Is_default_domain(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
 
 std::optional<std::string_view> Find(const PAIRS& pairs, std::string_view key) {
-  for (const auto& [name, value] : pairs) {
-    if (name == key) return value;
-  }
-  return std::nullopt;
+  const auto found = std::ranges::find(pairs, key, &PAIRS::value_type::first);
+  return found == pairs.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace air::onnx

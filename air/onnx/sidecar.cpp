@@ -96,14 +96,10 @@ void Apply_sidecar(MODEL_PROTO& model, const TAG_OPTIONS& options) {
   constexpr size_t MAX_NAMED = 5;
   const std::string path = Sidecar_of(model.path, options);
   if (path.empty()) return;
-  std::vector<std::string> unknown =
-      Within([&] { return "sidecar " + path; }, [&] { return Apply(Read_json(path), model); });
+  const auto unknown = Within([&] { return "sidecar " + path; }, [&] { return Apply(Read_json(path), model); });
   if (unknown.empty() || !options.warn) return;
-  const size_t count = unknown.size();
-  unknown.resize(std::min(count, MAX_NAMED));
-  options.warn(fmt::format("{} names {} node(s) that the model lacks: {}{}", path, count,
-                           Join(unknown, ", ", [](const std::string& name) { return Quote(name); }),
-                           count > MAX_NAMED ? ", ..." : ""));
+  options.warn(fmt::format("{} names {} node(s) that the model lacks: {}", path, unknown.size(),
+                           Quoted_list(unknown, MAX_NAMED)));
 }
 
 }  // namespace air::onnx

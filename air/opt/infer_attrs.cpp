@@ -17,8 +17,7 @@ bool Is_boundary(NODE_PTR node) { return node.Is(OPCODE::PARAM) || node.Is(OPCOD
 
 bool Is_elementwise(NODE_PTR node) {
   const BODY body(node.Func());
-  EXPRS own;
-  for (const NODE_PTR axis : body.Axes()) own.push_back(axis.Var());
+  const EXPRS own = Mapped(body.Axes(), &NODE_PTR::Var);
   return std::ranges::all_of(body.Loads(), [&](NODE_PTR access) {
     const LOAD load = access.As<LOAD>();
     return load.index.size() <= own.size() && load.index == Broadcast_index(load.tensor.Shape(), own);
@@ -109,11 +108,11 @@ FUNC_SCOPE Declare_attrs(const FUNC_SCOPE& func, std::span<const ATTR_DECLARATIO
     if (!Is_boundary(node)) continue;
     if (node.Type().Is(TYPE_KIND::UNRANKED))
       Fail("{} has no rank; give its shape with --shape", Quote(node.Sym().Name()));
-    names.push_back(Quote(node.Sym().Name()));
+    names.emplace_back(node.Sym().Name());
   }
   for (const ATTR_DECLARATION& declared : declarations) {
-    if (std::ranges::count(names, Quote(declared.tensor)) == 0)
-      Fail("the model has no input or output {}; it has {}", Quote(declared.tensor), Join(names));
+    if (std::ranges::count(names, declared.tensor) == 0)
+      Fail("the model has no input or output {}; it has {}", Quote(declared.tensor), Quoted_list(names));
   }
 
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {

@@ -1,11 +1,11 @@
 #include "air/opt/inline.h"
 
+#include "air/base/lists.h"
+
 namespace air::opt {
 
 NODES Loads_of(NODE_PTR node, const BODY& body, NODE_PTR operand) {
-  NODES loads = body.Loads();
-  std::erase_if(loads, [&](NODE_PTR load) { return node.Operand(body.Position(load.Operand(0))) != operand; });
-  return loads;
+  return Filtered(body.Loads(), [&](NODE_PTR load) { return node.Operand(body.Position(load.Operand(0))) == operand; });
 }
 
 NODE_PTR Rebuild(TENSOR_BUILDER& build, NODE_PTR node, const ELEMENT_LOADER& loader, std::span<const int64_t> order) {

@@ -2,16 +2,9 @@
 
 #include <cmath>
 
+#include "air/base/lists.h"
+
 namespace air::opt {
-namespace {
-
-EXPRS Vars(const NODES& axes) {
-  EXPRS vars;
-  for (const NODE_PTR axis : axes) vars.push_back(axis.Var());
-  return vars;
-}
-
-}  // namespace
 
 bool PATTERN::Is(double value) const { return _literal && std::abs(*_literal - value) <= 2e-7 * std::abs(value); }
 
@@ -24,7 +17,7 @@ PATTERN PATTERN::Operand(OPCODE opcode, size_t position) const {
   if (!operand.Is(OPCODE::LOAD)) return found;
   const LOAD load = operand.As<LOAD>();
   const bool is_plain = load.guard.empty() && load.index.size() <= body.Axes().size() &&
-                        load.index == Broadcast_index(load.tensor.Shape(), Vars(body.Axes()));
+                        load.index == Broadcast_index(load.tensor.Shape(), Mapped(body.Axes(), &NODE_PTR::Var));
   return is_plain ? PATTERN(*_match, _tensor.Operand(body.Position(load.tensor))) : PATTERN();
 }
 

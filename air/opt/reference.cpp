@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "air/base/lists.h"
 #include "air/ir/field_views.h"
 #include "air/tensor/builder.h"
 
@@ -41,10 +42,8 @@ NODE_PTR With_replaced(const MATCH& match, TENSOR_BUILDER& build, SELECTOR is_se
 
 SCALAR Widened_sum(BODY_BUILDER& body, SPLICE& splice, NODE_PTR sum) {
   const FOLD fold = sum.As<FOLD>();
-  SCALARS terms;
-  for (const NODE_PTR value : fold.values) terms.push_back(Cast(splice.Value(value), DTYPE::F64));
-  NODES axes;
-  for (const NODE_PTR axis : fold.axes) axes.push_back(splice.Value(axis).Node());
+  const SCALARS terms = Mapped(fold.values, [&](NODE_PTR value) { return Cast(splice.Value(value), DTYPE::F64); });
+  const NODES axes = Mapped(fold.axes, [&](NODE_PTR axis) { return splice.Value(axis).Node(); });
   return Cast(sum.Is(OPCODE::ATTEND) ? body.Attend(terms[0], terms[1], axes[0], sum.As<ATTEND>().zeroes_nan,
                                                    splice.Indices(sum.As<ATTEND>().range))
                                      : body.Fold(sum.Opcode(), terms, axes),

@@ -90,11 +90,9 @@ class SHARD_BUILDER {
       if (is_new) _state_bytes += Round_up(type.Bytes(), ALIGNMENT).Evaluate({});
       return _build.State(entry->first, type, entry->second);
     }
-    NODES operands;
-    for (const NODE_PTR operand : node.Operands()) operands.push_back(_images[operand.Id()]);
+    NODES operands = Mapped(node.Operands(), [&](NODE_PTR operand) { return _images[operand.Id()]; });
     if (node.Is(OPCODE::ENCODE)) {
-      std::vector<int64_t> first;
-      for (const SPAN span : need.region) first.push_back(span.from.Evaluate({}));
+      const auto first = Mapped(need.region, [](SPAN span) { return span.from.Evaluate({}); });
       if (node.Rank() == 3)
         operands = {operands.begin() + first[0], operands.begin() + need.region[0].End().Evaluate({})};
       return _build.Encode_part(node, operands, first, Own_type(node, shape));
@@ -209,11 +207,7 @@ FUNC_SCOPE Shard(const FUNC_SCOPE& func, SHARD_SET set) {
     for (const NODE_PTR node : func.Nodes()) builder.Add(node);
   }
   // A shard's one element of a tensor may have become a literal.
-  std::vector<ORIGIN_ID> origins;
-  for (const NODE_PTR node : func.Nodes()) {
-    if (node.Is(OPCODE::CONSTANT)) origins.push_back(node.Origin());
-  }
-  Record_removals(sharded, origins, REMOVAL::FOLDED);
+  Record_removals(sharded, Mapped(func.Nodes(OPCODE::CONSTANT), &NODE_PTR::Origin), REMOVAL::FOLDED);
   return Compact(sharded);
 }
 

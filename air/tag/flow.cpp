@@ -10,9 +10,7 @@ namespace air::tag {
 namespace {
 
 std::vector<std::string> Output_names(GLOB_SCOPE& glob) {
-  std::vector<std::string> names;
-  for (const NODE_PTR result : glob.Entry().Nodes(OPCODE::RESULT)) names.emplace_back(result.Sym().Name());
-  return names;
+  return Mapped(glob.Entry().Nodes(OPCODE::RESULT), [](NODE_PTR result) { return std::string(result.Sym().Name()); });
 }
 
 bool Is_random(const SOURCE_OP& op) {
@@ -86,10 +84,7 @@ TENSOR_ID DATA_FLOW::Find(const std::string& name) const {
 
 TENSOR_ID DATA_FLOW::Get(const std::string& name) const {
   if (const TENSOR_ID id = Find(name)) return id;
-  std::vector<std::string> names;
-  names.reserve(_tensors.size());
-  for (const TENSOR& tensor : _tensors) names.push_back(tensor.name);
-  Fail("there is no tensor {}{}", Quote(name), Suggestions(name, names));
+  Fail("there is no tensor {}{}", Quote(name), Suggestions(name, Mapped(_tensors, &TENSOR::name)));
 }
 
 std::vector<std::string> DATA_FLOW::Tags(TENSOR_ID tensor) const {

@@ -12,15 +12,11 @@ namespace {
 using LABELS = ID_MAP<SOURCE_ID, std::string>;
 
 JSON Names(const LABELS& labels, const std::vector<SOURCE_ID>& operations) {
-  JSON names = JSON::array();
-  for (const SOURCE_ID id : operations) names.push_back(labels[id]);
-  return names;
+  return Mapped(operations, [&](SOURCE_ID id) { return labels[id]; });
 }
 
 JSON Names(const DATA_FLOW& flow, const TENSOR_IDS& tensors) {
-  JSON names = JSON::array();
-  for (const TENSOR_ID id : tensors) names.push_back(flow[id].name);
-  return names;
+  return Mapped(tensors, [&](TENSOR_ID id) { return flow[id].name; });
 }
 
 JSON Tensor_json(const DATA_FLOW& flow, const LABELS& labels, TENSOR_ID id) {

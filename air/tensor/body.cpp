@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "air/base/lists.h"
 #include "air/ir/verify.h"
 
 namespace air {
@@ -36,9 +37,7 @@ size_t BODY::Serial_axes() const {
 }
 
 NODES BODY::Folds() const {
-  NODES folds = _func->Nodes();
-  std::erase_if(folds, [](NODE_PTR node) { return !node.Meta().Has(PROP_FOLD); });
-  return folds;
+  return Filtered(_func->Nodes(), [](NODE_PTR node) { return node.Meta().Has(PROP_FOLD); });
 }
 
 TYPE_PTR BODY::Result_type() const { return Yielded_type(*_func); }
@@ -97,9 +96,7 @@ bool BODY::Is_permutation(NODE_PTR load) const {
 }
 
 EXPRS Extents(const NODES& axes) {
-  EXPRS extents;
-  for (const NODE_PTR axis : axes) extents.push_back(axis.Type().Bound());
-  return extents;
+  return Mapped(axes, [](NODE_PTR axis) { return axis.Type().Bound(); });
 }
 
 NODES Subtree(NODE_PTR root) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/ir/verify.h"
 
 namespace air {
@@ -112,8 +113,7 @@ SCALAR SPLICE::Copy(NODE_PTR old) {
     return _loader ? _loader(operand, index, Simplify_guard(guard)) : _into->Load(operand, index, guard);
   }
   if (old.Is(OPCODE::WITHIN)) return Within_guard(*_into, Indices(old.Exprs()));
-  NODES operands = old.Operands();
-  for (NODE_PTR& operand : operands) operand = Value(operand).Node();
+  const NODES operands = Mapped(old.Operands(), [&](NODE_PTR operand) { return Value(operand).Node(); });
   if (old.Is(OPCODE::SELECT)) return Select({*_into, operands[0]}, {*_into, operands[1]}, {*_into, operands[2]});
   return {*_into, _into->Copy(old, operands, [&](NODE_ID var) { return Index(old.Sibling(var).Var()); })};
 }

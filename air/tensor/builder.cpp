@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/ir/verify.h"
 #include "air/tensor/evaluate.h"
 #include "air/tensor/infer.h"
@@ -111,8 +112,7 @@ NODE_PTR TENSOR_BUILDER::Compute(const BODY_BUILDER::CLOSURE& closure) {
   if (!Is_folded(closure)) {
     return Make(Opcode_for(*closure.body), type, closure.operands, Fields().Func(*closure.body));
   }
-  std::vector<BLOB> operands;
-  for (const NODE_PTR operand : closure.operands) operands.push_back(operand.Constant());
+  const auto operands = Mapped(closure.operands, [](NODE_PTR operand) { return operand.Constant(); });
   attrs.is_lazy = false;
   type = type.With(attrs);
   return Make(OPCODE::CONSTANT, type, {},
@@ -124,9 +124,8 @@ NODE_PTR TENSOR_BUILDER::Map_all(const NODES& inputs, const std::function<SCALAR
   EXPRS shape;
   for (const NODE_PTR input : inputs) shape = Broadcast_shapes(shape, input.Shape());
   return Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
-    SCALARS elements;
-    for (const NODE_PTR input : inputs) elements.push_back(body.Load(input, Broadcast_index(input.Shape(), index)));
-    return function(elements);
+    const auto load = [&](NODE_PTR input) { return body.Load(input, Broadcast_index(input.Shape(), index)); };
+    return function(Mapped(inputs, load));
   });
 }
 

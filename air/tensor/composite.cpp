@@ -1,5 +1,6 @@
 #include "air/tensor/composite.h"
 
+#include "air/base/lists.h"
 #include "air/tensor/infer.h"
 
 namespace air {
@@ -16,8 +17,7 @@ BODY_BUILDER::CLOSURE Composite_body(NODE_PTR composite, NODE_PTR input) {
   const EXPRS shape = input.Shape();
   const AXES out = body.New_axes(shape);
   const auto axes = composite.Ints();
-  EXPRS extents;
-  for (const int64_t axis : axes) extents.push_back(shape[static_cast<size_t>(axis)]);
+  const EXPRS extents = Mapped(axes, [&](int64_t axis) { return shape[static_cast<size_t>(axis)]; });
 
   // Folds `term` of every element in the same row as the result's element.
   const auto over_row = [&](OPCODE fold, const auto& term) {

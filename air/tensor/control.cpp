@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 
 namespace air {
 namespace {
@@ -118,8 +119,7 @@ NODES Choose(TENSOR_BUILDER& build, NODE_PTR condition, const BRANCH& if_true, c
   const EXPR one = build.Glob().Int(1);
   const auto run = [&](NODE_PTR is_taken, const BRANCH& branch, const std::string& own_name) {
     Begin(build, own_name, one, one, {is_taken});
-    NODES results = branch();
-    for (NODE_PTR& result : results) result = Mutable(build, result);
+    const NODES results = Mapped(branch(), [&](NODE_PTR result) { return Mutable(build, result); });
     return std::pair(results, End(build, own_name, one));
   };
   condition = As_scalar(build, condition, DTYPE::BOOL);

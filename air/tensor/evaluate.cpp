@@ -17,15 +17,10 @@ namespace {
 // The body that computes a node, and the nodes that it captures. `value` gives an operand's bytes.
 template <typename VALUE>
 std::pair<const FUNC_SCOPE*, std::vector<BLOB>> Closure_of(NODE_PTR node, const VALUE& value) {
-  BODY_BUILDER::CLOSURE closure{};
-  if (Is_composite(node)) {
-    closure = Composite_body(node, node.Operand(0));
-  } else {
-    closure = {&node.Func(), node.Operands(node.Is(OPCODE::LAUNCH) ? 1 : 0)};
-  }
-  std::vector<BLOB> operands;
-  for (const NODE_PTR operand : closure.operands) operands.push_back(value(operand));
-  return {closure.body, operands};
+  const auto [body, operands] =
+      Is_composite(node) ? Composite_body(node, node.Operand(0))
+                         : BODY_BUILDER::CLOSURE{&node.Func(), node.Operands(node.Is(OPCODE::LAUNCH) ? 1 : 0)};
+  return {body, Mapped(operands, value)};
 }
 
 template <typename VALUE>
@@ -247,9 +242,7 @@ std::vector<int64_t> Bind_dims(const FUNC_SCOPE& func, std::span<const HOST_TENS
 }
 
 std::vector<int64_t> Concrete_shape(TYPE_PTR type, std::span<const int64_t> dims) {
-  std::vector<int64_t> shape;
-  for (const EXPR size : type.Shape()) shape.push_back(size.Evaluate(dims));
-  return shape;
+  return Mapped(type.Shape(), [&](EXPR size) { return size.Evaluate(dims); });
 }
 
 }  // namespace air

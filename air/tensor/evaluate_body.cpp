@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/ir/expr_tab.h"
 #include "air/ir/field_views.h"
 #include "air/tensor/arithmetic.h"
@@ -81,9 +82,7 @@ class INTERPRETER {
   };
 
   std::vector<int64_t> Sizes(const NODES& axes) const {
-    std::vector<int64_t> sizes;
-    for (const EXPR extent : Extents(axes)) sizes.push_back(extent.Evaluate(_dims));
-    return sizes;
+    return Mapped(Extents(axes), [&](EXPR extent) { return extent.Evaluate(_dims); });
   }
 
   double Points(const NODES& axes) const {
@@ -93,17 +92,14 @@ class INTERPRETER {
   }
 
   NODES Axes_in(AXIS_SET set) const {
-    NODES axes = _body.Func().Nodes(OPCODE::AXIS);
-    std::erase_if(axes, [&](NODE_PTR axis) { return (_body.Free(axis) & set) == 0; });
-    return axes;
+    return Filtered(_body.Func().Nodes(OPCODE::AXIS), [&](NODE_PTR axis) { return (_body.Free(axis) & set) != 0; });
   }
 
   // Moves to the next `lanes` points of the axes.
   void Next_block(const NODES& axes, const std::vector<int64_t>& extents, std::vector<int64_t>& index, size_t lanes) {
     _lanes = lanes;
     std::fill(_is_current.begin(), _is_current.end(), false);
-    std::vector<NUMBER*> values;
-    for (const NODE_PTR axis : axes) values.push_back(Set(axis, LANE_VALUES(_lanes)).data());
+    const auto values = Mapped(axes, [&](NODE_PTR axis) { return Set(axis, LANE_VALUES(_lanes)).data(); });
     for (size_t lane = 0; lane < _lanes; ++lane, Advance(index, extents)) {
       for (size_t axis = 0; axis < values.size(); ++axis) values[axis][lane].integer = index[axis];
     }

@@ -27,10 +27,7 @@ std::vector<std::string> Inferred_names(const BODY& body, const NODES& operands)
       }
     }
   }
-  std::vector<std::string> names;
-  names.reserve(axes.size());
-  for (const auto& options : candidates) names.push_back(options.size() == 1 ? *options.begin() : "");
-  return names;
+  return Mapped(candidates, [](const auto& names) { return names.size() == 1 ? *names.begin() : ""; });
 }
 
 }  // namespace

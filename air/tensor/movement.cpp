@@ -27,8 +27,7 @@ NODE_PTR TENSOR_BUILDER::Transpose(NODE_PTR input, const AXIS_LIST& order) {
   if (!std::is_permutation(order.begin(), order.end(), plain.begin(), plain.end())) {
     Fail("[{}] is not an order of the axes of {}", Join(order), Shape_text(from));
   }
-  EXPRS shape;
-  for (const int64_t axis : order) shape.push_back(from[static_cast<size_t>(axis)]);
+  const EXPRS shape = Mapped(order, [&](int64_t axis) { return from[static_cast<size_t>(axis)]; });
   return View(input, shape, [&](const EXPRS& index) {
     EXPRS source = index;
     for (size_t i = 0; i < order.size(); ++i) source[static_cast<size_t>(order[i])] = index[i];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "air/base/lists.h"
 #include "air/ir/expr_tab.h"
 
 namespace air {
@@ -32,16 +33,10 @@ SPAN Reach(const LOAD& load, size_t axis, const ID_MAP<NODE_ID, EXPR>& narrowed)
 }  // namespace
 
 REGION Whole(const EXPRS& shape) {
-  REGION region;
-  for (const EXPR size : shape) region.push_back({size.Lift(0), size});
-  return region;
+  return Mapped(shape, [](EXPR size) { return SPAN{size.Lift(0), size}; });
 }
 
-EXPRS Shape_of(const REGION& region) {
-  EXPRS shape;
-  for (const SPAN span : region) shape.push_back(span.size);
-  return shape;
-}
+EXPRS Shape_of(const REGION& region) { return Mapped(region, &SPAN::size); }
 
 REGION Hull(REGION a, const REGION& b) {
   if (a == b || Is_empty(b)) return a;
@@ -60,8 +55,7 @@ std::vector<REGION> Read_regions(const BODY& body, const ITERATION& iteration) {
   for (size_t i = 0; i < iteration.points.size(); ++i) narrow(body.Axes()[i], iteration.points[i]);
   if (iteration.reduction) narrow(Reduction_axis(body), *iteration.reduction);
 
-  std::vector<REGION> regions;
-  for (const NODE_PTR capture : body.Captures()) regions.push_back(Whole(EXPRS(capture.Rank(), glob.Int(0))));
+  auto regions = Mapped(body.Captures(), [&](NODE_PTR capture) { return Whole(EXPRS(capture.Rank(), glob.Int(0))); });
   for (const NODE_PTR access : body.Loads()) {
     const LOAD load = access.As<LOAD>();
     REGION reached;

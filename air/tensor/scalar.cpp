@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/tensor/arithmetic.h"
 
 namespace air {
@@ -74,8 +75,7 @@ SCALAR Apply(OPCODE opcode, SCALARS operands) {
   const auto b = Literal_value(operands.back().Node());
   if (a && b)
     return Literal(build, meta.Has(PROP_TEST) ? DTYPE::BOOL : dtype, Compute_arithmetic(opcode, dtype, *a, *b));
-  NODES nodes;
-  for (const SCALAR operand : operands) nodes.push_back(Splat(Widen(operand), lanes).Node());
+  const NODES nodes = Mapped(operands, [&](SCALAR operand) { return Splat(Widen(operand), lanes).Node(); });
   if (meta.Has(PROP_TEST)) return {build, build.Make(opcode, build.Glob().Vector_type(DTYPE::BOOL, lanes), nodes)};
   return Cast({build, build.Make(opcode, nodes[0].Type(), nodes)}, dtype);
 }

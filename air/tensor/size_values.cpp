@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/tensor/body.h"
 #include "air/tensor/scalar.h"
 
@@ -161,9 +162,7 @@ std::optional<EXPRS> SIZE_VALUES::Of(NODE_PTR tensor) {
   while (_known.size() <= tensor.Id().Value()) _known.push_back(Compute(_func->Node(NODE_ID(_known.size()))));
   const auto& known = _known[tensor.Id().Value()];
   if (!known || !Is_size_type(tensor.Dtype())) return std::nullopt;
-  EXPRS sizes;
-  for (const FRACTION& value : *known) sizes.push_back(value.numerator);
-  return sizes;
+  return Mapped(*known, &FRACTION::numerator);
 }
 
 void SIZE_VALUES::Assume(NODE_PTR tensor, std::optional<EXPRS> elements) {
@@ -174,11 +173,7 @@ void SIZE_VALUES::Assume(NODE_PTR tensor, std::optional<EXPRS> elements) {
 bool SIZE_VALUES::May_know(NODE_PTR tensor) { return Is_size_type(tensor.Dtype()) && Is_small(tensor); }
 
 std::optional<FRACTIONS> SIZE_VALUES::Compute(NODE_PTR tensor) const {
-  FRACTIONS values;
-  if (const auto& assumed = _assumed[tensor.Id()]) {
-    for (const EXPR size : *assumed) values.push_back({size});
-    return values;
-  }
+  if (const auto& assumed = _assumed[tensor.Id()]) return Mapped(*assumed, [](EXPR size) { return FRACTION{size}; });
   if ((!tensor.Is(OPCODE::CONSTANT) && !tensor.Is(OPCODE::MAP)) || !Is_followed(tensor.Dtype()) || !Is_small(tensor))
     return std::nullopt;
   std::vector<FRACTIONS> operands;
@@ -189,6 +184,7 @@ std::optional<FRACTIONS> SIZE_VALUES::Compute(NODE_PTR tensor) const {
   }
   GLOB_SCOPE& glob = tensor.Glob();
   const DTYPE dtype = tensor.Dtype();
+  FRACTIONS values;
   try {
     for (int64_t i = 0; i < tensor.Type().Elements().Range().max; ++i) {
       values.push_back(

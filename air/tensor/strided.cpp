@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/tensor/evaluate.h"
 
 namespace air {
@@ -12,8 +13,7 @@ namespace {
 template <typename VISIT>
 void For_each_element(TYPE_PTR type, std::span<const int64_t> dims, const VISIT& visit) {
   const std::vector<int64_t> shape = Concrete_shape(type, dims);
-  std::vector<int64_t> strides;
-  for (const EXPR stride : type.Strides()) strides.push_back(stride.Evaluate(dims));
+  const auto strides = Mapped(type.Strides(), [&](EXPR stride) { return stride.Evaluate(dims); });
   const int64_t start = type.Offset(EXPRS(shape.size(), type.Elements().Lift(0))).Evaluate(dims);
   const int64_t size = Size_of(type.Dtype());
   const int64_t count = type.Elements().Evaluate(dims);
@@ -28,11 +28,7 @@ void For_each_element(TYPE_PTR type, std::span<const int64_t> dims, const VISIT&
 }  // namespace
 
 EXPRS Largest_shape(TYPE_PTR type) {
-  EXPRS shape = type.Shape();
-  for (EXPR& size : shape) {
-    if (size.Is_measured()) size = Max(size.Upper_bound(), 0);
-  }
-  return shape;
+  return Mapped(type.Shape(), [](EXPR size) { return size.Is_measured() ? Max(size.Upper_bound(), 0) : size; });
 }
 
 TYPE_PTR Largest_type(TYPE_PTR type) {

@@ -12,9 +12,7 @@ namespace air::codegen {
 namespace {
 
 JSON Sizes_json(GLOB_SCOPE& glob, const EXPRS& sizes) {
-  JSON list = JSON::array();
-  for (const EXPR size : sizes) list.push_back(Size_json(glob, size));
-  return list;
+  return Mapped(sizes, [&](EXPR size) { return Size_json(glob, size); });
 }
 
 JSON Number_json(DTYPE dtype, NUMBER number) {
@@ -32,8 +30,7 @@ JSON Value_json(STR_PTR value) {
         {"type", value.Type()},
         {"bytes", Join(value.View(), "", [](char c) { return fmt::format("{:02x}", static_cast<unsigned char>(c)); })}};
   }
-  JSON list = JSON::array();
-  for (const NUMBER number : numbers->values) list.push_back(Number_json(numbers->dtype, number));
+  JSON list = Mapped(numbers->values, [&](NUMBER number) { return Number_json(numbers->dtype, number); });
   return numbers->is_array ? list : list[0];
 }
 
@@ -56,8 +53,7 @@ void Add_type(JSON& entry, TYPE_PTR type) {
   if (!attrs.strides.empty()) entry["strides"] = Sizes_json(type.Glob(), attrs.strides);
   if (attrs.storage_offset) entry["storage_offset"] = Size_json(type.Glob(), attrs.storage_offset);
   if (attrs.named_dims.empty()) return;
-  JSON& names = entry["named_dims"] = JSON::array();
-  for (const std::string& name : attrs.named_dims) names.push_back(name.empty() ? JSON() : JSON(name));
+  entry["named_dims"] = Mapped(attrs.named_dims, [](const auto& name) { return name.empty() ? JSON() : JSON(name); });
 }
 
 void Add_attributes(JSON& entry, const std::vector<ATTR_LIST>& lists, TYPE_PTR type) {

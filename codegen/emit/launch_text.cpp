@@ -116,10 +116,9 @@ const SIGNATURE& LAUNCH_TEXT::Signature(const FUNC_SCOPE& kernel) const {
 }
 
 std::string LAUNCH_TEXT::Offsets_function() const {
-  STEPS steps;
-  steps.reserve(_offsets.size());
-  for (const NODE_PTR node : _offsets) steps.push_back({fmt::format("{} = {};", Text(node.Var()), Text(node.Expr()))});
-  if (steps.empty()) return "";
+  if (_offsets.empty()) return "";
+  const STEPS steps =
+      Mapped(_offsets, [&](NODE_PTR node) { return STEP{Text(node.Var()) + " = " + Text(node.Expr()) + ";"}; });
   return Sequence_text(_unit.name, "find_offsets", {{"const int64_t*", "dims"}, {"int64_t*", "offsets"}}, steps);
 }
 
@@ -195,8 +194,7 @@ void LAUNCH_TEXT::Add_launch(STEPS& steps, NODE_PTR node, size_t number) const {
   if (Never_runs(launch)) {
     steps.push_back({.code = ";", .label = "empty"});
   } else {
-    std::vector<std::string> conditions;
-    for (const EXPR guard : launch.guard) conditions.push_back(Text(guard + 1) + " > 0");
+    auto conditions = Mapped(launch.guard, [&](EXPR guard) { return Text(guard + 1) + " > 0"; });
     if (launch.is_single) conditions.emplace_back(_unit.dialect.first_thread);
     const std::string call = Fill(_unit.dialect.step, Call(node, launch), number);
     steps.push_back({.code = conditions.empty() ? call : fmt::format("if ({}) {}", Join(conditions, " && "), call),

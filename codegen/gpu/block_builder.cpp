@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "air/base/lists.h"
 #include "air/ir/expr_tab.h"
 #include "codegen/gpu/run.h"
 #include "codegen/loop/access.h"
@@ -10,10 +11,8 @@ namespace air::codegen::gpu {
 
 int64_t Likely(EXPR size, int64_t usual) {
   constexpr int64_t CLOSE_BOUND = 4096;
-  std::vector<int64_t> sizes;
-  for (const DIM_DATA& dim : size.Tab().Dims())
-    sizes.push_back(dim.max <= CLOSE_BOUND ? dim.max : std::max(dim.min, usual));
-  return size.Evaluate(sizes);
+  const auto likely = [&](const DIM_DATA& dim) { return dim.max <= CLOSE_BOUND ? dim.max : std::max(dim.min, usual); };
+  return size.Evaluate(Mapped(size.Tab().Dims(), likely));
 }
 
 SCHEDULE Grid(EXPR blocks, std::vector<int64_t> tile) {
@@ -74,8 +73,7 @@ void BLOCK_BUILDER::Write(NODE_PTR pointer, EXPR at, const SCALARS& values) cons
 
 SCALAR BLOCK_BUILDER::Pack(const SCALARS& values) const {
   if (values.size() == 1) return values[0];
-  NODES lanes;
-  for (const SCALAR value : values) lanes.push_back(value.Node());
+  const NODES lanes = Mapped(values, &SCALAR::Node);
   const TYPE_PTR type = loop.Glob().Vector_type(values[0].Dtype(), static_cast<int>(lanes.size()));
   bool is_whole = lanes[0].Is(OPCODE::LANE) && lanes[0].Operand(0).Type() == type;
   for (size_t i = 0; is_whole && i < lanes.size(); ++i)

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "air/base/lists.h"
 #include "codegen/gpu/families.h"
 #include "codegen/gpu/run.h"
 #include "codegen/loop/access.h"
@@ -190,9 +191,7 @@ class GEMV_BUILDER {
   }
 
   static EXPRS Guard(NODE_PTR load, LOWERING& at) {
-    EXPRS guard = load.As<LOAD>().guard;
-    for (EXPR& part : guard) part = at.Index(part);
-    return guard;
+    return Mapped(load.As<LOAD>().guard, [&](EXPR part) { return at.Index(part); });
   }
 
   SCALARS Read_panel(NODE_PTR dot, LOWERING at) const {
@@ -281,8 +280,7 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
 std::optional<PRODUCT> Gemv_product(const BODY& body) {
   if (body.Innermost_axis().empty() || !body.Func().Nodes(OPCODE::ATTEND).empty()) return std::nullopt;
   const NODE_PTR column = body.Innermost_axis()[0];
-  NODES dots = body.Folds();
-  std::erase_if(dots, [&](NODE_PTR fold) { return !body.Depends(fold, column); });
+  const NODES dots = Filtered(body.Folds(), [&](NODE_PTR fold) { return body.Depends(fold, column); });
   const auto product = PRODUCT::Around(body, dots);
   const auto is_streamed = [&](NODE_PTR load) { return load.Operand(0).Type().Is_encoded() || Is_along(load, column); };
   const auto suits = [&](NODE_PTR dot) {

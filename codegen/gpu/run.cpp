@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "air/base/lists.h"
 #include "air/ir/expr_tab.h"
 #include "codegen/loop/access.h"
 
@@ -69,9 +70,7 @@ RUN& RUN::With(NODE_PTR node, const SCALARS& values) {
 
 SCALARS RUN::Values(NODE_PTR node) {
   Prepare(node);
-  SCALARS values;
-  for (LOWERING& element : _elements) values.push_back(element.Value(node));
-  return values;
+  return Mapped(_elements, [&](LOWERING& element) { return element.Value(node); });
 }
 
 void RUN::Store() {

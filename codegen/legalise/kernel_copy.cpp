@@ -6,15 +6,12 @@ EXPR KERNEL_COPY::Image(EXPR old) const {
   return old.Substitute([&](NODE_ID var) { return _image[var].Var(); });
 }
 
-EXPRS KERNEL_COPY::Images(EXPRS old) const {
-  for (EXPR& expr : old) expr = Image(expr);
-  return old;
+EXPRS KERNEL_COPY::Images(const EXPRS& old) const {
+  return Mapped(old, [&](EXPR expr) { return Image(expr); });
 }
 
 NODES KERNEL_COPY::Operands_of(NODE_PTR old) const {
-  NODES operands = old.Operands();
-  for (NODE_PTR& operand : operands) operand = _image[operand.Id()];
-  return operands;
+  return Mapped(old.Operands(), [&](NODE_PTR operand) { return _image[operand.Id()]; });
 }
 
 void KERNEL_COPY::Copy_node(NODE_PTR old, const NODES& operands, const std::function<EXPR(EXPR)>& image) {
@@ -22,9 +19,7 @@ void KERNEL_COPY::Copy_node(NODE_PTR old, const NODES& operands, const std::func
   for (size_t i = 0; i < old.Meta().fields.size(); ++i) {
     const FIELD_KIND kind = old.Meta().fields[i].kind;
     if (kind == FIELD_KIND::EXPR_LIST) {
-      EXPRS exprs = old.Exprs(i);
-      for (EXPR& expr : exprs) expr = image(expr);
-      fields.Exprs(exprs);
+      fields.Exprs(Mapped(old.Exprs(i), image));
     } else {
       kind == FIELD_KIND::EXPR ? fields.Expr(image(old.Expr(i))) : fields.Int(old.Int(i));
     }

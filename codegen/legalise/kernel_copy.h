@@ -1,5 +1,6 @@
 #pragma once
 
+#include "air/base/lists.h"
 #include "air/ir/builder.h"
 #include "air/ir/loop_views.h"
 
@@ -12,7 +13,7 @@ class KERNEL_COPY : public BUILDER {
 
   // An expression in the old function's variables, in the new one's.
   EXPR Image(EXPR old) const;
-  EXPRS Images(EXPRS old) const;
+  EXPRS Images(const EXPRS& old) const;
   NODES Operands_of(NODE_PTR old) const;
   void Replace(NODE_PTR old, NODE_PTR image) { _image[old.Id()] = image; }
   // `image(expr)` gives each new expression.
@@ -54,9 +55,8 @@ class ENTRY_COPY {
   FUNC_SCOPE Finish() { return std::move(_func); }
 
  private:
-  NODES Images(NODES nodes) const {
-    for (NODE_PTR& node : nodes) node = _image[node.Id()];
-    return nodes;
+  NODES Images(const NODES& nodes) const {
+    return Mapped(nodes, [&](NODE_PTR node) { return _image[node.Id()]; });
   }
 
   FUNC_SCOPE _func;

@@ -11,8 +11,7 @@ const FUNC_SCOPE& With_narrow_indices(const FUNC_SCOPE& kernel) {
   // Nodes keep their IDs, so the expressions that name them stay as they are.
   FUNC_SCOPE narrow(glob);
   for (const NODE_PTR node : kernel.Nodes()) {
-    NODES operands = node.Operands();
-    for (NODE_PTR& operand : operands) operand = narrow.Node(operand.Id());
+    const NODES operands = Mapped(node.Operands(), [&](NODE_PTR operand) { return narrow.Node(operand.Id()); });
     const bool is_narrow = node.Type().Is(TYPE_KIND::INDEX) && May_be_narrow(node);
     narrow.New_node(node.Opcode(), is_narrow ? glob.Index32_type(node.Type().Bound()) : node.Type(), operands,
                     node.Fields());

@@ -19,6 +19,7 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <iterator>
 #include <set>
 #include <sstream>
 
@@ -37,9 +38,7 @@ struct GUARD_REPORT {
 
 // Returns an errno.
 int Spawn(pid_t& child, COMMAND& command, const std::string& log, PROCESS_KIND kind, sigset_t mask) {
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& word : command) arguments.push_back(word.data());
+  auto arguments = Mapped(command, [](std::string& word) { return word.data(); });
   arguments.push_back(nullptr);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -148,10 +147,8 @@ std::string Environment(const char* name, std::string_view absent) {
 }
 
 std::vector<std::string> Words(const std::string& text) {
-  std::vector<std::string> words;
   std::istringstream stream(text);
-  for (std::string word; stream >> word;) words.push_back(word);
-  return words;
+  return {std::istream_iterator<std::string>(stream), {}};
 }
 
 std::optional<std::string> Run_processes(std::vector<COMMAND> commands, const std::string& log, PROCESS_KIND kind,
