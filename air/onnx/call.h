@@ -2,10 +2,7 @@
 
 #include <map>
 
-#include "air/base/diagnostic.h"
-#include "air/onnx/quantised.h"
-#include "air/onnx/tensor_reader.h"
-#include "air/tensor/builder.h"
+#include "air/onnx/graph_importer.h"
 
 namespace air::onnx {
 
@@ -20,49 +17,13 @@ class NOT_CONSTANT : public std::exception {
   std::string_view name;
 };
 
-class ONNX_CALL;
-using OPERATORS = std::map<std::string_view, NODE_PTR (*)(ONNX_CALL&)>;
-
-// What an operator can ask of the importer.
-class IMPORT_CONTEXT {
- public:
-  IMPORT_CONTEXT() = default;
-  IMPORT_CONTEXT(const IMPORT_CONTEXT&) = delete;
-  IMPORT_CONTEXT& operator=(const IMPORT_CONTEXT&) = delete;
-  virtual ~IMPORT_CONTEXT() = default;
-
-  virtual TENSOR_BUILDER& Builder() = 0;
-  virtual TENSOR_READER& Tensors() = 0;
-  virtual const OPERATORS& Operators() const = 0;
-  virtual int64_t Opset() const = 0;
-  // A tensor that a graph would find under this name, or null.
-  virtual NODE_PTR Find(std::string_view name) const = 0;
-  // Builds a graph that sees the tensors around the node, and gives its outputs. `round` counts its runs.
-  virtual NODES Import_graph(const GRAPH_PROTO& graph, const NODES& inputs, EXPR round) = 0;
-
-  // The elements of a small integer tensor, if they depend only on sizes.
-  virtual std::optional<EXPRS> Known_sizes(NODE_PTR tensor) = 0;
-  // The same after measuring what they depend on. Nothing if that is an input which should be a constant.
-  virtual std::optional<EXPRS> Measured_sizes(NODE_PTR tensor) = 0;
-  // Whether it would be a constant, were the import to start again with the values that were offered.
-  virtual bool Can_bind(NODE_PTR tensor) const = 0;
-  // The name of the sizes that the node measures, and the bound that the user has given them, else the limit.
-  virtual std::string Size_name() const = 0;
-  virtual EXPR Size_bound() = 0;
-  // A number that is the same for no two random operators, and the rounds of the repeats around this one.
-  virtual uint64_t Next_seed() = 0;
-  virtual const EXPRS& Rounds() const = 0;
-  // What each result of a DequantizeLinear was made from.
-  virtual ID_MAP<NODE_ID, QUANTISED>& Dequantised() = 0;
-};
-
 // One node of the model, as its operator's function sees it.
 class ONNX_CALL {
  public:
-  ONNX_CALL(IMPORT_CONTEXT& context, const NODE_PROTO& node, NODES inputs)
+  ONNX_CALL(GRAPH_IMPORTER& context, const NODE_PROTO& node, NODES inputs)
       : _context(context), _node(node), _inputs(std::move(inputs)) {}
 
-  IMPORT_CONTEXT& Context() const { return _context; }
+  GRAPH_IMPORTER& Context() const { return _context; }
   TENSOR_BUILDER& Builder() const { return _context.Builder(); }
   GLOB_SCOPE& Glob() const { return Builder().Glob(); }
   TENSOR_READER& Tensors() const { return _context.Tensors(); }
@@ -119,7 +80,7 @@ class ONNX_CALL {
   // Null if it is absent. Fails if it has another type, which would read as 0 or as empty.
   const ATTRIBUTE_PROTO* Typed(std::string_view name, ATTRIBUTE_PROTO::TYPE type, std::string_view described) const;
 
-  IMPORT_CONTEXT& _context;
+  GRAPH_IMPORTER& _context;
   const NODE_PROTO& _node;
   NODES _inputs;
   std::map<size_t, NODE_PTR> _outputs;

@@ -132,10 +132,6 @@ bool GRAPH_IMPORTER::Can_bind(NODE_PTR tensor) const {
   return Is_shape_like(tensor) && _interface.Has_offers(Inputs_behind(tensor));
 }
 
-EXPR GRAPH_IMPORTER::Size_bound() { return _build.Glob().Int(_interface.Bound_of(_size_name)); }
-
-uint64_t GRAPH_IMPORTER::Next_seed() { return (_interface.Seed() << 24U) + _seeds++; }
-
 void GRAPH_IMPORTER::Measure_elements(NODE_PTR tensor) {
   const NODE_PTR flat = _build.Reshape(tensor, {tensor.Type().Elements()});
   EXPRS elements;

@@ -4,38 +4,51 @@
 
 #include "air/onnx/interface.h"
 #include "air/onnx/operators.h"
+#include "air/onnx/quantised.h"
+#include "air/onnx/tensor_reader.h"
 #include "air/tensor/size_values.h"
 
 namespace air::onnx {
 
 // Imports one operation of the model, with the graphs and the functions inside it. They all share its origin.
-class GRAPH_IMPORTER final : public IMPORT_CONTEXT {
+class GRAPH_IMPORTER {
  public:
   using VALUES = std::unordered_map<std::string_view, NODE_PTR>;
 
   // `values` are the tensors of the model's own graph.
   GRAPH_IMPORTER(TENSOR_BUILDER& build, const CALLEES& callees, const INTERFACE& interface, TENSOR_READER& tensors,
                  const VALUES& values, int64_t opset);
+  GRAPH_IMPORTER(const GRAPH_IMPORTER&) = delete;
+  GRAPH_IMPORTER& operator=(const GRAPH_IMPORTER&) = delete;
 
   // Gives a value for each of the node's outputs, which is null if that has no name.
   NODES Import_operation(const NODE_PROTO& node, const NODES& inputs);
   // Fails if a tensor has a measured size that nothing bounds.
   void Check_bounds(const FUNC_SCOPE& func) const;
 
-  TENSOR_BUILDER& Builder() override { return _build; }
-  TENSOR_READER& Tensors() override { return _tensors; }
-  const OPERATORS& Operators() const override { return _callees.Operators(); }
-  int64_t Opset() const override { return _scope->opset; }
-  NODE_PTR Find(std::string_view name) const override;
-  NODES Import_graph(const GRAPH_PROTO& graph, const NODES& inputs, EXPR round) override;
-  std::optional<EXPRS> Known_sizes(NODE_PTR tensor) override { return _sizes.Of(tensor); }
-  std::optional<EXPRS> Measured_sizes(NODE_PTR tensor) override;
-  bool Can_bind(NODE_PTR tensor) const override;
-  std::string Size_name() const override { return _size_name; }
-  EXPR Size_bound() override;
-  uint64_t Next_seed() override;
-  const EXPRS& Rounds() const override { return _rounds; }
-  ID_MAP<NODE_ID, QUANTISED>& Dequantised() override { return _dequantised; }
+  // What an operator can ask of the importer.
+  TENSOR_BUILDER& Builder() { return _build; }
+  TENSOR_READER& Tensors() { return _tensors; }
+  const OPERATORS& Operators() const { return _callees.Operators(); }
+  int64_t Opset() const { return _scope->opset; }
+  // A tensor that a graph would find under this name, or null.
+  NODE_PTR Find(std::string_view name) const;
+  // Builds a graph that sees the tensors around the node, and gives its outputs. `round` counts its runs.
+  NODES Import_graph(const GRAPH_PROTO& graph, const NODES& inputs, EXPR round);
+  // The elements of a small integer tensor, if they depend only on sizes.
+  std::optional<EXPRS> Known_sizes(NODE_PTR tensor) { return _sizes.Of(tensor); }
+  // The same after measuring what they depend on. Nothing if that is an input which should be a constant.
+  std::optional<EXPRS> Measured_sizes(NODE_PTR tensor);
+  // Whether it would be a constant, were the import to start again with the values that were offered.
+  bool Can_bind(NODE_PTR tensor) const;
+  // The name of the sizes that the node measures, and the bound that the user has given them, else the limit.
+  std::string Size_name() const { return _size_name; }
+  EXPR Size_bound() const { return _build.Glob().Int(_interface.Bound_of(_size_name)); }
+  // A number that is the same for no two random operators, and the rounds of the repeats around this one.
+  uint64_t Next_seed() { return (_interface.Seed() << 24U) + _seeds++; }
+  const EXPRS& Rounds() const { return _rounds; }
+  // What each result of a DequantizeLinear was made from.
+  ID_MAP<NODE_ID, QUANTISED>& Dequantised() { return _dequantised; }
 
  private:
   struct SCOPE {

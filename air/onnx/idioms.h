@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "air/base/lists.h"
-#include "air/onnx/operators.h"
+#include "air/onnx/call.h"
 #include "air/tensor/sequence.h"
 
 // The small steps that many operators are made of.

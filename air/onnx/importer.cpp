@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "air/base/text.h"
-#include "air/onnx/graph_importer.h"
+#include "air/onnx/call.h"
 #include "air/onnx/node_tags.h"
 #include "air/onnx/proto.h"
 

@@ -1,8 +1,14 @@
 #pragma once
 
-#include "air/onnx/call.h"
+#include <map>
+
+#include "air/ir/node.h"
+#include "air/onnx/proto.h"
 
 namespace air::onnx {
+
+class ONNX_CALL;
+using OPERATORS = std::map<std::string_view, NODE_PTR (*)(ONNX_CALL&)>;
 
 // Each is in a file op_*.cpp. An operator of another domain than the default has that and a dot before its name.
 OPERATORS Elementwise_operators();
@@ -25,6 +31,7 @@ OPERATORS Control_operators();
 OPERATORS Random_operators();
 OPERATORS Quantised_operators();
 OPERATORS Fused_operators();
+NODE_PTR Import_mat_mul_n_bits(ONNX_CALL& call);
 
 // What the nodes of one model can call: airc's operators, and the model's own functions.
 class CALLEES {

@@ -32,7 +32,4 @@ NODE_PTR Scaled_conv(TENSOR_BUILDER& build, const QUANTISED& input, const QUANTI
 // With its two axes swapped.
 QUANTISED Transposed(TENSOR_BUILDER& build, QUANTISED matrix);
 
-class ONNX_CALL;
-NODE_PTR Import_mat_mul_n_bits(ONNX_CALL& call);
-
 }  // namespace air::onnx
