@@ -97,13 +97,9 @@ NODES UNIT::Tensors() const {
   return tensors;
 }
 
-bool UNIT::Has_node(const std::function<bool(NODE_PTR)>& is_such) const {
-  return std::ranges::any_of(
-      kernel_names, [&](const auto& kernel) { return std::ranges::any_of(glob.Func(kernel.first).Nodes(), is_such); });
-}
-
 bool UNIT::Has_opcode(OPCODE opcode) const {
-  return Has_node([&](NODE_PTR node) { return node.Is(opcode); });
+  const auto has_it = [&](const auto& kernel) { return !glob.Func(kernel.first).Nodes(opcode).empty(); };
+  return std::ranges::any_of(kernel_names, has_it);
 }
 
 std::string UNIT::Weights_file(int64_t shard) const {

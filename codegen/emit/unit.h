@@ -23,7 +23,6 @@ struct UNIT {
   // The inputs and then the outputs.
   NODES Tensors() const;
   // Whether any kernel has such a node.
-  bool Has_node(const std::function<bool(NODE_PTR)>& is_such) const;
   bool Has_opcode(OPCODE opcode) const;
   // "net.weights", or "net.3.weights" where there are several shards, or "net.c.weights" for the assembler to embed.
   std::string Weights_file(int64_t shard) const;
