@@ -1,4 +1,4 @@
-// The rules that hold on any number of devices, by the names that errors give them. validate_ranks.cpp has the rest.
+// The rules of a DAG, by the names that errors give them.
 //
 //   vocabulary     Kinds and phases are known, and each node names the devices that its kind needs.
 //   acyclic        No node depends on itself.
@@ -10,13 +10,22 @@
 //                  one, whether a partial sum or a tensor on other devices.
 //   kv-read        A KVRead comes after a KVWrite of its cache, and after its own step's if there is one.
 //   kv-order       A path orders any two accesses to a cache, unless both read.
+//
+// And between ranks:
+//
+//   pairing   Each Send has an edge to one Recv, with the same two ends, type and size, and each Recv has one Send.
+//   order     A path orders any two communications of a device. With each Send and its Recv taken as one, these orders
+//             fit into a single one, so no rank waits for ever, even if sends are synchronous.
+//   sp        No node of SP is in a decode step, and a share of the tokens is read only as such, or by a communication.
+//   replica   No node but the gathering of outputs and the markers spans replicas, and no edge joins two.
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "air/base/text.h"
-#include "air/dag/inspection.h"
+#include "air/dag/vocabulary.h"
 #include "air/decoder/interface.h"
 
 namespace air::dag {
@@ -31,13 +40,30 @@ std::string Run_name(RUN run) {
   return run == NO_RUN ? "no phase" : run == PREFILL_RUN ? "the prefill" : fmt::format("decode step {}", run);
 }
 
-class VALIDATOR : INSPECTION {
+bool Share_a_device(const DEVICES& a, const DEVICES& b) { return std::ranges::find_first_of(a, b) != a.end(); }
+
+// A Send is only its sender's, and a Recv its receiver's.
+DEVICES Members(const GRAPH_NODE& node) {
+  if (Is(node, LAUNCH_KIND::SEND)) return node.source;
+  if (Is(node, LAUNCH_KIND::RECV)) return node.destination;
+  DEVICES members = node.devices;
+  members.insert(members.end(), node.source.begin(), node.source.end());
+  members.insert(members.end(), node.destination.begin(), node.destination.end());
+  Sort_unique(members);
+  return members;
+}
+
+class VALIDATOR {
  public:
-  explicit VALIDATOR(const GRAPH& inspected) : INSPECTION(inspected), _nodes(inspected.nodes) {}
+  explicit VALIDATOR(const GRAPH& graph)
+      : _graph(graph), _nodes(graph.nodes), _topology(graph), _position(_nodes.size()) {
+    for (size_t i = 0; i < _topology.order.size(); ++i) _position[_topology.order[i]] = i;
+    _classes = Mapped(_nodes, [](const GRAPH_NODE& node) { return Class_of(node.kind); });
+  }
 
   void Run() {
     Check_vocabulary();
-    if (topology.order.size() != _nodes.size()) Report_cycle();
+    if (_topology.order.size() != _nodes.size()) Report_cycle();
     // The other rules speak of kinds and of order.
     if (!Has_faults()) {
       Number_nodes();
@@ -45,12 +71,42 @@ class VALIDATOR : INSPECTION {
       Check_tensors();
       Check_bare_edges();
       Check_caches();
-      Check_ranks(*this);
+      Check_order(Check_pairs());
+      Check_sp();
+      Check_replicas();
     }
-    Conclude();
+    if (_count > _faults.size()) _faults.push_back(fmt::format("and {} more", _count - _faults.size()));
+    if (Has_faults()) Fail("the DAG is invalid:\n{}", Join(_faults, "\n"));
   }
 
  private:
+  template <typename... ARGS>
+  void Report(std::string_view rule, fmt::format_string<ARGS...> format, ARGS&&... args) {
+    constexpr size_t MAX_FAULTS = 20;
+    if (_count++ < MAX_FAULTS)
+      _faults.push_back(fmt::format("rule {}: {}", rule, fmt::format(format, std::forward<ARGS>(args)...)));
+  }
+  bool Has_faults() const { return _count != 0; }
+
+  std::string Name(size_t node) const { return _nodes[node].Describe(); }
+  NODE_CLASS Class(size_t node) const { return _classes[node]; }
+  bool Has_edge(size_t from, size_t to) const { return std::ranges::binary_search(_topology.predecessors[to], from); }
+
+  // Searches only the nodes that stand between the two in the order.
+  bool Has_path(size_t from, size_t to) const {
+    if (Has_edge(from, to)) return true;
+    std::unordered_set<size_t> seen;
+    for (std::vector pending = {from}; !pending.empty();) {
+      const size_t node = pending.back();
+      pending.pop_back();
+      for (const size_t next : _topology.successors[node]) {
+        if (next == to) return true;
+        if (_position[next] < _position[to] && seen.insert(next).second) pending.push_back(next);
+      }
+    }
+    return false;
+  }
+
   void Check_vocabulary() {
     for (size_t i = 0; i < _nodes.size(); ++i) {
       const GRAPH_NODE& node = _nodes[i];
@@ -69,18 +125,18 @@ class VALIDATOR : INSPECTION {
 
   void Report_cycle() {
     std::vector<bool> is_ordered(_nodes.size());
-    for (const size_t node : topology.order) is_ordered[node] = true;
+    for (const size_t node : _topology.order) is_ordered[node] = true;
     // Each node that is left has a predecessor that is left, so walking back must come round. A breadth-first search
     // from there finds a short way round.
     const auto left_before = [&](size_t node) {
-      return *std::ranges::find_if(topology.predecessors[node], [&](size_t from) { return !is_ordered[from]; });
+      return *std::ranges::find_if(_topology.predecessors[node], [&](size_t from) { return !is_ordered[from]; });
     };
     size_t start = static_cast<size_t>(std::find(is_ordered.begin(), is_ordered.end(), false) - is_ordered.begin());
     for (std::vector<bool> is_met(_nodes.size()); !is_met[start]; start = left_before(start)) is_met[start] = true;
     std::unordered_map<size_t, size_t> leads_to;
     std::vector queue = {start};
     for (size_t next = 0; !leads_to.contains(start); ++next) {
-      for (const size_t from : topology.predecessors[queue[next]]) {
+      for (const size_t from : _topology.predecessors[queue[next]]) {
         if (leads_to.emplace(from, queue[next]).second) queue.push_back(from);
       }
     }
@@ -100,11 +156,11 @@ class VALIDATOR : INSPECTION {
   // A decode node that names no step is in that of its latest predecessor.
   void Number_nodes() {
     _run.assign(_nodes.size(), NO_RUN);
-    for (const size_t node : topology.order) {
+    for (const size_t node : _topology.order) {
       if (_nodes[node].phase == decoding::PREFILL) _run[node] = PREFILL_RUN;
       if (_nodes[node].phase != decoding::DECODE) continue;
       RUN latest = PREFILL_RUN;
-      for (const size_t from : topology.predecessors[node]) latest = std::max(latest, _run[from]);
+      for (const size_t from : _topology.predecessors[node]) latest = std::max(latest, _run[from]);
       _run[node] = _nodes[node].step.value_or(std::max<RUN>(latest + (Class(node) == NODE_CLASS::BEGIN ? 1 : 0), 0));
     }
   }
@@ -127,12 +183,12 @@ class VALIDATOR : INSPECTION {
       }
       // With no cycle, these two put every node on a path from the Begin to the End.
       const auto is_inside = [&](size_t other) { return _run[other] == _run[node]; };
-      if (group != NODE_CLASS::BEGIN && std::ranges::none_of(topology.predecessors[node], is_inside))
+      if (group != NODE_CLASS::BEGIN && std::ranges::none_of(_topology.predecessors[node], is_inside))
         Report("phase", "{} does not wait for the Begin of {}", Name(node), Run_name(_run[node]));
-      if (group != NODE_CLASS::END && std::ranges::none_of(topology.successors[node], is_inside))
+      if (group != NODE_CLASS::END && std::ranges::none_of(_topology.successors[node], is_inside))
         Report("phase", "the End of {} does not wait for {}", Run_name(_run[node]), Name(node));
     }
-    for (const auto& [from, to] : graph.edges) {
+    for (const auto& [from, to] : _graph.edges) {
       if (_run[from] == _run[to] ||
           (Class(from) == NODE_CLASS::END && Class(to) == NODE_CLASS::BEGIN && _run[from] < _run[to]))
         continue;
@@ -161,16 +217,16 @@ class VALIDATOR : INSPECTION {
         if (first != node) Report("data-edge", "{} and {} both write {}", Name(first), Name(node), Quote(tensor));
       }
       const auto completes = [&](size_t next) { return _nodes[next].kind == _nodes[node].partial; };
-      if (!_nodes[node].partial.empty() && std::ranges::none_of(topology.successors[node], completes))
+      if (!_nodes[node].partial.empty() && std::ranges::none_of(_topology.successors[node], completes))
         Report("communication", "no {} completes what {} computes", Printable(_nodes[node].partial), Name(node));
       if (Class(node) != NODE_CLASS::COMMUNICATION) continue;
-      if (topology.successors[node].empty()) Report("communication", "nothing waits for {}", Name(node));
+      if (_topology.successors[node].empty()) Report("communication", "nothing waits for {}", Name(node));
       for (const std::string& tensor : _nodes[node].reads) {
         if (Is(_nodes[node], LAUNCH_KIND::ALL_REDUCE)) reducers.emplace(tensor, node);
       }
     }
     std::unordered_set<std::string_view> inputs;
-    if (graph.inputs) inputs.insert(graph.inputs->begin(), graph.inputs->end());
+    if (_graph.inputs) inputs.insert(_graph.inputs->begin(), _graph.inputs->end());
     for (size_t node = 0; node < _nodes.size(); ++node) {
       for (const std::string& tensor : _nodes[node].reads) {
         if (const auto reducer = reducers.find(tensor);
@@ -179,7 +235,7 @@ class VALIDATOR : INSPECTION {
                  Name(reducer->second));
         if (const auto writer = writers.find(tensor); writer != writers.end()) {
           Check_read(writer->second, node, tensor);
-        } else if (graph.inputs && !inputs.contains(tensor)) {
+        } else if (_graph.inputs && !inputs.contains(tensor)) {
           Report("data-edge", "{} reads {}, which nothing writes", Name(node), Quote(tensor));
         }
       }
@@ -214,11 +270,11 @@ class VALIDATOR : INSPECTION {
       return (Class(node) == NODE_CLASS::COMPUTE || Class(node) == NODE_CLASS::CACHE) && _nodes[node].reads.empty() &&
              _nodes[node].writes.empty();
     };
-    for (const auto& [from, to] : graph.edges) {
+    for (const auto& [from, to] : _graph.edges) {
       if (!is_bare(from) || !is_bare(to)) continue;
       if (!Share_a_device(_nodes[from].devices, _nodes[to].devices))
         Report("communication", "{} feeds {} on other devices, with no communication between", Name(from), Name(to));
-      for (const size_t other : topology.successors[from]) {
+      for (const size_t other : _topology.successors[from]) {
         if (Is(_nodes[other], LAUNCH_KIND::ALL_REDUCE) && !Has_path(other, to) && !Has_path(to, other))
           Report("communication", "{} takes the partial sum of {}, and so bypasses {}", Name(to), Name(from),
                  Name(other));
@@ -229,7 +285,7 @@ class VALIDATOR : INSPECTION {
   void Check_caches() {
     // Each device has its own cache of a name. A node that names none shares one with the others of its tag.
     std::map<std::pair<std::string_view, int64_t>, std::vector<size_t>> accesses;
-    for (const size_t node : topology.order) {
+    for (const size_t node : _topology.order) {
       if (Class(node) != NODE_CLASS::CACHE) continue;
       const GRAPH_NODE& own = _nodes[node];
       for (const int64_t device : own.devices)
@@ -277,40 +333,116 @@ class VALIDATOR : INSPECTION {
     }
   }
 
+  // Returns, for each Recv, its Send; and for any other node, itself.
+  std::vector<size_t> Check_pairs() {
+    std::vector<size_t> meetings(_nodes.size());
+    std::iota(meetings.begin(), meetings.end(), 0);
+    // Messages between two ranks arrive in the order in which they were sent.
+    std::map<std::pair<DEVICES, DEVICES>, std::array<std::vector<size_t>, 2>> channels;
+    for (const size_t node : _topology.order) {
+      const GRAPH_NODE& own = _nodes[node];
+      if (Is_point_to_point(Kind_named(own.kind)))
+        channels[{own.source, own.destination}][Is(own, LAUNCH_KIND::RECV) ? 1 : 0].push_back(node);
+    }
+    for (const auto& channel : channels) {
+      const auto& [sends, recvs] = channel.second;
+      for (size_t i = 0; i < std::max(sends.size(), recvs.size()); ++i) {
+        if (i >= sends.size() || i >= recvs.size()) {
+          const bool is_send = i < sends.size();
+          Report("pairing", "{} has no {}", Name(is_send ? sends[i] : recvs[i]), is_send ? "Recv" : "Send");
+          continue;
+        }
+        const GRAPH_NODE& send = _nodes[sends[i]];
+        const GRAPH_NODE& recv = _nodes[recvs[i]];
+        meetings[recvs[i]] = sends[i];
+        if (!Has_edge(sends[i], recvs[i])) Report("pairing", "{} has no edge from {}", Name(recvs[i]), Name(sends[i]));
+        if (send.type != recv.type || send.bytes != recv.bytes) {
+          Report("pairing", "{} sends {} of {} bytes, but {} takes {} of {}", Name(sends[i]), Quote(send.type),
+                 send.bytes, Name(recvs[i]), Quote(recv.type), recv.bytes);
+        }
+      }
+    }
+    return meetings;
+  }
+
+  void Check_order(const std::vector<size_t>& meetings) {
+    std::map<int64_t, size_t> latest;
+    for (const size_t node : _topology.order) {
+      // A Begin waits for all that came before, as the rule of phases has shown.
+      if (Class(node) == NODE_CLASS::BEGIN) latest.clear();
+      if (Class(node) != NODE_CLASS::COMMUNICATION) continue;
+      size_t checked = node;
+      for (const int64_t device : Members(_nodes[node])) {
+        const size_t before = std::exchange(latest.try_emplace(device, node).first->second, node);
+        if (before != node && std::exchange(checked, before) != before && !Has_path(before, node))
+          Report("order", "device {} may meet {} and {} in either order", device, Name(before), Name(node));
+      }
+    }
+
+    std::vector<std::pair<size_t, size_t>> edges;
+    for (const auto& [from, to] : _graph.edges) {
+      if (meetings[from] != meetings[to]) edges.emplace_back(meetings[from], meetings[to]);
+    }
+    std::vector<bool> can_run(_nodes.size());
+    for (const size_t node : TOPOLOGY(_nodes.size(), edges).order) can_run[node] = true;
+    for (const size_t node : _topology.order) {
+      if (can_run[meetings[node]]) continue;
+      Report("order", "the ranks meet communication in different orders, so {} would wait for ever", Name(node));
+      break;
+    }
+  }
+
+  void Check_sp() {
+    const auto is_sp = [&](size_t node) { return _nodes[node].strategy == Name_of(STRATEGY::SP); };
+    for (size_t node = 0; node < _nodes.size(); ++node) {
+      if (!is_sp(node)) continue;
+      if (_nodes[node].phase == decoding::DECODE) Report("sp", "{} is of SP, but stands in a decode step", Name(node));
+      if (Class(node) != NODE_CLASS::COMPUTE) continue;
+      for (const size_t next : _topology.successors[node]) {
+        if (!is_sp(next) && Class(next) != NODE_CLASS::COMMUNICATION &&
+            std::ranges::find_first_of(_nodes[next].reads, _nodes[node].writes) != _nodes[next].reads.end()) {
+          Report("sp", "{} needs all tokens, but reads the share of {}: it bypasses the AllGather", Name(next),
+                 Name(node));
+        }
+      }
+    }
+  }
+
+  void Check_replicas() {
+    if (_graph.mesh[STRATEGY::DP] == 1) return;
+    std::vector<std::optional<int64_t>> replicas(_nodes.size());
+    const auto is_marker = [&](size_t node) {
+      return Class(node) == NODE_CLASS::BEGIN || Class(node) == NODE_CLASS::END;
+    };
+    for (size_t node = 0; node < _nodes.size(); ++node) {
+      const GRAPH_NODE& own = _nodes[node];
+      if (is_marker(node) || (Is(own, LAUNCH_KIND::GATHER) && own.strategy == OUTPUT_STRATEGY)) continue;
+      for (const DEVICES* devices : {&own.devices, &own.source, &own.destination}) {
+        for (const int64_t device : *devices) {
+          const int64_t replica = device / _graph.mesh.Shards();
+          if (std::exchange(replicas[node], replica).value_or(replica) != replica)
+            Report("replica", "{} spans replicas", Name(node));
+        }
+      }
+    }
+    for (const auto& [from, to] : _graph.edges) {
+      if (replicas[to] && !is_marker(from) && replicas[from] != replicas[to])
+        Report("replica", "the edge from {} to {} couples replicas", Name(from), Name(to));
+    }
+  }
+
+  const GRAPH& _graph;
   const std::vector<GRAPH_NODE>& _nodes;
+  TOPOLOGY _topology;
+  std::vector<size_t> _position;  // In the topology's order.
+  std::vector<NODE_CLASS> _classes;
   std::vector<RUN> _run;
+  std::vector<std::string> _faults;
+  size_t _count = 0;
 };
 
 }  // namespace
 
 void Validate(const GRAPH& graph) { VALIDATOR(graph).Run(); }
-
-INSPECTION::INSPECTION(const GRAPH& inspected)
-    : graph(inspected), topology(inspected), _position(inspected.nodes.size()) {
-  for (size_t i = 0; i < topology.order.size(); ++i) _position[topology.order[i]] = i;
-  for (const GRAPH_NODE& node : graph.nodes) _classes.push_back(Class_of(node.kind));
-}
-
-void INSPECTION::Conclude() {
-  if (_count > _faults.size()) _faults.push_back(fmt::format("and {} more", _count - _faults.size()));
-  if (_count != 0) Fail("the DAG is invalid:\n{}", Join(_faults, "\n"));
-}
-
-// Searches only the nodes that stand between the two in the order.
-bool INSPECTION::Has_path(size_t from, size_t to) const {
-  if (Has_edge(from, to)) return true;
-  std::unordered_set<size_t> seen;
-  for (std::vector pending = {from}; !pending.empty();) {
-    const size_t node = pending.back();
-    pending.pop_back();
-    for (const size_t next : topology.successors[node]) {
-      if (next == to) return true;
-      if (_position[next] < _position[to] && seen.insert(next).second) pending.push_back(next);
-    }
-  }
-  return false;
-}
-
-bool Share_a_device(const DEVICES& a, const DEVICES& b) { return std::ranges::find_first_of(a, b) != a.end(); }
 
 }  // namespace air::dag
