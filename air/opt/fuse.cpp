@@ -61,10 +61,7 @@ class FUSION {
     }
   }
 
-  bool Is_empty() const { return _inlined.empty(); }
-  bool Inlines(NODE_PTR operand) const {
-    return std::find(_inlined.begin(), _inlined.end(), operand) != _inlined.end();
-  }
+  const NODES& Inlined() const { return _inlined; }
 
  private:
   // No dearer to compute than to load.
@@ -138,17 +135,13 @@ FUNC_SCOPE Fuse_once(const FUNC_SCOPE& func) {
   const auto is_constant = Constant_nodes(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     if (!match.Node().Meta().Has(PROP_BODY) || match.Node().Is(OPCODE::SORT)) return std::nullopt;
-    const FUSION fusion(match, is_constant);
-    if (fusion.Is_empty()) return std::nullopt;
+    const NODES inlined = FUSION(match, is_constant).Inlined();
+    if (inlined.empty()) return std::nullopt;
     for (const NODE_PTR operand : match.Node().Operands()) {
-      if (fusion.Inlines(operand) && !is_constant[operand.Id()] && match.Users(operand) == 1)
+      if (std::ranges::count(inlined, operand) != 0 && !is_constant[operand.Id()] && match.Users(operand) == 1)
         Note_lazy(match, build, operand);
     }
-    return Rebuild(
-        build, match.Node(), [&](BODY_BUILDER& body, NODE_PTR operand, const EXPRS& index, const EXPRS& guard) {
-          const NODE_PTR image = match.Image(operand);
-          return fusion.Inlines(operand) ? SPLICE(body, image).Element(index, guard) : body.Load(image, index, guard);
-        });
+    return Rebuild(match, build, inlined);
   });
 }
 

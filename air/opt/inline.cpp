@@ -1,5 +1,7 @@
 #include "air/opt/inline.h"
 
+#include <algorithm>
+
 #include "air/base/lists.h"
 
 namespace air::opt {
@@ -26,11 +28,12 @@ NODE_PTR Rebuild(TENSOR_BUILDER& build, NODE_PTR node, const ELEMENT_LOADER& loa
   });
 }
 
-NODE_PTR Rebuild(const MATCH& match, TENSOR_BUILDER& build) {
-  return Rebuild(build, match.Node(),
-                 [&](BODY_BUILDER& body, NODE_PTR operand, const EXPRS& index, const EXPRS& guard) {
-                   return body.Load(match.Image(operand), index, guard);
-                 });
+NODE_PTR Rebuild(const MATCH& match, TENSOR_BUILDER& build, const NODES& inlined, const ELEMENT_LOADER& splice) {
+  return Rebuild(build, match.Node(), [&](BODY_BUILDER& body, NODE_PTR operand, const EXPRS& at, const EXPRS& guard) {
+    const NODE_PTR image = match.Image(operand);
+    if (std::ranges::count(inlined, operand) == 0) return body.Load(image, at, guard);
+    return splice ? splice(body, image, at, guard) : SPLICE(body, image).Element(at, guard);
+  });
 }
 
 void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand) {
@@ -39,6 +42,23 @@ void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand) {
   }
   const std::string name = operand.Tensor_name();
   if (name != match.Node().Tensor_name()) build.Bind_attr(LAZY_KEY, name);
+}
+
+FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, bool (*can_guard)(const BODY& body)) {
+  const auto is_constant = Constant_nodes(func);
+  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
+    const NODE_PTR node = match.Node();
+    if (!node.Is(OPCODE::CONTRACT) || !can_guard(BODY(node.Func()))) return std::nullopt;
+    const NODES operands = node.Operands();
+    const auto padded = std::ranges::find_if(operands, [&](NODE_PTR operand) {
+      if (!operand.Is(OPCODE::MAP) || is_constant[operand.Id()] || !match.May_absorb(operand)) return false;
+      const NODE_PTR value = BODY(operand.Func()).Value();
+      return value.Is(OPCODE::LOAD) && !value.As<LOAD>().guard.empty() && operand.Func().Nodes(OPCODE::CHECK).empty();
+    });
+    if (padded == operands.end()) return std::nullopt;
+    if (match.Users(*padded) == 1) Note_lazy(match, build, *padded);
+    return Rebuild(match, build, {*padded});
+  });
 }
 
 }  // namespace air::opt

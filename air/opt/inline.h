@@ -14,8 +14,10 @@ using ELEMENT_LOADER =
 NODE_PTR Rebuild(TENSOR_BUILDER& build, NODE_PTR node, const ELEMENT_LOADER& loader,
                  std::span<const int64_t> order = {});
 
-// Builds the matched node again on the images of its operands.
-NODE_PTR Rebuild(const MATCH& match, TENSOR_BUILDER& build);
+// Builds the matched node again on the images of its operands. The bodies of the `inlined` ones are spliced in, by
+// `splice` if there is one, which gets the image.
+NODE_PTR Rebuild(const MATCH& match, TENSOR_BUILDER& build, const NODES& inlined = {},
+                 const ELEMENT_LOADER& splice = {});
 
 // Notes, on what is built next, that the operand and all that is inside it have no buffer.
 void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand);

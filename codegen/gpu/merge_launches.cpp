@@ -170,11 +170,7 @@ FUNC_SCOPE Absorb_products(const FUNC_SCOPE& func) {
       taken.push_back(operand);
     }
     if (taken.empty()) return std::nullopt;
-    return opt::Rebuild(build, node, [&](BODY_BUILDER& into, NODE_PTR operand, const EXPRS& index, const EXPRS& guard) {
-      const NODE_PTR image = match.Image(operand);
-      return std::ranges::count(taken, operand) != 0 ? Product_element(into, image, index, guard)
-                                                     : into.Load(image, index, guard);
-    });
+    return opt::Rebuild(match, build, taken, Product_element);
   });
 }
 
@@ -245,9 +241,8 @@ FUNC_SCOPE Absorb_row_operations(const FUNC_SCOPE& func) {
     if (!taken.empty()) {
       for (const NODE_PTR operand : taken) opt::Note_lazy(match, build, operand);
       ROW_SPLICER splicer;
-      image = opt::Rebuild(build, node, [&](BODY_BUILDER& body, NODE_PTR operand, const EXPRS& at, const EXPRS& guard) {
-        return std::ranges::count(taken, operand) != 0 ? splicer.Element(body, match.Image(operand), at)
-                                                       : body.Load(match.Image(operand), at, guard);
+      image = opt::Rebuild(match, build, taken, [&](BODY_BUILDER& body, NODE_PTR rows, const EXPRS& at, const EXPRS&) {
+        return splicer.Element(body, rows, at);
       });
     }
     if (is_constant[node.Id()] || !Is_row_operation(node)) return image;
