@@ -109,25 +109,16 @@ NODE_PTR Activated(TENSOR_BUILDER& build, NODE_PTR input, const ACTIVATION& acti
 }
 
 OPERATORS Activation_operators() {
-  return {
-      {"Celu", [](ONNX_CALL& call) { return Import_named(call, "Celu"); }},
-      {"Elu", [](ONNX_CALL& call) { return Import_named(call, "Elu"); }},
+  OPERATORS operators = {
       {"Gelu", Import_gelu},
-      {"HardSigmoid", [](ONNX_CALL& call) { return Import_named(call, "HardSigmoid"); }},
-      {"HardSwish", [](ONNX_CALL& call) { return Import_named(call, "HardSwish"); }},
-      {"LeakyRelu", [](ONNX_CALL& call) { return Import_named(call, "LeakyRelu"); }},
-      {"Mish", [](ONNX_CALL& call) { return Import_named(call, "Mish"); }},
       {"PRelu", Import_prelu},
-      {"Relu", [](ONNX_CALL& call) { return Import_named(call, "Relu"); }},
       {"Selu", [](ONNX_CALL& call) { return Import_named(call, "Selu", "gamma"); }},
       {"Shrink", Import_shrink},
-      {"Sigmoid", [](ONNX_CALL& call) { return Import_named(call, "Sigmoid"); }},
-      {"Softplus", [](ONNX_CALL& call) { return Import_named(call, "Softplus"); }},
-      {"Softsign", [](ONNX_CALL& call) { return Import_named(call, "Softsign"); }},
-      {"Swish", [](ONNX_CALL& call) { return Import_named(call, "Swish"); }},
-      {"Tanh", [](ONNX_CALL& call) { return Import_named(call, "Tanh"); }},
-      {"ThresholdedRelu", [](ONNX_CALL& call) { return Import_named(call, "ThresholdedRelu"); }},
   };
+  for (const char* name : {"Celu", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Relu", "Sigmoid",
+                           "Softplus", "Softsign", "Swish", "Tanh", "ThresholdedRelu"})
+    operators[name] = [name](ONNX_CALL& call) { return Import_named(call, name); };
+  return operators;
 }
 
 }  // namespace air::onnx

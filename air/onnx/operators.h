@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "air/ir/node.h"
@@ -8,7 +9,7 @@
 namespace air::onnx {
 
 class ONNX_CALL;
-using OPERATORS = std::map<std::string_view, NODE_PTR (*)(ONNX_CALL&)>;
+using OPERATORS = std::map<std::string_view, std::function<NODE_PTR(ONNX_CALL&)>>;
 
 // Each is in a file op_*.cpp. An operator of another domain than the default has that and a dot before its name.
 OPERATORS Elementwise_operators();
