@@ -1,18 +1,112 @@
 #include "codegen/plan/planner.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "air/base/text.h"
+#include "air/checkpoint/import.h"
 #include "air/dag/cost.h"
 #include "air/decoder/decoder_info.h"
 #include "air/ir/launch_kind.h"
-#include "codegen/plan/probe.h"
+#include "air/ir/views.h"
+#include "air/memory/footprint.h"
+#include "air/tensor/builder.h"
+#include "codegen/lower.h"
 #include "codegen/prelude/decoder/mesh.h"
 
 namespace air::codegen {
 namespace {
+
+// The dag of a decoder's busiest shard, for a model cut down to one layer of each structure, and without a pipeline.
+// Its launches are the critical path: it runs them in turn, and the others wait for it in each collective.
+class PROBE {
+ public:
+  // A stretch of the model: what comes before the layers, a layer, or what comes after.
+  struct PART {
+    NODES prefill;
+    NODES decode;
+    int64_t weight_bytes = 0;
+    int64_t cache_bytes = 0;  // For each sequence.
+  };
+
+  // `like` is what checkpoint::Like_layers says. Fails if the mesh cannot apply.
+  PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, const std::vector<size_t>& like,
+        const MESH& mesh);
+
+  // The model's first layer, with all that comes before it.
+  const PART& Front() const { return _parts.front(); }
+  // Any other layer. Layer 0 is here without what comes before it.
+  const PART& Layer(size_t like) const { return _parts[_positions.at(like)]; }
+  const PART& Back() const { return _parts.back(); }
+  // What the back reads of the front's weights, which it needs a copy of in a stage of its own.
+  int64_t Tied_bytes() const { return _tied_bytes; }
+  // Of what goes from layer to layer.
+  int64_t Hidden_bytes(bool is_prefill, std::span<const int64_t> dims) const;
+  int64_t Workspace_bytes() const { return _workspace_bytes; }
+  int64_t Chunk() const { return _chunk; }
+
+ private:
+  PROGRAM _program;
+  std::map<size_t, size_t> _positions;
+  std::vector<PART> _parts;
+  int64_t _tied_bytes = 0;
+  int64_t _workspace_bytes = 0;
+  int64_t _chunk = 0;
+};
+
+PROBE::PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, const std::vector<size_t>& like,
+             const MESH& mesh) {
+  options.has_weights = false;
+  options.only_layers = {0};
+  for (const size_t layer : like) {
+    if (_positions.emplace(layer, options.only_layers.size()).second) options.only_layers.push_back(layer);
+  }
+  _program = checkpoint::Import(folder, options);
+  Lower(*_program, {.level = LEVEL::DAG,
+                    .mesh = mesh,
+                    .shards = dag::SHARD_SET::FIRST,
+                    .checks_versions = false,
+                    .validates = false});
+  const FUNC_SCOPE& dag = _program->Entry();
+  _chunk = DECODER_INFO::Of(*_program).value().chunk;
+  _workspace_bytes = dag::Workspace_bytes(dag, dag::Largest_dims(dag, {}), 1);
+
+  _parts.resize(options.only_layers.size() + 1);
+  for (const PHASE& phase : Phases(dag)) {
+    size_t part = 0;
+    for (const NODE_PTR launch : dag.Nodes(OPCODE::LAUNCH)) {
+      if (!phase.Holds(launch)) continue;
+      (phase.name == decoding::PREFILL ? _parts[part].prefill : _parts[part].decode).push_back(launch);
+      if (launch.Has_attr(sharding::LAYER_KEY) &&
+          launch.Attr<int64_t>(sharding::LAYER_KEY) == static_cast<int64_t>(part))
+        ++part;
+    }
+  }
+  const auto storages = Storages(dag);
+  std::set<NODE_ID> counted;
+  for (PART& part : _parts) {
+    for (const NODE_PTR launch : part.decode) {
+      for (const NODE_PTR operand : launch.Operands()) {
+        const NODE_PTR storage = storages[operand.Id()];
+        if (!storage.Is(OPCODE::WEIGHT) && !storage.Is(OPCODE::STATE)) continue;
+        const int64_t bytes = storage.Type().Bytes().Evaluate({});
+        if (counted.insert(storage.Id()).second) {
+          (storage.Is(OPCODE::WEIGHT) ? part.weight_bytes : part.cache_bytes) +=
+              storage.Is(OPCODE::WEIGHT) ? bytes : bytes / options.max_batch;
+        } else if (&part == &_parts.back()) {
+          _tied_bytes += bytes;
+        }
+      }
+    }
+  }
+}
+
+int64_t PROBE::Hidden_bytes(bool is_prefill, std::span<const int64_t> dims) const {
+  return (is_prefill ? Front().prefill : Front().decode).back().Type().Bytes().Evaluate(dims);
+}
 
 int64_t Ceiling(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
