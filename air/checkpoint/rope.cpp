@@ -1,11 +1,10 @@
-#include "air/checkpoint/rope.h"
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
 #include "air/base/text.h"
+#include "air/checkpoint/description.h"
 
 namespace air::checkpoint {
 namespace {

@@ -1,4 +1,4 @@
-#include "codegen/run/loaded_gpu.h"
+#include "codegen/run/loaded_model.h"
 
 #include "air/base/diagnostic.h"
 
