@@ -1,6 +1,5 @@
 #include "air/checkpoint/config.h"
 
-#include <algorithm>
 #include <cmath>
 #include <limits>
 

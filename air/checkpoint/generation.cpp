@@ -2,7 +2,6 @@
 #include <filesystem>
 #include <iterator>
 
-#include "air/base/diagnostic.h"
 #include "air/base/lists.h"
 #include "air/checkpoint/config.h"
 

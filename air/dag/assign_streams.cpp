@@ -1,6 +1,5 @@
 // A launch goes on with the stream of something that it needs, if nothing else has. Otherwise it starts a branch, on a
 // stream that would be idle by then.
-#include <algorithm>
 #include <set>
 
 #include "air/base/diagnostic.h"

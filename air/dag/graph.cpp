@@ -1,7 +1,6 @@
 #include "air/dag/graph.h"
 
 #include <algorithm>
-#include <array>
 
 #include "air/base/text.h"
 #include "air/dag/vocabulary.h"

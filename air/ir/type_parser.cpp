@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "air/base/file.h"
-#include "air/base/text.h"
 #include "air/ir/text.h"
 
 namespace air {

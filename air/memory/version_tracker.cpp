@@ -1,6 +1,5 @@
 #include "air/dag/version_tracker.h"
 
-#include <memory>
 #include <utility>
 
 #include "air/base/diagnostic.h"

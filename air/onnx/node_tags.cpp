@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "air/base/json.h"
 #include "air/base/lists.h"
 
 namespace air::onnx {

@@ -1,7 +1,6 @@
 // Operators that pick, cut and join.
 #include <algorithm>
 
-#include "air/base/text.h"
 #include "air/onnx/idioms.h"
 #include "air/tensor/control.h"
 

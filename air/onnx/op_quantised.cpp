@@ -1,5 +1,4 @@
 // Quantising, and the operators on quantised tensors. Products are summed exactly, in i32.
-#include <cmath>
 
 #include "air/onnx/idioms.h"
 

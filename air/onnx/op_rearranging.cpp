@@ -1,5 +1,4 @@
 // Operators that pad, repeat and mask, or move elements between axes.
-#include <algorithm>
 
 #include "air/onnx/idioms.h"
 

@@ -1,5 +1,4 @@
 // RNN, GRU and LSTM. The inputs of all steps go through their weights at once, and a repeat does the rest.
-#include <algorithm>
 
 #include "air/onnx/idioms.h"
 #include "air/tensor/control.h"

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "air/base/diagnostic.h"
-#include "air/base/text.h"
 #include "air/onnx/idioms.h"
 
 namespace air::onnx {

@@ -1,7 +1,6 @@
 // Operators that make tensors from shapes and constants, or give a tensor another shape.
 #include <algorithm>
 
-#include "air/base/text.h"
 #include "air/onnx/idioms.h"
 
 namespace air::onnx {

@@ -1,6 +1,5 @@
 // Windows, Fourier transforms and mel filters, and the counting of n-grams.
 #include <algorithm>
-#include <cmath>
 #include <numbers>
 
 #include "air/onnx/idioms.h"

@@ -5,7 +5,6 @@
 #include "air/base/text.h"
 #include "air/onnx/import.h"
 #include "air/onnx/node_tags.h"
-#include "air/onnx/proto.h"
 
 namespace air::onnx {
 namespace {

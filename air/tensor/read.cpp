@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "air/base/text.h"
 #include "air/ir/parse.h"
 #include "air/tensor/builder.h"
 

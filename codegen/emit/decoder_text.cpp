@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "air/base/text.h"
 #include "air/decoder/interface.h"
 
 namespace air::codegen {

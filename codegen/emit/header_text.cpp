@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "air/base/text.h"
-#include "air/dag/dag.h"
 #include "air/ir/loop_views.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/prelude.h"

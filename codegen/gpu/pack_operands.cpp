@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "air/opt/inline.h"
 #include "codegen/gpu/families.h"

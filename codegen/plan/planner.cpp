@@ -1,13 +1,9 @@
 #include "codegen/plan/planner.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <numeric>
 #include <set>
 
-#include "air/base/text.h"
-#include "air/checkpoint/import.h"
 #include "air/dag/cost.h"
 #include "air/decoder/decoder_info.h"
 #include "air/ir/launch_kind.h"

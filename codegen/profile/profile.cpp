@@ -7,10 +7,8 @@
 #include "air/ir/field_views.h"
 #include "air/memory/footprint.h"
 #include "air/memory/lifetimes.h"
-#include "air/tensor/body.h"
 #include "codegen/emit/kernel_text.h"
 #include "codegen/emit/unit.h"
-#include "codegen/run/timing.h"
 
 namespace air::codegen {
 namespace {
