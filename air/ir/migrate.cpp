@@ -1,6 +1,5 @@
 // All that airc knows of earlier versions of the .air format. An opcode that nothing makes any longer stays in
 // opcode.def, so that it can be parsed, and is replaced here.
-
 #include <algorithm>
 #include <map>
 

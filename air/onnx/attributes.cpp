@@ -1,5 +1,4 @@
 // The attributes that each operator may have, in any opset. A model with any other is refused.
-
 #include <algorithm>
 
 #include "air/onnx/node_tags.h"

@@ -23,11 +23,8 @@ bool Is_shape_like(NODE_PTR tensor) {
 }  // namespace
 
 std::vector<std::string> Inputs_behind(NODE_PTR tensor) {
-  std::vector<std::string> inputs;
-  for (const NODE_PTR node : Subtree(tensor)) {
-    if (node.Is(OPCODE::PARAM)) inputs.emplace_back(node.Sym().Name());
-  }
-  return inputs;
+  const NODES params = Filtered(Subtree(tensor), [](NODE_PTR node) { return node.Is(OPCODE::PARAM); });
+  return Mapped(params, [](NODE_PTR param) { return std::string(param.Sym().Name()); });
 }
 
 GRAPH_IMPORTER::GRAPH_IMPORTER(TENSOR_BUILDER& build, const CALLEES& callees, const INTERFACE& interface,

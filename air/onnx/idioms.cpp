@@ -149,12 +149,10 @@ INTS Window_list(ONNX_CALL& call, std::string_view name, size_t count, int64_t l
 
 INTS Kernel_of(ONNX_CALL& call, NODE_PTR filter) {
   const EXPRS shape = filter.Shape();
-  INTS kernel;
-  for (size_t axis = 2; axis < shape.size(); ++axis) {
-    const auto size = shape[axis].Constant();
-    if (!size) Fail("the filter {} needs a fixed size; give it with --dim", Shape_text(shape));
-    kernel.push_back(*size);
-  }
+  INTS kernel = Mapped(Part(shape, 2), [&](EXPR size) {
+    if (!size.Constant()) Fail("the filter {} needs a fixed size; give it with --dim", Shape_text(shape));
+    return *size.Constant();
+  });
   if (call.Ints("kernel_shape", kernel) != kernel) Fail("kernel_shape does not match the filter {}", Shape_text(shape));
   return kernel;
 }

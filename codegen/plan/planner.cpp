@@ -55,7 +55,6 @@ class PROBE {
 
 PROBE::PROBE(const std::string& folder, checkpoint::IMPORT_OPTIONS options, const std::vector<size_t>& like,
              const MESH& mesh) {
-  options.has_weights = false;
   options.only_layers = {0};
   for (const size_t layer : like) {
     if (_positions.emplace(layer, options.only_layers.size()).second) options.only_layers.push_back(layer);
