@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <iterator>
 
+#include "air/base/diagnostic.h"
 #include "air/base/lists.h"
 #include "air/checkpoint/config.h"
 

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "air/base/text.h"
 #include "air/decoder/interface.h"
 
 namespace air::codegen {
