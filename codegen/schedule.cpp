@@ -4,9 +4,9 @@
 
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
+#include "air/ir/rewrite.h"
 #include "codegen/cpu/families.h"
 #include "codegen/gpu/families.h"
-#include "codegen/legalise/kernel_copy.h"
 #include "codegen/loop/lowering.h"
 
 namespace air::codegen {
@@ -62,12 +62,24 @@ const FUNC_SCOPE& Lower_kernel(const LAUNCH& launch, const std::vector<bool>& is
   return launch.kernel->Glob().Intern_func(Compact(std::move(func)));
 }
 
+template <typename CHANGE>
+FUNC_SCOPE Change_launches(const FUNC_SCOPE& dag, const CHANGE& change) {
+  return Rewrite_with(dag, [&](const MATCH& match, BUILDER& build) -> std::optional<NODE_PTR> {
+    if (!match.Node().Is(OPCODE::LAUNCH)) return std::nullopt;
+    LAUNCH launch = match.Node().As<LAUNCH>();
+    change(launch, match.Node());
+    launch.destination = match.Image(launch.destination);
+    launch.inputs = match.Images(launch.inputs);
+    return build.Launch(launch);
+  });
+}
+
 }  // namespace
 
 FUNC_SCOPE Choose_schedules(const FUNC_SCOPE& dag, const TARGET& target, bool is_naive) {
   if (!dag.Nodes(OPCODE::WORKSPACE).empty()) Fail("schedules are chosen before memory is planned");
   std::map<std::pair<FUNC_ID, bool>, SCHEDULE> chosen;
-  return Edit_launches(dag, [&](LAUNCH& launch, NODE_PTR node) {
+  return Change_launches(dag, [&](LAUNCH& launch, NODE_PTR node) {
     if (Is_exchange(node)) return;
     const std::pair key(launch.kernel->Id(), node.Type().Is_plain());
     if (!chosen.contains(key)) chosen.emplace(key, Choose(BODY(*launch.kernel), key.second, target, is_naive));
@@ -80,7 +92,7 @@ FUNC_SCOPE Lower_kernels(const FUNC_SCOPE& dag, const TARGET& target) {
   constexpr size_t KERNEL_FIELDS = 6;
   std::map<std::tuple<LIST_ID, TYPE_ID, std::vector<bool>>, const FUNC_SCOPE*> lowered;
   const auto storages = Storages(dag);
-  return Edit_launches(dag, [&](LAUNCH& launch, NODE_PTR node) {
+  return Change_launches(dag, [&](LAUNCH& launch, NODE_PTR node) {
     std::vector<bool> is_in_place;
     for (const NODE_PTR input : launch.inputs) is_in_place.push_back(storages[input.Id()] == storages[node.Id()]);
     const FUNC_SCOPE*& kernel = lowered[{dag.Glob().Intern_list(node.Fields().first(KERNEL_FIELDS)),

@@ -22,7 +22,7 @@ struct UNIT {
   const std::string& Kernel_name(NODE_PTR launch) const { return kernel_names.at(launch.Func().Id()); }
   // The inputs and then the outputs.
   NODES Tensors() const;
-  // Whether any kernel has such a node.
+  // Whether any kernel has a node of that opcode.
   bool Has_opcode(OPCODE opcode) const;
   // "net.weights", or "net.3.weights" where there are several shards, or "net.c.weights" for the assembler to embed.
   std::string Weights_file(int64_t shard) const;
