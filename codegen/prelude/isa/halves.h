@@ -30,12 +30,12 @@ AIRC_VEC_FN airc_u16s airc_vec_to_f16(airc_vec x) { return (airc_u16s)__builtin_
 #elif AIRC_LANES == 16 && defined(__AVX512F__)
 AIRC_VEC_FN airc_vec airc_vec_of_f16(airc_u16s x) {
   const airc_vec unused = {0};
-  return __builtin_ia32_vcvtph2ps512_mask((airc_i16s)x, unused, 0xffff, 4);
+  return __builtin_ia32_vcvtph2ps512_mask((airc_i16s)x, unused, -1, 4);
 }
 
 AIRC_VEC_FN airc_u16s airc_vec_to_f16(airc_vec x) {
   const airc_i16s unused = {0};
-  return (airc_u16s)__builtin_ia32_vcvtps2ph512_mask(x, 0, unused, 0xffff);
+  return (airc_u16s)__builtin_ia32_vcvtps2ph512_mask(x, 0, unused, -1);
 }
 #elif defined(__aarch64__)
 typedef __fp16 airc_f16s __attribute__((vector_size(2 * AIRC_LANES)));

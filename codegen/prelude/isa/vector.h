@@ -41,8 +41,8 @@
 #define AIRC_X86_BINARY(name, a, b) __builtin_ia32_##name##ps256(a, b)
 #define AIRC_X86_SQRT(x) __builtin_ia32_sqrtps256(x)
 #elif AIRC_LANES == 16 && defined(__AVX512F__)
-#define AIRC_X86_BINARY(name, a, b) __builtin_ia32_##name##ps512_mask(a, b, a, 0xffff, 4)
-#define AIRC_X86_SQRT(x) __builtin_ia32_sqrtps512_mask(x, x, 0xffff, 4)
+#define AIRC_X86_BINARY(name, a, b) __builtin_ia32_##name##ps512_mask(a, b, a, -1, 4)
+#define AIRC_X86_SQRT(x) __builtin_ia32_sqrtps512_mask(x, x, -1, 4)
 #endif
 
 /* No vector crosses a call into other code, so how a wide one is passed does not matter. */
@@ -139,7 +139,7 @@ AIRC_VEC_FN airc_vec airc_vec_sqrt(airc_vec x) {
 /* To the nearest whole number, and a tie to the even one. */
 AIRC_VEC_FN airc_vec airc_vec_round(airc_vec x) {
 #if AIRC_LANES == 16 && defined(__AVX512F__)
-  return __builtin_ia32_rndscaleps_mask(x, 8, x, 0xffff, 4);
+  return __builtin_ia32_rndscaleps_mask(x, 8, x, -1, 4);
 #elif AIRC_LANES == 8 && defined(__AVX__)
   return __builtin_ia32_roundps256(x, 8);
 #else
