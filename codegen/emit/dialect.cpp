@@ -27,7 +27,7 @@ const DIALECT& C_dialect() {
       .vector_load = "{0}_load({1})",
       .vector_store = "{0}_store({1}, {2})",
       .masked_load = "airc_masked_load({0}, {1}, {2})",
-      .masked_store = "airc_masked_store({0}, {1}, {2}, {3})",
+      .masked_store = "airc_masked_store({0}, {1}, ({2}), {3})",  // A macro would split a list of lanes.
       .vector_zero = "{0}_splat(0)",
       .vector_of = "({0}){{{2}}}",
 
