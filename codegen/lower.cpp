@@ -74,10 +74,12 @@ constexpr std::array PASSES = {
     PASS{"shard", LEVEL::TENSOR, Shard},
     PASS{"layout", LEVEL::TENSOR, Plain<opt::Choose_layouts>},
     PASS{"fuse", LEVEL::TENSOR, Plain<opt::Fuse>},
+    PASS{"round", LEVEL::TENSOR, Targeted<cpu::Round_products>},
     PASS{"winograd", LEVEL::TENSOR, Targeted<cpu::Use_winograd>},
     PASS{"split-depth", LEVEL::TENSOR, Targeted<cpu::Split_depth>},
     PASS{"merge", LEVEL::TENSOR, Plain<gpu::Merge_launches>},
     PASS{"pack", LEVEL::TENSOR, Pack},
+    PASS{"narrow", LEVEL::TENSOR, Targeted<cpu::Narrow_activations>},
     PASS{"strip-mine", LEVEL::TENSOR, Plain<opt::Strip_mine>},
     PASS{"dag", LEVEL::TENSOR, Plain<dag::Build_dag>},
     PASS{"schedule", LEVEL::DAG, Schedule},
@@ -188,11 +190,14 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
 
   const TARGET& target = Place(glob, options.target);
   if (level() == LEVEL::TENSOR && !options.is_naive) {
+    const bool has_bf16 = Choose_staged_mma(target, DTYPE::BF16, DTYPE::BF16) != nullptr;
+    if (has_bf16) run("round");  // The next three plan for the instruction that it picks.
     // A microcontroller has no room for larger weights, and no cache.
     if (target.lanes > 1) run("winograd");
     if (target.lanes > 1) run("split-depth");
     if (target.is_cuda) run("merge");
-    run("pack");  // After fusion, which settles each operand's strides.
+    run("pack");                  // After fusion, which settles each operand's strides.
+    if (has_bf16) run("narrow");  // Once no more kernels come between a tensor and its readers.
   }
   // It does only what is left to do.
   const auto plan = [&] {

@@ -18,8 +18,15 @@ std::vector<FAMILY> Families(const TARGET& target) {
     return {gpu::Blas_family(), gpu::Attention_family(), gpu::Gemv_family(),      gpu::Gemm_family(),
             gpu::Row_family(),  gpu::Transpose_family(), gpu::Pointwise_family(), gpu::Naive_family()};
   }
-  return {cpu::Attention_family(), cpu::Panel_family(), cpu::Gemm_family(), cpu::Window_family(),
-          cpu::Pointwise_family(), cpu::Row_family(),   Naive_family()};
+  return {cpu::Matrix_attention_family(),
+          cpu::Matrix_family(),
+          cpu::Attention_family(),
+          cpu::Panel_family(),
+          cpu::Gemm_family(),
+          cpu::Window_family(),
+          cpu::Pointwise_family(),
+          cpu::Row_family(),
+          Naive_family()};
 }
 
 SCHEDULE Choose(const BODY& body, bool has_plain_result, const TARGET& target, bool is_naive) {

@@ -5,6 +5,15 @@
 // The typed views that only airc itself uses. air/ir/views.h has the public ones.
 namespace air {
 
+// A dot.
+struct DOT_PRODUCT {
+  static DOT_PRODUCT Of(NODE_PTR node) { return {node.Int(0)}; }
+
+  // Its operands may be rounded to this many significant bits, and so may those of an `attend` of it. 0 allows nothing.
+  // Of a dot of integers, it says that the right operand's magnitude is at most 2^(bits - 1).
+  int64_t bits;
+};
+
 // The sum over `axis` of softmax(score) * value.
 struct ATTEND {
   static ATTEND Of(NODE_PTR node) {

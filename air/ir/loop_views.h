@@ -62,6 +62,27 @@ struct MMA_STEP {
   std::string_view mma;
 };
 
+// A `load_tile` or a `store_tile`: 16 rows of 16 words, which lie `stride` words apart.
+struct TILE_ACCESS {
+  static constexpr int64_t REGISTERS = 8;
+  static TILE_ACCESS Of(NODE_PTR node) {
+    return {node.Operand(0), node.Expr(0), node.Expr(1), node.Int(2), node.Is(OPCODE::LOAD_TILE) && node.Int(3) != 0};
+  }
+
+  NODE_PTR pointer;
+  EXPR at, stride;
+  int64_t tile;
+  bool streams;  // The rows will not be needed again soon, so they need not stay in the first cache.
+};
+
+// A `multiply_tiles`, with the numbers of its three registers.
+struct TILE_STEP {
+  static TILE_STEP Of(NODE_PTR node) { return {node.Str(0), node.Int(1), node.Int(2), node.Int(3)}; }
+
+  std::string_view mma;
+  int64_t sums, left, right;
+};
+
 // A `multiply_block`.
 struct BLOCK_STEP {
   static BLOCK_STEP Of(NODE_PTR node) { return {node.Str(0), node.Expr(1)}; }

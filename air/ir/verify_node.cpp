@@ -40,6 +40,7 @@ void Verify_fold(NODE_PTR node) {
   for (const NODE_PTR axis : fold.axes) Expect(axis.Is(OPCODE::AXIS), "it can range only over axes");
   Expect(!Is_half(node.Dtype()) && (Is_float(node.Dtype()) || !node.Is(OPCODE::ATTEND)),
          "it is not defined on this type");
+  Expect(!node.Is(OPCODE::DOT) || node.As<DOT_PRODUCT>().bits >= 0, "its bits are negative");
   Expect(!node.Is(OPCODE::ATTEND) || node.As<ATTEND>().range.empty() || node.As<ATTEND>().range.size() == 2,
          "a range is [from, to]");
   Expect(!node.Is(OPCODE::RANKED) ||
@@ -246,10 +247,33 @@ bool Gpu_types_fit(NODE_PTR node) {
   }
 }
 
+bool Tile_types_fit(NODE_PTR node) {
+  const auto is_register = [](int64_t tile) { return tile >= 0 && tile < TILE_ACCESS::REGISTERS; };
+  switch (node.Opcode()) {
+    case OPCODE::CLAIM_TILES:
+    case OPCODE::RELEASE_TILES: return true;
+    case OPCODE::ZERO_TILE: return is_register(node.Int());
+    case OPCODE::LOAD_TILE:
+    case OPCODE::STORE_TILE:
+      return Is_pointer(node.Operand(0)) && Size_of(node.Operand(0).Dtype()) == Size_of(DTYPE::I32) &&
+             is_register(node.As<TILE_ACCESS>().tile);
+    case OPCODE::MULTIPLY_TILES: {
+      const TILE_STEP step = node.As<TILE_STEP>();
+      const std::set tiles = {step.sums, step.left, step.right};
+      return tiles.size() == 3 && std::ranges::all_of(tiles, is_register);
+    }
+    default: return Gpu_types_fit(node);
+  }
+}
+
 bool Loop_types_fit(NODE_PTR node) {
   const TYPE_PTR type = node.Type();
   const NODES in = node.Operands();
   const auto is_element = [&](NODE_PTR operand) { return Is_scalar(operand, type.Dtype()); };
+  const auto is_vector = [&](NODE_PTR value, DTYPE dtype) {
+    return type.Is(TYPE_KIND::VECTOR) && value.Type() == node.Glob().Vector_type(dtype, type.Lanes());
+  };
+  const bool has_words = is_vector(node, DTYPE::I32) || is_vector(node, DTYPE::F32);
   const auto mask_fits = [&](TYPE_PTR moved) { return Active_lanes(node).size() <= (moved.Lanes() > 1 ? 1U : 0U); };
   switch (node.Opcode()) {
     case OPCODE::THREAD:
@@ -269,8 +293,12 @@ bool Loop_types_fit(NODE_PTR node) {
               (type.Lanes() > 1 && Is_half(in[0].Dtype()) && type.Dtype() == DTYPE::F32));
     case OPCODE::ADD_QUADS:
     case OPCODE::MULTIPLY_ADD:
-      return type.Is(TYPE_KIND::VECTOR) && type.Dtype() == DTYPE::I32 && in[0].Type() == type && Is_pointer(in[1]) &&
-             Is_byte(in[1].Dtype()) && in[2].Type() == type;
+      return has_words && in[0].Type() == type && Is_pointer(in[1]) && is_vector(in[2], DTYPE::I32);
+    case OPCODE::PAIR:
+      return is_vector(node, DTYPE::I32) && is_vector(in[0], DTYPE::F32) && is_vector(in[1], DTYPE::F32);
+    case OPCODE::PERMUTE:
+      return has_words && in[0].Type() == type && in[1].Type() == type && std::ssize(node.Ints()) == type.Lanes() &&
+             std::ranges::all_of(node.Ints(), [&](int64_t lane) { return lane >= 0 && lane / 2 < type.Lanes(); });
     case OPCODE::ROUND_BLOCK: return std::ranges::all_of(in, Is_pointer);
     case OPCODE::SORT_ROW:
       return std::ranges::all_of(in, [](NODE_PTR row) { return Is_pointer(row) && row.Dtype() == DTYPE::I64; }) &&
@@ -287,7 +315,7 @@ bool Loop_types_fit(NODE_PTR node) {
     case OPCODE::LANE_SUM:
     case OPCODE::LANE_MAX:
     case OPCODE::LANE_MIN: return in[0].Type().Is(TYPE_KIND::VECTOR) && Is_scalar(node, in[0].Dtype());
-    default: return Gpu_types_fit(node);
+    default: return Tile_types_fit(node);
   }
 }
 

@@ -44,7 +44,7 @@ void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand) {
   if (name != match.Node().Tensor_name()) build.Bind_attr(LAZY_KEY, name);
 }
 
-FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, bool (*can_guard)(const BODY& body)) {
+FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, const std::function<bool(const BODY& body)>& can_guard) {
   const auto is_constant = Constant_nodes(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();

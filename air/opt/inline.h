@@ -23,6 +23,6 @@ NODE_PTR Rebuild(const MATCH& match, TENSOR_BUILDER& build, const NODES& inlined
 void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand);
 
 // Inlines a padded copy into each contraction whose schedule `can_guard` its loads at little cost.
-FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, bool (*can_guard)(const BODY& body));
+FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, const std::function<bool(const BODY& body)>& can_guard);
 
 }  // namespace air::opt

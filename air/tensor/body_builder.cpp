@@ -54,7 +54,7 @@ SCALAR BODY_BUILDER::Fold(OPCODE opcode, const SCALARS& values, const NODES& axe
     operands.push_back(Widen(value).Node());
   }
   operands.insert(operands.end(), axes.begin(), axes.end());
-  return {*this, Make(opcode, operands[0].Type(), operands)};
+  return {*this, Make(opcode, operands[0].Type(), operands, opcode == OPCODE::DOT ? Fields().Int(0) : Fields())};
 }
 
 SCALAR BODY_BUILDER::Fold(OPCODE opcode, std::span<const EXPR> extents,

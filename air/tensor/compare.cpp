@@ -5,6 +5,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/format/format.h"
+#include "air/ir/precision.h"
 
 namespace air {
 
@@ -36,6 +37,7 @@ double Rounding_tolerance(const FUNC_SCOPE& func) {
     // Eight bits for a block are about what bf16 keeps of each element.
     if (Format_of(node.Type().Encoding()).rounds_activations)
       tolerance = std::max(tolerance, 2 * Usual_tolerance(DTYPE::BF16));
+    tolerance = std::max(tolerance, PRECISION::Of(node).tolerance);
     if (node.Is(OPCODE::STATE)) tolerance = std::max(tolerance, Usual_tolerance(node.Dtype()));
   }
   return tolerance;

@@ -19,7 +19,7 @@ DIFFERENCE Compare_tensors(const HOST_TENSOR& actual, const HOST_TENSOR& referen
 // What rounding in another order may do to that error, over a whole model.
 double Usual_tolerance(DTYPE dtype);
 
-// The same for a program that rounds f32 values on the way: to blocks for its products, or to a narrow state.
+// The same for a program that rounds f32 values on the way: for its products, or to a narrow state.
 double Rounding_tolerance(const FUNC_SCOPE& func);
 
 }  // namespace air

@@ -11,9 +11,8 @@
 
 #include "codegen/cpu/families.h"
 #include "codegen/cpu/register_tile.h"
+#include "codegen/cpu/softmax_row.h"
 #include "codegen/loop/access.h"
-#include "codegen/loop/attention_parts.h"
-#include "codegen/loop/lowering.h"
 
 namespace air::codegen::cpu {
 namespace {
@@ -107,10 +106,13 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
         Pack(head, parts.value, _values, parts.column, parts.keys, value_tile.columns);
       }
       blocks.For_each_tile(_loop, _loop.Let(at[1], block_count), [&](EXPR first, EXPR count) {
-        const SPAN span = Tile_span(head, first);
+        const KEY_SPAN span = Tile_span(head, first);
         Score(head, first, span);
-        _loop.Serial(count,
-                     [&](EXPR offset) { Softmax(head.At(parts.rows, _loop.Let(first + offset, rows)), offset, span); });
+        _loop.Serial(count, [&](EXPR offset) {
+          const LOWERING row = head.At(parts.rows, _loop.Let(first + offset, rows));
+          _loop.Write(_scales, offset,
+                      Softmax_row(_loop, parts, row, _loop.Advance(_scores, offset * _score_stride), span));
+        });
         Sum_values(head, first, count, span);
       });
     };
@@ -119,18 +121,16 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   }
 
  private:
-  using SPAN = std::pair<EXPR, EXPR>;
-
   // The keys that any row of a tile needs.
-  SPAN Tile_span(const LOWERING& head, EXPR first) const {
+  KEY_SPAN Tile_span(const LOWERING& head, EXPR first) const {
     if (!parts.Has_range()) return {keys.Lift(0), keys};
-    SPAN span;
+    KEY_SPAN span;
     for (int64_t offset = 0; offset < key_tile.rows; ++offset) {
-      const SPAN own =
+      const KEY_SPAN own =
           head.At(parts.rows, blocks.Clamped_row(_loop, first, first.Lift(offset))).Key_range(parts.attend);
       span = offset == 0 ? own
-                         : SPAN{_loop.Let(Min(span.first, own.first), keys + 1),
-                                _loop.Let(Max(span.second, own.second), keys + 1)};
+                         : KEY_SPAN{_loop.Let(Min(span.first, own.first), keys + 1),
+                                    _loop.Let(Max(span.second, own.second), keys + 1)};
     }
     return span;
   }
@@ -167,7 +167,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     return parts.Has_range() && rows.Range().max <= FEW_ROWS && _loop.Lanes() > 1;
   }
 
-  LOWERING Last_key(const LOWERING& head, SPAN span) const { return head.At(parts.keys, Max(span.second - 1, 0)); }
+  LOWERING Last_key(const LOWERING& head, KEY_SPAN span) const { return head.At(parts.keys, Max(span.second - 1, 0)); }
 
   // Memory gives four pages at once a fifth faster than one. So while the `width` elements of `value` at `at` are read,
   // as many are fetched from the next group of pages, each page in turn, up to `last`.
@@ -187,7 +187,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       _loop.Prefetch(at.Pointer(load), first + line / size);
   }
 
-  void Score(const LOWERING& head, EXPR first, SPAN span) {
+  void Score(const LOWERING& head, EXPR first, KEY_SPAN span) {
     _loop.Serial(first.Lift(key_tile.rows), [&](EXPR offset) {
       const LOWERING row = head.At(parts.rows, blocks.Clamped_row(_loop, first, offset));
       _loop.Vectorised(
@@ -211,46 +211,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     });
   }
 
-  // Turns a row of dots into weights that lack only their division by the sum, which is cheaper done on the result.
-  void Softmax(LOWERING row, EXPR offset, SPAN span) {
-    const NODE_PTR scores = _loop.Advance(_scores, offset * _score_stride);
-    const SPAN own = row.Key_range(parts.attend);
-    const auto clear = [&](EXPR from, EXPR to) {
-      _loop.Range(from, to, keys, [&](EXPR key) { _loop.Write(scores, key, Literal(_loop, DTYPE::F32, 0)); });
-    };
-    const ACCUMULATOR maxima(_loop, OPCODE::GREATEST);
-    _loop.Vectorised(own.second - own.first, [&](EXPR i) {
-      const EXPR key = own.first + i;
-      const SCALAR dot = _loop.Read(scores, key);
-      const SCALAR score = row.At(parts.keys, key).With(parts.dot, dot).Value(parts.score);
-      _loop.Write(scores, key, score);
-      maxima.Add(score);
-    });
-    const SCALAR maximum = maxima.Total();
-    const ACCUMULATOR weight_sums(_loop, OPCODE::SUM);
-    // The last vector is filled up with scores that weigh nothing: one scalar exponential costs as much as a vector.
-    _loop.Write(scores, own.second + _loop.Lane(),
-                Literal(_loop, DTYPE::F32, Fold_identity(OPCODE::GREATEST, DTYPE::F32)));
-    const EXPR vectors = Ceil_div(own.second - own.first, _loop.Lanes());
-    const SUMMATION summation(_loop, OPCODE::SUM, weight_sums.Variables());
-    summation.Range(keys.Lift(0), vectors, Ceil_div(keys, _loop.Lanes()), 1, [&](EXPR vector) {
-      const EXPR key = own.first + vector * _loop.Lanes() + _loop.Lane();
-      const SCALAR weight = Exp(_loop.Read(scores, key) - maximum);
-      _loop.Write(scores, key, weight);
-      weight_sums.Add(weight);
-    });
-    clear(span.first, own.first);
-    clear(own.second, span.second);
-    const SCALAR weight_sum = weight_sums.Total();
-    const SCALAR zero = weight_sum.Like(0);
-    const bool zeroes_nan = parts.Zeroes_nan();
-    // The sum is at least 1, unless it is NaN or there are no keys.
-    const SCALAR is_positive = 0 < weight_sum;
-    _loop.Write(_scales, offset, Select(is_positive, 1 / weight_sum, zeroes_nan ? zero : weight_sum));
-    if (zeroes_nan) _loop.If(Is_nan(weight_sum), [&] { clear(own.first, own.second); });
-  }
-
-  void Sum_values(const LOWERING& head, EXPR first, EXPR count, SPAN span) {
+  void Sum_values(const LOWERING& head, EXPR first, EXPR count, KEY_SPAN span) {
     const int64_t width = value_tile.columns;
     _loop.Serial(Ceil_div(columns, width), [&](EXPR panel) {
       const REGISTER_TILE sums(_loop, value_tile);

@@ -17,6 +17,11 @@ BLOCK_READER BLOCK_KERNEL::Reader(NODE_PTR panel, EXPR group) const {
   return {_loop, _format, _loop.Advance(panel, start), group.Lift(0)};
 }
 
+void BLOCK_KERNEL::Stream(NODE_PTR panel, EXPR group) const {
+  const int64_t bytes = _format.Block_bytes() * _format.Group() / _format.block;
+  _loop.Stream(panel, group * bytes, bytes);
+}
+
 std::vector<int64_t> BLOCK_KERNEL::Steps_of_word() const {
   std::vector<int64_t> steps;
   for (int64_t step = 0; step < _format.Group(); ++step) {
@@ -48,6 +53,7 @@ void BLOCK_KERNEL::Multiply_rounded(NODE_PTR sums, NODE_PTR panel, NODE_PTR roun
                                     EXPR rows) const {
   _loop.Vectorised(rows * PANEL, [&](EXPR at) { _loop.Write(sums, at, Literal(_loop, DTYPE::F32, 0)); });
   _loop.Serial(_groups, [&](EXPR group) {
+    Stream(panel, group);
     const NODE_PTR own = _loop.Advance(rounded, group * (capacity * ROUNDED_FLOATS));
     if (_mma.format.empty()) return Multiply_group(sums, Reader(panel, group), First_word(group), own, rows);
     _loop.Multiply_block(_format, sums, _loop.Advance(panel, group * _format.Block_bytes()), own, rows);
@@ -98,6 +104,7 @@ void BLOCK_KERNEL::Multiply_row(NODE_PTR sums, NODE_PTR panel, NODE_PTR floats) 
     const auto column = [&](size_t i) { return part * width + static_cast<int64_t>(i) * _loop.Lanes() + _loop.Lane(); };
     const std::vector<VARIABLE> totals = zeroed();
     SUMMATION(_loop, OPCODE::DOT, totals, PRODUCT_CHAINS).Serial(_groups, 1, [&](EXPR group) {
+      Stream(panel, group);
       const BLOCK_READER block = Reader(panel, group);
       const std::vector<VARIABLE> partials = zeroed();
       SCALARS zeros;
@@ -117,7 +124,7 @@ void BLOCK_KERNEL::Multiply_row(NODE_PTR sums, NODE_PTR panel, NODE_PTR floats) 
   });
 }
 
-void BLOCK_KERNEL::Decode(NODE_PTR decoded, NODE_PTR panel) const {
+void BLOCK_KERNEL::Decode(NODE_PTR panel, const std::function<void(EXPR, EXPR, const SCALARS&)>& write) const {
   _loop.Serial(_groups, [&](EXPR group) {
     const BLOCK_READER block = Reader(panel, group);
     _loop.Vectorised(group.Lift(PANEL), [&](EXPR column) {
@@ -125,9 +132,11 @@ void BLOCK_KERNEL::Decode(NODE_PTR decoded, NODE_PTR panel) const {
       const SCALAR zero = block.Zero(column);
       _loop.Serial(group.Lift(_format.Group_words()), [&](EXPR word) {
         const SCALAR levels = block.Word(First_word(group) + word, column);
+        SCALARS quad;
         for (const int64_t step : Steps_of_word()) {
-          _loop.Write(decoded, (group * _format.Group() + word * QUAD + step) * PANEL + column,
-                      (block.Level(levels, word.Lift(step)) - zero) * scale);
+          quad.push_back((block.Level(levels, word.Lift(step)) - zero) * scale);
+          if (std::ssize(quad) == QUAD)
+            write(group * _format.Group() + word * QUAD + (step + 1 - QUAD), column, std::exchange(quad, {}));
         }
       });
     });

@@ -20,12 +20,14 @@ class BLOCK_KERNEL {
   void Round_group(NODE_PTR rounded, NODE_PTR floats) const;
   void Multiply_rounded(NODE_PTR sums, NODE_PTR panel, NODE_PTR rounded, int64_t capacity, EXPR rows) const;
 
-  // For floats. One row decodes the weights in registers; many share a decoded copy, [depth][PANEL].
+  // For floats. One row decodes the weights in registers; many share a decoded copy.
   void Multiply_row(NODE_PTR sums, NODE_PTR panel, NODE_PTR floats) const;
-  void Decode(NODE_PTR decoded, NODE_PTR panel) const;
+  // `write` gets the weights of four steps, from `step` on, for a vector of columns.
+  void Decode(NODE_PTR panel, const std::function<void(EXPR step, EXPR column, const SCALARS& quad)>& write) const;
 
  private:
   BLOCK_READER Reader(NODE_PTR panel, EXPR group) const;
+  void Stream(NODE_PTR panel, EXPR group) const;
   // The position in its block of a group's first word.
   EXPR First_word(EXPR group) const { return _format.Level_position(group * _format.Group() % _format.block).word; }
   // The steps, within a group, that its first word holds. Each further word's are four later.

@@ -1,6 +1,9 @@
 #pragma once
 
+#include "air/ir/precision.h"
+#include "codegen/loop/attention_parts.h"
 #include "codegen/loop/family.h"
+#include "codegen/product/matrix_form.h"
 
 namespace air::codegen::cpu {
 
@@ -11,12 +14,23 @@ FAMILY Gemm_family();
 FAMILY Panel_family();
 // Softmax-weighted sums that hold only a few rows of scores at a time.
 FAMILY Attention_family();
+// Products and attention on instructions whose operands are staged, such as those of a matrix unit.
+FAMILY Matrix_family();
+FAMILY Matrix_attention_family();
+std::optional<MATRIX_FORM> Attention_form(const BODY& body, const ATTENTION& parts, const TARGET& target, int64_t bits);
 // Pooling and depthwise convolution over an image of a fixed size.
 FAMILY Window_family();
 // Vectors along the result's innermost axes: maps, other windows, column reductions.
 FAMILY Pointwise_family();
 // Vectors along the folded axes, then along the row that shares the folds: softmax, norms, row reductions.
 FAMILY Row_family();
+
+// Gives `bits` to each dot whose precision allows a faster instruction than f32's.
+FUNC_SCOPE Round_products(const FUNC_SCOPE& func, const TARGET& target);
+// The share of a function's arithmetic that it would round at this precision, and does not round now. Only products
+// whose right operand has at least `least_weights` elements count.
+double Share_that_gains(const FUNC_SCOPE& func, const TARGET& target, const PRECISION& precision,
+                        int64_t least_weights = 0);
 
 // Rewrites each 3 x 3 convolution that gains from it as Winograd's: two transforms, and a batch of products between
 // them.
@@ -28,6 +42,9 @@ FUNC_SCOPE Split_depth(const FUNC_SCOPE& func, const TARGET& target);
 // Rewrites each product that Gemm_family can then take: the right operand as panels, the left as a plain load.
 // For a constant operand that is done at compile time; otherwise it becomes a launch.
 FUNC_SCOPE Pack_operands(const FUNC_SCOPE& padded, const TARGET& target);
+
+// Stores in bf16 the tensors that such dots would round anyway, and the large ones between them.
+FUNC_SCOPE Narrow_activations(const FUNC_SCOPE& func, const TARGET& target);
 
 // Whether the result and the folds have types that vectors hold, and whether those are all f32.
 bool Suits_vectors(const BODY& body);

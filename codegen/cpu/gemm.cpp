@@ -80,10 +80,10 @@ int64_t Tiles_per_block(const BODY& body, const PRODUCT& product, const TARGET& 
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   const auto product = Product_in(body);
   if (!product || !product->Has_plain_left()) return std::nullopt;
-  if (product->Has_bytes() && Choose_mma(target, DTYPE::U8, DTYPE::I8) == nullptr) return std::nullopt;
+  if (product->Has_bytes() && Mma_for_bytes(target, *product) == nullptr) return std::nullopt;
   const auto width = product->Panel_width(body);
   if (!width || *width % target.lanes != 0 || *width / target.lanes > target.registers / 4) return std::nullopt;
-  const TILE tile = Tile_of_width(Tile_target(target, product->dot.Dtype()), Volume(body, product->rows), *width);
+  const TILE tile = Tile_of_width(Tile_target(target, *product), Volume(body, product->rows), *width);
   const int64_t group = Panels_per_group(body, *product, target, tile);
   // Where the panels stay, a block only says what a thread takes.
   const int64_t tiles = group > 1 && product->batch.empty() ? 1 : Tiles_per_block(body, *product, target, tile);
@@ -266,7 +266,7 @@ class GEMM_BUILDER : GEMM_PLAN {
             own.Multiply_add([&](int64_t row) { return _loop.Read(pointers[static_cast<size_t>(row)], k * stride); },
                              panel, at);
           } else {
-            own.Multiply_add(*Choose_mma(_loop.Target(), DTYPE::U8, DTYPE::I8), pointers, k * stride, panel, at);
+            own.Multiply_add(*Mma_for_bytes(_loop.Target(), product), pointers, k * stride, panel, at);
           }
         }
       });

@@ -10,10 +10,9 @@
 
 #include "codegen/cpu/block_kernel.h"
 #include "codegen/cpu/families.h"
+#include "codegen/cpu/picked_rows.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/loop/access.h"
-#include "codegen/loop/lowering.h"
-#include "codegen/product/product.h"
 
 namespace air::codegen::cpu {
 namespace {
@@ -22,25 +21,9 @@ constexpr int64_t PANEL = FORMAT::PANEL;
 constexpr int64_t GROUP = BLOCK_KERNEL::GROUP;
 // Up to this many rows of floats each decode a panel's blocks in registers. More share a decoded copy.
 constexpr int64_t MAX_DECODING_ROWS = 2;
-// With this few rows the time goes into reading the weights. A core reads a few streams of floats faster than one. On
-// Zen 4 it reads blocks fastest as one stream, and prefetch instructions gain nothing.
+// With this few rows the time goes into reading the weights. A core reads a few streams of floats faster than one.
+// Blocks are read as one stream.
 constexpr int64_t FEW_ROWS = 16;
-
-// Which matrix of a stack each row takes. Unset if there is only one.
-EXPR Picked_matrix(const PRODUCT& product) {
-  const EXPRS index = product.right.As<LOAD>().index;
-  return index.size() == 3 ? index[0] : EXPR();
-}
-
-std::optional<PRODUCT> Product_in(const BODY& body) {
-  const auto product = PRODUCT::Of(body);
-  if (!product || product->Format() == nullptr || body.Value().Is(OPCODE::PLACE)) return std::nullopt;
-  const LOAD load = product->right.As<LOAD>();
-  const EXPR matrix = Picked_matrix(*product);
-  // A guard may only say that the stack lacks the matrix.
-  if (!load.guard.empty() && (!matrix || load.guard != Inside({matrix}, {load.tensor.Shape()[0]}))) return std::nullopt;
-  return matrix && (body.Free(matrix) & ~body.Free(product->batch)) != 0 ? std::nullopt : product;
-}
 
 // A SCHEDULE stores `block_rows`.
 struct PANEL_PLAN : PRODUCT {
@@ -50,9 +33,8 @@ struct PANEL_PLAN : PRODUCT {
         format(*Format()),
         mma(Choose_mma(target, format)),
         block_rows(rows_in_block),
-        row_axes(Axes_in(body, body.Axes(), ~body.Free(column))),
-        matrix(Picked_matrix(*this)),
-        row_count(Volume(body, row_axes)),
+        list_words(PICKED_ROWS::List_words(body, *this)),
+        row_count(Volume(body, PICKED_ROWS::Axes(body, *this))),
         columns(column.Type().Bound()),
         steps(Volume(body, depth)) {}
 
@@ -93,24 +75,21 @@ struct PANEL_PLAN : PRODUCT {
   SCRATCH Scratch() const {
     const EXPR none = steps.Lift(0);
     return {none + Streams() * block_rows * PANEL, Rounds_rows() ? Round_up(steps, GROUP) : none,
-            Decodes_panels() ? Round_up(steps, GROUP) * PANEL : none, Staged_row_floats() * block_rows,
-            matrix ? row_count : none};
+            Decodes_panels() ? Round_up(steps, GROUP) * PANEL : none, Staged_row_floats() * block_rows, list_words};
   }
 
   const TARGET& target;
   const FORMAT& format;
   const MMA& mma;
   int64_t block_rows;
-  NODES row_axes;  // The batch's too, since each of its rows picks a matrix.
-  EXPR matrix;
-  EXPR row_count, columns, steps;
+  EXPR list_words, row_count, columns, steps;
 };
 
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   // The sums of the most rows take half of a first cache. The fewest make it worth fetching a panel.
   constexpr int64_t MIN_ROWS = 24;
   constexpr int64_t MAX_ROWS = 132;
-  const auto product = Product_in(body);
+  const auto product = PICKED_ROWS::Product_in(body);
   if (!product) return std::nullopt;
   PANEL_PLAN plan(body, target, *product, 1);
   const int64_t row_bytes = std::max<int64_t>(plan.Staged_row_floats().Range().max, 1) * Size_of(DTYPE::F32);
@@ -127,57 +106,26 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
 class PANEL_BUILDER : PANEL_PLAN {
  public:
   PANEL_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
-      : PANEL_PLAN(body, loop.Target(), Product_in(body).value(), schedule.tile[0]),
+      : PANEL_PLAN(body, loop.Target(), PICKED_ROWS::Product_in(body).value(), schedule.tile[0]),
         _loop(loop),
         _body(body),
-        _zero(steps.Lift(0)) {
-    const SCRATCH sizes = Scratch();
-    _sums = loop.Scratch();
-    _unrounded = loop.Advance(_sums, sizes.sums);
-    _decoded = loop.Advance(_unrounded, sizes.unrounded);
-    _staged = loop.Advance(_decoded, sizes.decoded);
-    if (matrix) _list = loop.Advance_as(DTYPE::I32, _staged, sizes.staged);
-  }
+        _zero(steps.Lift(0)),
+        _sums(loop.Scratch()),
+        _unrounded(loop.Advance(_sums, Scratch().sums)),
+        _decoded(loop.Advance(_unrounded, Scratch().unrounded)),
+        _staged(loop.Advance(_decoded, Scratch().decoded)),
+        _rows(loop, body, *this, _staged, Scratch().staged) {}
 
-  void Build() {
-    if (!matrix) return Multiply_rows(_zero, row_count);
-    // A matrix that no row picks is never read.
-    _loop.Serial(right.Operand(0).Shape()[0], [&](EXPR which) {
-      const VARIABLE count(Literal(_loop, DTYPE::I64, 0));
-      _loop.Serial(row_count, [&](EXPR row) {
-        const EXPR picked = LOWERING(_loop, _body).At(row_axes, row).Index(matrix);
-        _loop.If(Equal(Value_of(_loop, picked), Value_of(_loop, which)), [&] {
-          _loop.Write(_list, _loop.Checked(count.Get(), row_count), Cast(Value_of(_loop, row), DTYPE::I32));
-          count.Set(count.Get() + 1);
-        });
-      });
-      Multiply_rows(which, _loop.Checked(count.Get(), row_count + 1));
-    });
-    const EXPRS guard = right.As<LOAD>().guard;
-    if (guard.empty()) return;
-    _loop.Parallel(row_count, [&](EXPR position) {
-      LOWERING row = LOWERING(_loop, _body).At(row_axes, position);
-      EXPRS inside;
-      for (const EXPR part : guard) inside.push_back(row.Index(part));
-      _loop.If(Not(Within_guard(_loop, inside)), [&] {
-        _loop.Vectorised(columns,
-                         [&](EXPR at) { row.At({column}, at).With(dot, Literal(_loop, DTYPE::F32, 0)).Store(); });
-      });
-    });
+  void Build() const {
+    _rows.For_each_matrix([&](EXPR which, EXPR total) { Multiply_rows(which, total); });
   }
 
  private:
-  // The lowering of one of the rows that take the current matrix.
-  LOWERING Row(EXPR position) const {
-    const EXPR row = matrix ? _loop.Checked(_loop.Read(_list, position), row_count) : _loop.Let(position, row_count);
-    return LOWERING(_loop, _body).At(row_axes, row);
-  }
-
-  void Multiply_rows(EXPR which, EXPR total) {
+  void Multiply_rows(EXPR which, EXPR total) const {
     _loop.Serial(Ceil_div(total, block_rows), [&](EXPR block) {
       const EXPR first = block * block_rows;
       const EXPR count = _loop.Let(Min(total - first, block_rows), _zero + (block_rows + 1));
-      For_each_row(count, [&](EXPR offset) { Stage(Row(first + offset), offset); });
+      For_each_row(count, [&](EXPR offset) { Stage(_rows.Row(first + offset), offset); });
       // Each stream takes its own run of this thread's panels. The last runs may be short or empty.
       const EXPR panels = Ceil_div(columns, PANEL);
       const std::pair<EXPR, EXPR> share = _loop.Share(panels);
@@ -189,12 +137,12 @@ class PANEL_BUILDER : PANEL_PLAN {
             Streams() == 1 ? _zero + 1 : _loop.Let((to - leader - 1) / Max(run, 1) + 1, _zero + (Streams() + 1));
         const auto panel = [&](EXPR stream) { return _loop.Let(leader + stream * run, panels); };
         if (format.Has_blocks()) {
-          Multiply_blocks(Weights(which, leader), count);
+          Multiply_blocks(_rows.Panel(which, leader), count);
         } else {
           // A stream that has run out repeats the last panel.
-          NODES weights = {Weights(which, leader)};
+          NODES weights = {_rows.Panel(which, leader)};
           for (int64_t stream = 1; stream < Streams(); ++stream)
-            weights.push_back(Weights(which, _loop.Let(Min(leader + run * stream, to - 1), panels)));
+            weights.push_back(_rows.Panel(which, _loop.Let(Min(leader + run * stream, to - 1), panels)));
           Multiply_floats(weights, count);
         }
         _loop.Serial(streams, [&](EXPR stream) { Finish(panel(stream), Sums(stream), first, count); });
@@ -202,17 +150,11 @@ class PANEL_BUILDER : PANEL_PLAN {
     });
   }
 
-  NODE_PTR Weights(EXPR which, EXPR panel) const {
-    EXPRS corner = {panel * PANEL, _zero};
-    if (matrix) corner.insert(corner.begin(), which);
-    return _loop.Advance(LOWERING(_loop, _body).Pointer(right), right.Operand(0).Type().Offset(corner));
-  }
-
   NODE_PTR Sums(EXPR stream) const { return _loop.Advance(_sums, stream * (block_rows * PANEL)); }
 
   void Finish(EXPR panel, NODE_PTR sums, EXPR first, EXPR count) const {
     For_each_row(count, [&](EXPR offset) {
-      const LOWERING row = Row(first + offset);
+      const LOWERING row = _rows.Row(first + offset);
       _loop.Vectorised(panel * PANEL, Min(panel * PANEL + PANEL, columns), columns, [&](EXPR at) {
         row.At({column}, at).With(dot, _loop.Read(sums, (offset - panel) * PANEL + at)).Store();
       });
@@ -254,7 +196,9 @@ class PANEL_BUILDER : PANEL_PLAN {
     const SCALAR are_many =
         Decodes_panels() ? Within_guard(_loop, count > MAX_DECODING_ROWS) : Literal(_loop, DTYPE::BOOL, 0);
     _loop.If(are_many, [&] {
-      Kernel().Decode(_decoded, weights);
+      Kernel().Decode(weights, [&](EXPR step, EXPR at, const SCALARS& quad) {
+        for (int64_t i = 0; i < QUAD; ++i) _loop.Write(_decoded, (step + i) * PANEL + at, quad[static_cast<size_t>(i)]);
+      });
       Multiply_floats({_decoded}, count);
     });
     _loop.If(Not(are_many), [&] {
@@ -301,6 +245,8 @@ class PANEL_BUILDER : PANEL_PLAN {
     };
     REGISTER_TILE::Summation(sums).Serial(steps, 1, [&](EXPR k) {
       if (prefetched) _loop.Prefetch(weights[0], prefetched + k * prefetch_step);
+      for (int64_t stream = 0; stream < streams && block_rows <= FEW_ROWS && !format.Has_blocks(); ++stream)
+        _loop.Stream(weights[static_cast<size_t>(first_stream + stream)], k * PANEL + first_column, tile.columns);
       for_each_piece([&](const REGISTER_TILE& own, EXPR start, int64_t stream) {
         own.Multiply_add([&](int64_t row) { return _loop.Read(staged, Staged_row_floats() * row + k); },
                          weights[static_cast<size_t>(stream)], k * PANEL + start);
@@ -314,7 +260,8 @@ class PANEL_BUILDER : PANEL_PLAN {
   LOOP_BUILDER& _loop;
   const BODY& _body;
   EXPR _zero;
-  NODE_PTR _sums, _unrounded, _decoded, _staged, _list;
+  NODE_PTR _sums, _unrounded, _decoded, _staged;
+  PICKED_ROWS _rows;
 };
 
 void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {

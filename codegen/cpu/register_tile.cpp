@@ -61,8 +61,12 @@ TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns) {
   return best;
 }
 
-TARGET Tile_target(TARGET target, DTYPE sums) {
-  if (sums == DTYPE::I32) target.registers -= Choose_mma(target, DTYPE::U8, DTYPE::I8)->temporaries;
+const MMA* Mma_for_bytes(const TARGET& target, const PRODUCT& product) {
+  return Choose_mma(target, DTYPE::U8, DTYPE::I8, product.bits != 0 ? std::min<int64_t>(product.bits, 8) : 8);
+}
+
+TARGET Tile_target(TARGET target, const PRODUCT& product) {
+  if (product.Has_bytes()) target.registers -= Mma_for_bytes(target, product)->temporaries;
   return target;
 }
 

@@ -1,12 +1,10 @@
 #pragma once
 
 #include "codegen/loop/summation.h"
-#include "codegen/target.h"
+#include "codegen/product/product.h"
 
 namespace air::codegen::cpu {
 
-// A line of the cache.
-constexpr int64_t LINE_BYTES = 64;
 constexpr int64_t LINE_FLOATS = LINE_BYTES / 4;
 
 struct TILE {
@@ -22,8 +20,10 @@ TILE Widest_tile(const TARGET& target, EXPR rows, int64_t max_columns);
 // The tile that covers a product of this size in the fewest cycles. A symbolic size counts as large.
 TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns);
 
-// The target as the tiles of a product of this type see it.
-TARGET Tile_target(TARGET target, DTYPE sums);
+// The instruction for a product of bytes, or null.
+const MMA* Mma_for_bytes(const TARGET& target, const PRODUCT& product);
+// The target as the tiles of a product see it.
+TARGET Tile_target(TARGET target, const PRODUCT& product);
 
 // A tile of sums, each vector in a variable of its own so that C compilers keep it in a register.
 class REGISTER_TILE {

@@ -9,7 +9,7 @@ namespace air::codegen::cpu {
 FUNC_SCOPE Split_depth(const FUNC_SCOPE& func, const TARGET& target) {
   // With 64 columns, the panel in use and the next one then take half of a cache of 1 MiB. A block of rows has the
   // rest.
-  const int64_t fitting = std::max<int64_t>(target.cache_bytes / 1024, 1024);
+  const int64_t fitting_floats = std::max<int64_t>(target.cache_bytes / 1024, 1024);
   // With fewer rows a panel is hardly used twice, so it need not stay.
   constexpr int64_t MIN_ROWS = 32;
   constexpr int64_t MAX_PARTS = 16;
@@ -27,6 +27,9 @@ FUNC_SCOPE Split_depth(const FUNC_SCOPE& func, const TARGET& target) {
     const EXPR rows = Volume(body, product->rows);
     const int64_t likely =
         rows.Dims().size() > 1 ? rows.Range().max : rows.Evaluate(std::vector<int64_t>(func.Glob().Dims().size(), 1));
+    // The matrix schedule keeps a whole block of staged rows in the cache. In bf16 they take half the room.
+    const auto form = product->bits != 0 ? MATRIX_FORM::Of(target, *product, product->bits) : std::nullopt;
+    const int64_t fitting = !form ? fitting_floats : form->left_parts > 1 ? fitting_floats / 2 : 2 * fitting_floats;
     if (depth < 2 * fitting || likely < MIN_ROWS) return std::nullopt;
 
     const NODES axes = product->Depth_along_left();
@@ -44,6 +47,7 @@ FUNC_SCOPE Split_depth(const FUNC_SCOPE& func, const TARGET& target) {
         k.index[0] = k.index[0] + first;
         SPLICE splice = Splice_of(match, into, Joined(body.Axes(), axes), Joined(index, k.index));
         SCALAR sum = into.Fold(OPCODE::DOT, {splice.Value(product->left), splice.Value(product->right)}, k.nodes);
+        sum = With_bits(sum, product->bits);
         if (sums) sum = into.Load(sums, index) + sum;
         splice.Replace(product->dot, sum);
         return is_last ? splice.Value(body.Value()) : sum;

@@ -115,10 +115,13 @@ int64_t Choose_side(const BODY& body, const CONVOLUTION& conv, const TARGET& tar
     return std::max(tiles * weights / (1.7 * target.lanes), weights * cycles_per_float(model_bytes)) +
            transformed * (10.0 / (2 * target.lanes) + cycles_per_float(transformed * 4));
   };
+  const auto form = conv.bits != 0 ? MATRIX_FORM::Of(target, conv, conv.bits) : std::nullopt;
+  // Transforms would magnify the error of rounded operands, so only the direct product can use the matrix unit.
+  const auto time = [&](int64_t side) { return cycles(side) / (side == 0 && form ? form->Speedup(target) : 1); };
   // A larger tile has larger weights and a larger error, so it must be clearly faster.
   int64_t best = 0;
   for (const int64_t side : {2, 4}) {
-    if (cycles(side) < 0.85 * cycles(best)) best = side;
+    if (time(side) < 0.85 * time(best)) best = side;
   }
   return best;
 }

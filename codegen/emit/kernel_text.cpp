@@ -191,7 +191,20 @@ class KERNEL_PRINTER {
         ++_depth;
         return;
       case OPCODE::END: --_depth; return Line("}}");
-      case OPCODE::VACATE: return Line("airc_vacate();");
+      case OPCODE::VACATE:
+      case OPCODE::CLAIM_TILES:
+      case OPCODE::RELEASE_TILES: return Line("airc_{}();", node.Meta().name);
+      case OPCODE::ZERO_TILE: return Line("airc_zero_tile({});", node.Int());
+      case OPCODE::LOAD_TILE:
+      case OPCODE::STORE_TILE: {
+        const TILE_ACCESS access = node.As<TILE_ACCESS>();
+        return Line("airc_{}({}, {}, {});", access.streams ? "stream_tile" : node.Meta().name, access.tile,
+                    Address(access.pointer, access.at), Index(access.stride));
+      }
+      case OPCODE::MULTIPLY_TILES: {
+        const TILE_STEP step = node.As<TILE_STEP>();
+        return Line("{};", Fill(Find_mma(step.mma).spelling, step.sums, step.left, step.right));
+      }
       case OPCODE::SET: return Line("{} = {};", Text(in[0]), Text(in[1]));
       case OPCODE::PREFETCH: return Line("airc_prefetch({}, {});", Text(in[0]), Index(node.Expr()));
       case OPCODE::ROUND_BLOCK: return Line("airc_round_block({}, {});", Text(in[0]), Text(in[1]));

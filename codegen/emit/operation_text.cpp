@@ -63,6 +63,7 @@ constexpr std::array SPELLINGS = {
     SPELLING{OPCODE::LANE_SUM, "",                      "airc_vec_reduce_add({0})"},
     SPELLING{OPCODE::LANE_MAX, "",                      "airc_vec_reduce_max({0})"},
     SPELLING{OPCODE::LANE_MIN, "",                      "airc_vec_reduce_min({0})"},
+    SPELLING{OPCODE::PAIR,     "",                      "airc_pair({0}, {1})"},
     SPELLING{OPCODE::SPLAT,    "airc_vec_splat({0})"},
 };
 // clang-format on
@@ -122,6 +123,7 @@ std::string Operation_format(NODE_PTR node) {
   if (node.Is(OPCODE::CAST)) return (is_vector ? Vector_cast_format : Cast_format)(type.Dtype(), node.Dtype());
   if (node.Is(OPCODE::BITCAST)) return Bitcast_format(type.Dtype(), node.Dtype());
   if (node.Is(OPCODE::SELECT)) return is_vector ? "airc_vec_select({0}, {1}, {2})" : "{0} ? {1} : {2}";
+  if (node.Is(OPCODE::PERMUTE)) return fmt::format("airc_permute({{0}}, {{1}}, {})", Join(node.Ints()));
   if (node.Is(OPCODE::LANE)) return fmt::format("{{0}}[{}]{}", node.Int(), node.Dtype() == DTYPE::BOOL ? " != 0" : "");
   if (Is_integer_vector(node.Type()) && (node.Is(OPCODE::SPLAT) || node.Meta().Is_arithmetic())) {
     return fmt::format("{}_{}({})", C_vector_type(node.Type()), node.Meta().name,

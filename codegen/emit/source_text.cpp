@@ -70,6 +70,8 @@ class SOURCE_PRINTER {
     Include("vector.h", target.lanes > 1);
     if (target.lanes > 1) Print_vector_types();
     Include("mma.h", _unit.Has_opcode(OPCODE::MULTIPLY_ADD) || _unit.Has_opcode(OPCODE::ADD_QUADS));
+    for (const char* file : {"tiles.h", "tile_model.h", "tile_permission.h"})
+      Include(file, _unit.Has_opcode(OPCODE::CLAIM_TILES));
     Include("sort.h", _unit.Has_opcode(OPCODE::SORT_ROW));
     for (const char* file : {"blocks.h", "blocks_avx2.h", "blocks_avx512.h", "blocks_neon.h"})
       Include(file, _unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK));
@@ -83,7 +85,7 @@ class SOURCE_PRINTER {
       for (const NODE_PTR node : _unit.glob.Func(kernel).Nodes()) {
         const TYPE_PTR type = node.Is(OPCODE::READ) ? Stored_type(node) : node.Type();
         if (Is_integer_vector(type)) integers.emplace(C_vector_type(type), type);
-        has_halves |= Is_integer_vector(type) && Is_half(type.Dtype());
+        has_halves |= (Is_integer_vector(type) && Is_half(type.Dtype())) || node.Is(OPCODE::PAIR);
         has_masks |= (node.Is(OPCODE::READ) || node.Is(OPCODE::WRITE)) && !Active_lanes(node).empty();
       }
     }

@@ -160,6 +160,12 @@ void LOOP_BUILDER::Prefetch(NODE_PTR pointer, EXPR at) {
   Make(OPCODE::PREFETCH, Glob().None_type(), {pointer}, Fields().Expr(at));
 }
 
+void LOOP_BUILDER::Stream(NODE_PTR pointer, EXPR at, int64_t count) {
+  const int64_t size = Size_of(pointer.Dtype());
+  for (int64_t line = 0; _target->prefetch_bytes > 0 && line < count * size; line += LINE_BYTES)
+    Prefetch(pointer, at + (_target->prefetch_bytes + line) / size);
+}
+
 SCALAR LOOP_BUILDER::Multiply_add(const MMA& mma, SCALAR sums, NODE_PTR left, EXPR at, SCALAR right) {
   return {*this, Make(OPCODE::MULTIPLY_ADD, sums.Node().Type(), {sums.Node(), left, right.Node()},
                       Fields().Expr(at).Str(mma.name))};
@@ -184,6 +190,18 @@ SCALAR LOOP_BUILDER::Pack(const std::function<SCALAR(int)>& value) {
   for (int lane = 0; lane < _lanes; ++lane) lanes.push_back(value(lane).Node());
   if (!Literal_value(lanes[0])) ++_scalarised;
   return {*this, Make(OPCODE::PACK, Glob().Vector_type(lanes[0].Dtype(), _lanes), lanes)};
+}
+
+SCALAR LOOP_BUILDER::Zip(SCALAR a, SCALAR b, int64_t half, int64_t unit) {
+  std::vector<int64_t> lanes;
+  for (int64_t lane = 0; lane < _lanes; ++lane)
+    lanes.push_back(lane / unit % 2 * _lanes + half * _lanes / 2 + lane / (2 * unit) * unit + lane % unit);
+  return {*this, Make(OPCODE::PERMUTE, a.Node().Type(), {a.Node(), b.Node()}, Fields().Ints(lanes))};
+}
+
+SCALAR LOOP_BUILDER::Pair(SCALAR even, SCALAR odd) {
+  const NODES operands = {Splat(even, _lanes).Node(), Splat(odd, _lanes).Node()};
+  return {*this, Make(OPCODE::PAIR, Glob().Vector_type(DTYPE::I32, _lanes), operands)};
 }
 
 EXPR LOOP_BUILDER::At_lane(EXPR expr, int lane) {

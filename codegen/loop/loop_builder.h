@@ -8,6 +8,9 @@ namespace air::codegen {
 // Whether a CPU has vectors of this type.
 inline bool Has_lanes(DTYPE dtype) { return Size_of(dtype) <= 4 && dtype != DTYPE::U32 && dtype != DTYPE::BOOL; }
 
+// A line of the cache.
+constexpr int64_t LINE_BYTES = 64;
+
 // A mutable scalar or vector.
 class VARIABLE {
  public:
@@ -79,10 +82,16 @@ class LOOP_BUILDER : public BUILDER {
   SCALAR Read(NODE_PTR pointer, EXPR at, const EXPRS& guard = {});
   void Write(NODE_PTR pointer, EXPR at, SCALAR value);
   void Prefetch(NODE_PTR pointer, EXPR at);
+  // For `count` elements of weights that are read once and in order: prefetches as many, if the target gains from it.
+  void Stream(NODE_PTR pointer, EXPR at, int64_t count);
   // Each lane that `at` has on its own.
   void Scatter(NODE_PTR pointer, EXPR at, const std::function<SCALAR(int lane)>& value);
   SCALAR Extract(SCALAR vector, int lane);
   SCALAR Pack(const std::function<SCALAR(int lane)>& value);
+  // Groups of `unit` lanes from one half of each vector, in turn.
+  SCALAR Zip(SCALAR a, SCALAR b, int64_t half, int64_t unit);
+  // Each lane of two f32 vectors as two bf16 in one word.
+  SCALAR Pair(SCALAR even, SCALAR odd);
   // Adds to each lane the dot of the elements in memory at `at` with those in that lane of `right`.
   SCALAR Multiply_add(const MMA& mma, SCALAR sums, NODE_PTR left, EXPR at, SCALAR right);
   // The hand-written micro-kernels, as codegen/prelude/isa/blocks.h describes them.

@@ -8,22 +8,13 @@
 #include "air/base/text.h"
 #include "air/format/floats.h"
 #include "air/opt/inline.h"
-#include "air/tag/modules.h"
 #include "air/tensor/encode.h"
 #include "codegen/loop/access.h"
+#include "codegen/product/module_choices.h"
 #include "codegen/product/pack.h"
 
 namespace air::codegen {
 namespace {
-
-int64_t Segment_count(std::string_view path) {
-  int64_t count = 0;
-  for (size_t at = path.find_first_not_of("/."); at < path.size(); at = path.find_first_not_of("/.", at)) {
-    ++count;
-    at = path.find_first_of("/.", at);
-  }
-  return path.empty() ? -1 : count;
-}
 
 HOST_TENSOR Converted_constant(NODE_PTR constant, DTYPE dtype) {
   const std::vector<int64_t> shape = Concrete_shape(constant.Type(), {});
@@ -46,12 +37,7 @@ bool Saves_memory(NODE_PTR weights, const EXPRS& shape, ENCODING encoding) {
 class WEIGHT_CHOOSER {
  public:
   WEIGHT_CHOOSER(const FUNC_SCOPE& func, const std::vector<WEIGHT_CHOICE>& choices)
-      : _sources(func.Glob().Sources()), _choices(choices), _is_constant(Constant_nodes(func)) {
-    for (size_t i = 0; i < choices.size(); ++i) {
-      const std::string pattern = choices[i].modules.empty() ? "/" : choices[i].modules;
-      for (const SOURCE_ID op : tag::Select(_sources, {&pattern, 1})) _choice_of[op] = i;
-    }
-  }
+      : _choices(choices), _is_constant(Constant_nodes(func)), _modules(func.Glob().Sources(), choices) {}
 
   std::optional<NODE_PTR> Replace(const MATCH& match, TENSOR_BUILDER& build) {
     const NODE_PTR node = match.Node();
@@ -61,7 +47,7 @@ class WEIGHT_CHOOSER {
     const NODE_PTR load = product ? product->Stored_right() : Table_lookup(body);
     if (!load || !load.Is(OPCODE::LOAD) || !Is_float(load.Dtype())) return std::nullopt;
     const NODE_PTR weights = node.Operand(body.Position(load.Operand(0)));
-    const std::optional<size_t> choice = Choice_of(node);
+    const std::optional<size_t> choice = _modules.Of(node);
     if (!choice || !_is_constant[weights.Id()] || weights.Type().Elements() == 0) return std::nullopt;
     used.insert(*choice);
 
@@ -114,13 +100,6 @@ class WEIGHT_CHOOSER {
     return {};
   }
 
-  std::optional<size_t> Choice_of(NODE_PTR node) const {
-    std::optional<size_t> last;
-    for (const SOURCE_ID op : node.Origin() ? _sources.Flatten(node.Origin()) : std::vector<SOURCE_ID>())
-      last = std::max(last, _choice_of[op]);
-    return last;
-  }
-
   // The node with `load` reading converted weights, at the same index.
   NODE_PTR On_other_weights(const MATCH& match, TENSOR_BUILDER& build, NODE_PTR load, NODE_PTR weights,
                             ENCODING encoding, CONVERSION convert) {
@@ -162,18 +141,16 @@ class WEIGHT_CHOOSER {
     return Pack_product(match, build, body, product, {.encoding = encoding});
   }
 
-  const SOURCE_TAB& _sources;
   const std::vector<WEIGHT_CHOICE>& _choices;
   ID_MAP<NODE_ID, bool> _is_constant;
-  ID_MAP<SOURCE_ID, std::optional<size_t>> _choice_of;
+  MODULE_CHOICES _modules;
   std::map<std::tuple<NODE_ID, ENCODING, bool>, NODE_PTR> _converted;
 };
 
 }  // namespace
 
-FUNC_SCOPE Choose_weights(const FUNC_SCOPE& func, std::vector<WEIGHT_CHOICE> choices,
+FUNC_SCOPE Choose_weights(const FUNC_SCOPE& func, const std::vector<WEIGHT_CHOICE>& choices,
                           const std::function<void(const WEIGHT_CHOICE&)>& unused) {
-  std::ranges::stable_sort(choices, {}, [](const WEIGHT_CHOICE& choice) { return Segment_count(choice.modules); });
   WEIGHT_CHOOSER chooser(func, choices);
   FUNC_SCOPE chosen =
       Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) { return chooser.Replace(match, build); });

@@ -14,7 +14,7 @@ struct WEIGHT_CHOICE {
 
 // Stores the constant matrices of float products, and the tables of embeddings, as the choice with the longest path
 // says. It must come before fusion. `unused` is told of each choice that no weights fall under.
-FUNC_SCOPE Choose_weights(const FUNC_SCOPE& func, std::vector<WEIGHT_CHOICE> choices,
+FUNC_SCOPE Choose_weights(const FUNC_SCOPE& func, const std::vector<WEIGHT_CHOICE>& choices,
                           const std::function<void(const WEIGHT_CHOICE&)>& unused);
 
 }  // namespace air::codegen

@@ -18,6 +18,7 @@ class PACKER {
     // Any number of products may share their weights, which would gather the attributes of all.
     if (_packing.has_weights && node.Origin()) _build.Bind(node.Origin());
     const NODE_PTR packed = _packing.encoding != ENCODING::NONE ? Encoded()
+                            : _packing.form                     ? Staged_panels()
                             : _packing.panel_width > 0          ? Panels()
                                                                 : Matrices();
     if (_packing.has_weights) _build.Bind(node);
@@ -26,11 +27,15 @@ class PACKER {
       const AXES depth = into.New_axes(Joined(Steps(), Quad()));
       SPLICE splice =
           Splice_of(_match, into, Joined(_body.Axes(), _product.depth), Joined(index, Unpacked(depth.index)));
-      const EXPRS at = Position(splice.Indices(Vars(_product.batch)), splice.Index(_product.column.Var()), depth.index);
-      const SCALAR rows = left.copy ? into.Load(left.copy, splice.Indices(left.index)) : splice.Value(_product.left);
       const DTYPE dtype = _product.dot.Dtype();
-      const SCALARS factors = {Cast(rows, dtype), Cast(into.Load(packed, at), dtype)};
-      splice.Replace(_product.dot, into.Fold(OPCODE::DOT, factors, depth.nodes));
+      const auto part = [&](int64_t which) {
+        const EXPRS batch = splice.Indices(Vars(_product.batch));
+        return Cast(into.Load(packed, Position(batch, splice.Index(_product.column.Var()), depth.index, which)), dtype);
+      };
+      const SCALAR rows = left.copy ? into.Load(left.copy, splice.Indices(left.index)) : splice.Value(_product.left);
+      SCALARS factors = {Cast(rows, dtype), part(0)};
+      if (_packing.form && _packing.form->right_parts > 1) factors[1] = factors[1] + part(1);
+      splice.Replace(_product.dot, With_bits(into.Fold(OPCODE::DOT, factors, depth.nodes), _product.bits));
       return splice.Value(_body.Value());
     });
   }
@@ -43,7 +48,7 @@ class PACKER {
   };
 
   // Bytes go four to a step along the last axis of the depth.
-  bool Has_bytes() const { return _product.Has_bytes(); }
+  bool Has_bytes() const { return _product.Has_bytes() && !_packing.form; }
   EXPRS Quad() const { return Has_bytes() ? EXPRS{_build.Glob().Int(PRODUCT::QUAD)} : EXPRS(); }
   EXPRS Steps() const {
     EXPRS steps = Extents(_product.depth);
@@ -61,11 +66,12 @@ class PACKER {
   NODE_PTR Stored() const { return _packing.has_weights ? _product.Stored_right() : _product.right; }
 
   // Of an element in the packed operand.
-  EXPRS Position(const EXPRS& batch, EXPR column, const EXPRS& depth) const {
+  EXPRS Position(const EXPRS& batch, EXPR column, const EXPRS& depth, int64_t part) const {
+    const auto flat = [&](const NODES& axes, const EXPRS& index) {
+      return _build.Glob().Tensor_type(DTYPE::F32, Extents(axes)).Offset(index);
+    };
+    if (_packing.form) return Joined(batch, _packing.form->Panels_index(column, flat(_product.depth, depth), part));
     if (_packing.encoding != ENCODING::NONE) {
-      const auto flat = [&](const NODES& axes, const EXPRS& index) {
-        return _build.Glob().Tensor_type(DTYPE::F32, Extents(axes)).Offset(index);
-      };
       const EXPRS within = {column, flat(_product.depth, depth)};
       return batch.empty() ? within : Joined({flat(_product.batch, batch)}, within);
     }
@@ -113,6 +119,24 @@ class PACKER {
       panel = Min(panel * width + *within, columns - 1);
       index.erase(within);
       return Filled_up(into, Stored(), axes, Unpacked(index));
+    });
+  }
+
+  NODE_PTR Staged_panels() const {
+    const MATRIX_FORM& form = *_packing.form;
+    const EXPR columns = _product.column.Type().Bound();
+    const EXPR depth = Volume(_body, _product.depth);
+    const EXPRS shape = Joined(Extents(_product.batch), form.Panels_shape(columns, depth));
+    const NODES axes = Joined(Joined(_product.batch, {_product.column}), _product.depth);
+    return _build.Compute(shape, [&](BODY_BUILDER& into, const EXPRS& index) {
+      const auto own = index.begin() + std::ssize(_product.batch);
+      const EXPR column = Min(own[0] * MATRIX_FORM::SIDE + own[4], columns - 1);
+      const EXPR k = own[1] * form.Step() + own[3] * shape.back() + own[5];
+      const EXPRS at =
+          Joined(Joined(EXPRS(index.begin(), own), {column}), Delinearize(Min(k, depth - 1), Extents(_product.depth)));
+      SCALAR value = Splice_of(_match, into, axes, at).Value(_product.right);
+      if (form.right_parts > 1) value = Select(Within_guard(into, own[2] > 0), Second_part(value), value);
+      return Cast(Select(Within_guard(into, k < depth), value, value.Like(0)), form.mma->right);
     });
   }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "codegen/product/product.h"
+#include "codegen/product/matrix_form.h"
 
 namespace air::codegen {
 
@@ -11,6 +11,8 @@ struct PACKING {
   int64_t panel_width = 0;
   // Instead, an encoded [batch, column, depth]. Only for weights.
   ENCODING encoding = ENCODING::NONE;
+  // Instead, the panels of this form. Only for weights.
+  std::optional<MATRIX_FORM> form = {};
   // Weights are packed at compile time, and stay 16 bits wide if they are. Anything else is packed by a launch.
   bool has_weights = true;
 };

@@ -21,6 +21,11 @@ SPLICE Splice_of(const MATCH& match, BODY_BUILDER& into, const NODES& axes, cons
   return splice;
 }
 
+SCALAR With_bits(SCALAR dot, int64_t bits) {
+  BUILDER& build = dot.Builder();
+  return {build, build.Make(OPCODE::DOT, dot.Node().Type(), dot.Node().Operands(), build.Fields().Int(bits))};
+}
+
 bool Is_direct_load(NODE_PTR node) {
   return node.Is(OPCODE::LOAD) && node.As<LOAD>().guard.empty() && !node.Operand(0).Type().Is_encoded() &&
          std::ranges::none_of(node.Inputs(), [](NODE_PTR input) { return input.Is(OPCODE::CHECK); });
@@ -57,7 +62,8 @@ std::optional<PRODUCT> PRODUCT::Around(const BODY& body, const NODES& dots) {
                  .batch = Axes_in(body, body.Axes(), moves_right & ~body.Free(columns.back())),
                  .rows = Axes_in(body, body.Axes(), ~moves_right),
                  .column = columns.back(),
-                 .depth = Axes_in(body, dots[0].As<FOLD>().axes)};
+                 .depth = Axes_in(body, dots[0].As<FOLD>().axes),
+                 .bits = dots[0].As<DOT_PRODUCT>().bits};
 }
 
 std::optional<PRODUCT> PRODUCT::Of(const BODY& body) {

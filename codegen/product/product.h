@@ -1,6 +1,7 @@
 #pragma once
 
 #include "air/format/format.h"
+#include "air/ir/field_views.h"
 #include "air/tensor/builder.h"
 
 namespace air::codegen {
@@ -45,6 +46,7 @@ struct PRODUCT {
   NODES rows;   // The axes that do not.
   NODE_PTR column;
   NODES depth;
+  int64_t bits = 0;  // As DOT_PRODUCT has them.
   NODES quad_axis = {};
 };
 
@@ -52,6 +54,8 @@ struct PRODUCT {
 bool Is_from_weights(NODE_PTR node, NODE_PTR value, const ID_MAP<NODE_ID, bool>& is_constant);
 // A splice of the matched node on the images of its operands, with some axes bound.
 SPLICE Splice_of(const MATCH& match, BODY_BUILDER& into, const NODES& axes, const EXPRS& index);
+// The same dot, with leave to round its operands to this many bits.
+SCALAR With_bits(SCALAR dot, int64_t bits);
 // A load without a guard or an encoding, at an index that depends on no data.
 bool Is_direct_load(NODE_PTR node);
 

@@ -186,11 +186,16 @@ std::string Cache_folder() {
 }
 
 BUILD_COMMAND BUILD_COMMAND::For_c(const TARGET& target, bool uses_threads, ARTEFACT artefact) {
-  if (!Runs_here(target)) Fail("this processor cannot run {} code; use --cpu native", target.name);
+  const bool is_foreign = !Runs_here(target);
+  if (is_foreign && Environment("CFLAGS").find("-DAIRC_ANY_CPU") == std::string::npos) {
+    Fail("this processor cannot run {} code; use --cpu native, or put -DAIRC_ANY_CPU in CFLAGS to run it slowly",
+         target.name);
+  }
   const bool is_library = artefact == ARTEFACT::LIBRARY;
   const std::string compiler = is_library ? Environment("CC", "cc") : Environment("MPICC", "mpicc");
   return {fmt::format("{} {} {} {}", Without_fast_math(compiler + " -O2 " + Environment("CFLAGS")),
-                      Kernel_flags(target), uses_threads ? "-fopenmp" : "", is_library ? "-fPIC" : ""),
+                      Kernel_flags(is_foreign ? Find_target("native") : target), uses_threads ? "-fopenmp" : "",
+                      is_library ? "-fPIC" : ""),
           is_library ? "-shared -lm" : "-lm", "the C compiler",
           is_library ? "set CC" : "install Open MPI, or set MPICC"};
 }

@@ -15,7 +15,14 @@ constexpr uint64_t NEON = 1U << 4U;
 constexpr uint64_t NEON_DOT = 1U << 5U;
 constexpr uint64_t CUDA = 1U << 6U;
 constexpr uint64_t SM_80 = 1U << 7U;  // Tensor cores for f16 and bf16.
+constexpr uint64_t AVXVNNI = 1U << 8U;
+constexpr uint64_t AVX512BF16 = 1U << 9U;
+constexpr uint64_t AMX = 1U << 10U;   // For bf16 and for bytes.
+constexpr uint64_t I8MM = 1U << 11U;  // With bfmmla.
 
 constexpr bool Has_all(uint64_t features, uint64_t needed) { return (features & needed) == needed; }
+
+// Those of the processor that airc runs on.
+uint64_t Host_features();
 
 }  // namespace air::codegen::feature

@@ -7,20 +7,26 @@ namespace air::codegen {
 
 // One way to compute sums[m, n] += left[m, k] * right[k, n]: an instruction, or a few that stand in for one.
 //
-// On a CPU m is 1, and n is a vector's lanes. The k elements of the left operand lie together in memory, and each lane
-// of the right operand holds the k elements of one column.
+// With an n of 0, the sums are one vector of a row. Its left operand's k elements lie together in memory, and each lane
+// of its right operand holds the k elements of one column. Other sums are a vector of m x n, or a tile register.
 struct MMA {
   std::string_view name;
   uint64_t needs;  // Features of the target.
   int64_t m, n, k;
   DTYPE left, right, sums;
   int64_t right_bits;  // It is exact if the right operand's values fit in these.
-  double cost;         // Relative to the other rows of the same types.
+  double cost;         // The time that it takes in a product, where a multiply-add of float vectors takes 1.
   int temporaries;     // Vector registers that it takes beside its operands.
-  // In C: {0} is the sums, {1} points at the left operand, and {2} is the right. Empty if it has opcodes of its own.
+  // In C: {0} is the sums, {1} points at the left operand, and {2} is the right; for tiles, each is a register's
+  // number. Empty if it has opcodes of its own.
   std::string_view spelling;
   // If set, it is a hand-written micro-kernel for a whole block of this format.
   std::string_view format = {};
+  // Whether both operands must first be laid out for it, which the `matrix` schedules do.
+  bool is_staged = false;
+
+  // Multiply-adds in the time of one of float vectors.
+  double Rate(const TARGET& target) const { return static_cast<double>(m * (n == 0 ? target.lanes : n) * k) / cost; }
 };
 
 // The planner: the cheapest row that the target has for these operands, or null.
@@ -30,6 +36,9 @@ inline const MMA* Choose_mma(const TARGET& target, DTYPE left, DTYPE right) {
 }
 // The same for weights of a format. It multiplies floats unless the format and the target both allow integers.
 const MMA& Choose_mma(const TARGET& target, const FORMAT& format);
+
+// The fastest of the staged rows, or null.
+const MMA* Choose_staged_mma(const TARGET& target, DTYPE left, DTYPE right);
 
 // Fails if there is none.
 const MMA& Find_mma(std::string_view name);

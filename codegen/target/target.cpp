@@ -1,9 +1,5 @@
 #include "codegen/target.h"
 
-#if defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
-#endif
-
 #include <array>
 
 #include "air/base/diagnostic.h"
@@ -19,39 +15,33 @@ constexpr int64_t KIB = 1024;
 constexpr uint64_t X86_256 = VECTORS | AVX2;
 constexpr uint64_t X86_512 = X86_256 | AVX512BW;
 
-// Of the presets that a processor can run, the fastest is the last.
+#define AVX2_FLAGS "-mavx2 -mfma -mf16c"
+#define AVX512_FLAGS(more) "-mavx512f -mavx512bw -mavx512vl -mavx512dq " more "-mfma -mf16c"
+
+// Of the presets that a processor can run, the fastest is the last. Intel's processors read weights a third faster with
+// prefetch instructions. Zen 4, which gets avx512bf16, does not.
 // clang-format off
 constexpr auto TARGETS = std::to_array<TARGET>({
-  // name         CUDA   lanes, registers, cache; flags and their macro; cuBLAS, mixed dot, features
+  // name         CUDA   lanes, registers, cache; flags and their macro; cuBLAS, mixed dot, features, streams, prefetch
   {"generic",     false, 1,  16, 256 * KIB,  "", ""},
-  {"avx2",        false, 8,  16, 512 * KIB,  "-mavx2 -mfma -mf16c", "__AVX2__", false, false, X86_256},
-  {"avx512bw",    false, 16, 32, 1024 * KIB, "-mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c", "__AVX512BW__",
-                  false, false, X86_512},
-  {"avx512",      false, 16, 32, 1024 * KIB, "-mavx512f -mavx512bw -mavx512vl -mavx512dq -mavx512vnni -mfma -mf16c",
-                  "__AVX512VNNI__", false, true, X86_512 | AVX512VNNI},
+  {"avx2",        false, 8,  16, 512 * KIB,  AVX2_FLAGS, "__AVX2__", false, false, X86_256, 4, 4 * KIB},
+  {"avxvnni",     false, 8,  16, 1024 * KIB, AVX2_FLAGS " -mavxvnni", "__AVXVNNI__",
+                  false, true, X86_256 | AVXVNNI, 4, 4 * KIB},
+  {"avx512bw",    false, 16, 32, 1024 * KIB, AVX512_FLAGS(""), "__AVX512BW__", false, false, X86_512, 4, 4 * KIB},
+  {"avx512",      false, 16, 32, 1024 * KIB, AVX512_FLAGS("-mavx512vnni "), "__AVX512VNNI__",
+                  false, true, X86_512 | AVX512VNNI, 4, 4 * KIB},
+  {"avx512bf16",  false, 16, 32, 1024 * KIB, AVX512_FLAGS("-mavx512vnni -mavx512bf16 "), "__AVX512BF16__",
+                  false, true, X86_512 | AVX512VNNI | AVX512BF16},
+  {"amx",         false, 16, 32, 2048 * KIB, AVX512_FLAGS("-mavx512vnni -mavx512bf16 -mamx-tile -mamx-bf16 -mamx-int8 "),
+                  "__AVX512BF16__", false, true, X86_512 | AVX512VNNI | AVX512BF16 | AMX, 4, 4 * KIB},
   {"armv8",       false, 4,  32, 256 * KIB,  "-march=armv8-a", "__ARM_NEON", false, false, VECTORS | NEON},
   {"neon",        false, 4,  32, 512 * KIB,  "-march=armv8.2-a+dotprod", "__ARM_NEON", false, false, VECTORS | NEON | NEON_DOT},
+  {"i8mm",        false, 4,  32, 1024 * KIB, "-march=armv8.2-a+dotprod+i8mm+bf16", "__ARM_FEATURE_MATMUL_INT8",
+                  false, true, VECTORS | NEON | NEON_DOT | I8MM},
   {"cuda",        true,  1,  0,  0,          "", "", false, false, CUDA | SM_80},
   {"cuda+cublas", true,  1,  0,  0,          "", "", true,  false, CUDA | SM_80},
 });
 // clang-format on
-
-uint64_t Host_features() {
-  uint64_t features = VECTORS;
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) features |= AVX2;
-  if (__builtin_cpu_supports("avx512bw")) features |= AVX512BW;
-  if (__builtin_cpu_supports("avx512vnni")) features |= AVX512VNNI;
-#elif defined(__aarch64__)
-  features |= NEON;
-#if defined(__linux__)
-  if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0) features |= NEON_DOT;
-#elif defined(__APPLE__) || defined(__ARM_FEATURE_DOTPROD)
-  features |= NEON_DOT;  // Every Mac has the dot product.
-#endif
-#endif
-  return features;
-}
 
 }  // namespace
 

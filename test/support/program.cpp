@@ -10,8 +10,10 @@
 
 #include "air/ir/mesh.h"
 #include "air/ir/text.h"
+#include "air/tensor/compare.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/lower.h"
+#include "codegen/product/choose_precision.h"
 #include "codegen/run/loaded_model.h"
 #include "codegen/target.h"
 
@@ -219,6 +221,48 @@ void Expect_schedule(const std::string& family, const std::vector<DIMS>& sizes, 
       }
     }
   }
+}
+
+PROGRAM With_precision(const std::string& precision, const RECIPE& recipe) {
+  PROGRAM program = Make_program(recipe);
+  codegen::Choose_precision(program->Entry(), {{"", &PRECISION::Named(precision)}}, [](const auto&) {});
+  return program;
+}
+
+void Expect_matrix_schedules(const std::vector<std::string>& cpus, const std::string& precision, double tolerance,
+                             const std::vector<DIMS>& sizes, const RECIPE& recipe) {
+  const char* const given = std::getenv("CFLAGS");
+  const std::string flags = given != nullptr ? given : "";
+  setenv("CFLAGS", (flags + " -DAIRC_ANY_CPU -DAIRC_TILE_MODEL").c_str(), 1);
+  const PROGRAM reference = Make_program(recipe);
+  std::vector<std::pair<TENSORS, TENSORS>> cases;
+  for (const DIMS& dims : sizes) {
+    const TENSORS inputs = Random_inputs(*reference, dims);
+    cases.emplace_back(inputs, Evaluate(reference->Entry(), inputs));
+  }
+  for (const std::string& cpu : cpus) {
+    SCOPED_TRACE(cpu);
+    const PROGRAM program = With_precision(precision, recipe);
+    codegen::Lower(*program, {.target = cpu, .level = LEVEL::DAG});
+    for (const NODE_PTR node : program->Entry().Nodes(OPCODE::LAUNCH)) {
+      if (node.Func().Nodes(OPCODE::DOT).empty()) continue;
+      EXPECT_TRUE(node.As<LAUNCH>().schedule.family.starts_with("matrix"))
+          << Origins(node) << ": " << node.Type().Text();
+    }
+    codegen::Lower(*program);
+    codegen::LOADED_MODEL alone(*program, 1);
+    codegen::LOADED_MODEL shared(*program, 3);
+    for (size_t i = 0; i < cases.size(); ++i) {
+      SCOPED_TRACE("sizes " + testing::PrintToString(sizes[i]));
+      const TENSORS outputs = Outputs(alone, cases[i].first);
+      const TENSORS threaded = Outputs(shared, cases[i].first);
+      for (size_t result = 0; result < outputs.size(); ++result) {
+        EXPECT_LE(Compare_tensors(outputs[result], cases[i].second[result]).error, tolerance) << "result " << result;
+        EXPECT_EQ(Compare_tensors(threaded[result], outputs[result]).error, 0) << "result " << result;
+      }
+    }
+  }
+  setenv("CFLAGS", flags.c_str(), 1);
 }
 
 void Expect_gpu_schedules(const std::string& families, const std::vector<DIMS>& sizes, const RECIPE& recipe,

@@ -55,6 +55,14 @@ NODE_PTR Result_value(const PROGRAM& program, size_t position = 0);
 // compiled program agrees with the evaluator and the naive schedule, on 1 and 3 threads, with and without vectors.
 void Expect_schedule(const std::string& family, const std::vector<DIMS>& sizes, const RECIPE& recipe);
 
+// Expects that, on each of the `cpus` and at this precision, the matrix schedules run every kernel with a dot; and that
+// at each of `sizes` the results on 1 and 3 threads are equal, and within `tolerance` of the evaluator's largest.
+// Instructions that this processor lacks run in their portable form, and AMX always on its model.
+void Expect_matrix_schedules(const std::vector<std::string>& cpus, const std::string& precision, double tolerance,
+                             const std::vector<DIMS>& sizes, const RECIPE& recipe);
+// The program with all its products at a precision.
+PROGRAM With_precision(const std::string& precision, const RECIPE& recipe);
+
 // Expects that these families, named apart by spaces, run the launches for a GPU; and that at each of `sizes` the CUDA
 // source agrees with the evaluator, on the stand-in in test/cuda, in both orders.
 void Expect_gpu_schedules(const std::string& families, const std::vector<DIMS>& sizes, const RECIPE& recipe,

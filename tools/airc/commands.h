@@ -8,6 +8,7 @@
 #include "air/checkpoint/import.h"
 #include "air/dag/dag.h"
 #include "air/ir/rewrite.h"
+#include "codegen/product/choose_precision.h"
 #include "codegen/product/choose_weights.h"
 
 // Each command takes its options and returns the exit status. Bad input is an air::DIAGNOSTIC.
@@ -28,6 +29,7 @@ struct MODEL_OPTIONS {
   FUSION_SCOPE fusion = FUSION_SCOPE::MODEL;
   checkpoint::IMPORT_OPTIONS decoder;  // Its `weights` hold for any kind of model.
   std::vector<codegen::WEIGHT_CHOICE> module_weights;
+  std::vector<codegen::PRECISION_CHOICE> precisions;
   MESH mesh;
   dag::SHARD_SET shards = dag::SHARD_SET::ALL;
   std::string hostfile;
@@ -40,6 +42,7 @@ struct MODEL_OPTIONS {
   bool is_checked = false;
   bool skips_version_check = false;
   bool validates = true;
+  bool warns_of_unused_choices = true;
 };
 
 struct COMPILE_OPTIONS {
@@ -129,6 +132,16 @@ struct VERIFY_OPTIONS {
   bool is_json = false;
 };
 int Verify_model(const VERIFY_OPTIONS& options);
+
+struct TUNE_OPTIONS {
+  MODEL_OPTIONS model;
+  std::vector<std::string> inputs;
+  std::string tokens;
+  double tolerance = 0;
+  int threads = 1;
+  bool is_json = false;
+};
+int Tune(const TUNE_OPTIONS& options);
 
 struct GENERATE_OPTIONS {
   MODEL_OPTIONS model;

@@ -4,6 +4,7 @@
 #include "air/base/text.h"
 #include "air/ir/text.h"
 #include "air/onnx/declaration.h"
+#include "codegen/cpu/families.h"
 #include "codegen/emit.h"
 #include "codegen/emit/unit.h"
 #include "tools/airc/model.h"
@@ -47,6 +48,23 @@ std::string Rule_word(const std::string& path) {
   return word;
 }
 
+// Empty unless a coarser precision would make most of the model's arithmetic much faster.
+std::string Precision_hint(GLOB_SCOPE& program, const MODEL_OPTIONS& options) {
+  constexpr double MIN_SHARE = 0.5;
+  constexpr int64_t MIN_WEIGHTS = 8192;  // A smaller product gains, but not much.
+  if (!options.precisions.empty() || options.target == "cuda" || options.is_naive || codegen::Is_optimised(program) ||
+      !codegen::Gpu_of(program.Entry()).empty())
+    return "";
+  const codegen::TARGET& target = codegen::Find_target(options.cpu.empty() ? "native" : options.cpu);
+  const auto gains = [&](const char* name) {
+    return codegen::cpu::Share_that_gains(program.Entry(), target, PRECISION::Named(name), MIN_WEIGHTS) >= MIN_SHARE;
+  };
+  if (!gains("bf16")) return "";
+  return fmt::format("on {}, the products would be much faster with --precision bf16{}; `airc tune` measures the error",
+                     target.name,
+                     gains("bf16x3") ? ", or with --precision bf16x3, which is nearly as exact as f32" : "");
+}
+
 }  // namespace
 
 int Compile(const COMPILE_OPTIONS& options) {
@@ -57,6 +75,7 @@ int Compile(const COMPILE_OPTIONS& options) {
     rule = fmt::format("{}: {}\n", Rule_word(stem + (options.emit.empty() ? ".h" : ".air")),
                        Join(Files_read(options.model, *program), " \\\n  ", Rule_word));
   }
+  const std::string hint = options.emit == "tensor" ? "" : Precision_hint(*program, options.model);
   Lower_model(*program, options.model,
               options.emit == "tensor" ? LEVEL::TENSOR
               : options.emit == "dag"  ? LEVEL::DAG
@@ -66,6 +85,7 @@ int Compile(const COMPILE_OPTIONS& options) {
   } else {
     Write_air(*program, stem + ".air");
   }
+  if (!hint.empty()) Note(hint);
   if (!rule.empty()) Write_report(options.model, options.depfile, rule);
   return 0;
 }

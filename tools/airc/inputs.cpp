@@ -4,6 +4,7 @@
 #include <random>
 
 #include "air/base/text.h"
+#include "air/decoder/decoder_info.h"
 #include "air/decoder/interface.h"
 #include "air/tensor/evaluate.h"
 #include "tools/airc/model.h"
@@ -151,6 +152,17 @@ NAMED_TENSORS Decoder_inputs(GLOB_SCOPE& glob, const std::vector<int32_t>& promp
     inputs[std::string(list->first)] = {DTYPE::I32, {std::ssize(list->second)}, BLOB({bytes.begin(), bytes.end()})};
   }
   return inputs;
+}
+
+NAMED_TENSORS With_prompt(GLOB_SCOPE& glob, NAMED_TENSORS given, const std::string& tokens) {
+  constexpr int64_t USUAL_PROMPT = 8;
+  const auto decoder = DECODER_INFO::Of(glob);
+  if (!decoder && !tokens.empty()) throw USAGE_ERROR("--tokens applies only to a decoder");
+  if (!decoder) return given;
+  const int64_t length = std::clamp<int64_t>(decoder->max_context - 1, 1, USUAL_PROMPT);
+  given.merge(
+      Decoder_inputs(glob, tokens.empty() ? Made_up_tokens(length, decoder->vocabulary) : Parse_tokens(tokens)));
+  return given;
 }
 
 }  // namespace air::driver

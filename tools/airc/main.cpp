@@ -42,19 +42,35 @@ void Add_size_options(CLI::App& command, MODEL_OPTIONS& options) {
   Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224", "Fix an input's shape");
 }
 
+// [PATH=]NAME, as the path and the name.
+std::pair<std::string, std::string> By_module(std::string_view flag, const std::string& word,
+                                              const std::vector<std::string_view>& names) {
+  const size_t equals = word.rfind('=');
+  const std::string name = equals == std::string::npos ? word : word.substr(equals + 1);
+  if (const std::string complaint = One_of(names)(name); !complaint.empty())
+    throw USAGE_ERROR(fmt::format("{}: {}", flag, complaint));
+  if (equals == 0) throw USAGE_ERROR(fmt::format("{}: {} names no module", flag, Quote(word)));
+  return {equals == std::string::npos ? "" : word.substr(0, equals), name};
+}
+
 void Parse_weights(const std::vector<std::string>& words, MODEL_OPTIONS& options) {
-  const CLI::Validator is_format = One_of({"f32", "f16", "bf16", "q8", "q4"});
   for (const std::string& word : words) {
-    const size_t equals = word.rfind('=');
-    const std::string name = equals == std::string::npos ? word : word.substr(equals + 1);
-    if (const std::string complaint = is_format(name); !complaint.empty()) throw USAGE_ERROR("--weights: " + complaint);
-    if (equals == 0) throw USAGE_ERROR(fmt::format("--weights: {} names no module", Quote(word)));
+    const auto [modules, name] = By_module("--weights", word, {"f32", "f16", "bf16", "q8", "q4"});
     const ENCODING encoding = Find_encoding(name).value();
-    if (equals == std::string::npos) {
+    if (modules.empty()) {
       options.decoder.weights = encoding;
     } else {
-      options.module_weights.push_back({word.substr(0, equals), encoding});
+      options.module_weights.push_back({modules, encoding});
     }
+  }
+}
+
+void Parse_precisions(const std::vector<std::string>& words, MODEL_OPTIONS& options) {
+  std::vector<std::string_view> names(PRECISIONS.size());
+  std::ranges::transform(PRECISIONS, names.begin(), &PRECISION::name);
+  for (const std::string& word : words) {
+    const auto [modules, name] = By_module("--precision", word, names);
+    options.precisions.push_back({modules, &PRECISION::Named(name)});
   }
 }
 
@@ -119,6 +135,13 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
   Add_repeated(command, "--attr", options.attrs, "TENSOR:KEY=VALUE",
                "Set an attribute of an input or output, such as x:memory_format=channels_last");
   Add_decoder_options(command, options);
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--precision", [&options](const std::vector<std::string>& words) { Parse_precisions(words, options); },
+          "Let float products round their operands as far as bf16x3, tf32 or bf16: all of them, or one module's "
+          "(default: f32)")
+      ->type_name("[PATH=]PRECISION")
+      ->allow_extra_args(false);
   command.add_flag("--embed-weights", options.embeds_weights, "Put the weights into the C source, as constants");
   command
       .add_option_function<uint64_t>(
@@ -200,6 +223,7 @@ class COMMAND_LINE {
     Add_deps();
     Add_profile();
     Add_verify();
+    Add_tune();
     Add_generate();
     Add_dag();
     Add_plan();
@@ -366,6 +390,23 @@ class COMMAND_LINE {
     command.add_flag("--json", _verify.is_json, "Print JSON");
   }
 
+  void Add_tune() {
+    CLI::App& command = Command("tune", "Find the fastest precisions and weight formats that keep the outputs close",
+                                "model.onnx --input image=image.npy --tolerance 0.01", _tune, Tune);
+    Add_model(command, _tune.model);
+    for (const char* chosen : {"--precision", "--weights", "--naive"})
+      command.remove_option(command.get_option(chosen));
+    Add_inputs(command, _tune.inputs, "");
+    command
+        .add_option("--tolerance", _tune.tolerance,
+                    "How far an output may be from f32's, as a share of its largest magnitude")
+        ->required()
+        ->check(Not_negative());
+    command.add_option("--tokens", _tune.tokens, "A decoder's prompt (default: made up)")->type_name("1,2,3");
+    Add_threads(command, _tune.threads);
+    command.add_flag("--json", _tune.is_json, "Print JSON");
+  }
+
   void Add_generate() {
     CLI::App& command = Command("generate", "Continue lists of tokens with a decoder",
                                 "SmolLM2-135M --tokens 1,2,3 --max-new-tokens 16 --weights q8", _generate, Generate);
@@ -450,6 +491,7 @@ class COMMAND_LINE {
   QUERY_OPTIONS _query;
   PROFILE_OPTIONS _profile;
   VERIFY_OPTIONS _verify;
+  TUNE_OPTIONS _tune;
   GENERATE_OPTIONS _generate;
   DAG_OPTIONS _dag;
   PLAN_OPTIONS _plan;

@@ -106,7 +106,8 @@ PROGRAM With_chosen_weights(PROGRAM program, const MODEL_OPTIONS& options) {
   if (options.decoder.weights != ENCODING::NONE && !Is_checkpoint(options))
     choices.push_back({"", options.decoder.weights});
   if (choices.empty()) return program;
-  const auto warn = [](const codegen::WEIGHT_CHOICE& choice) {
+  const auto warn = [&](const codegen::WEIGHT_CHOICE& choice) {
+    if (!options.warns_of_unused_choices) return;
     Warn(fmt::format("--weights {}{}{} applies to no float product and no embedding", Printable(choice.modules),
                      choice.modules.empty() ? "" : "=", Name_of(choice.encoding)));
   };
@@ -114,6 +115,22 @@ PROGRAM With_chosen_weights(PROGRAM program, const MODEL_OPTIONS& options) {
          [&] {
            if (codegen::Is_optimised(*program)) Fail("it is already fused, so it is too late for --weights");
            program->Set_entry(codegen::Choose_weights(program->Entry(), choices, warn));
+         });
+  return program;
+}
+
+PROGRAM With_choices(PROGRAM loaded, const MODEL_OPTIONS& options) {
+  PROGRAM program = With_chosen_weights(std::move(loaded), options);
+  if (options.precisions.empty()) return program;
+  const auto warn = [&](const codegen::PRECISION_CHOICE& choice) {
+    if (options.warns_of_unused_choices && !choice.modules.empty())
+      Warn(fmt::format("--precision {}={} applies to no float product", Printable(choice.modules),
+                       choice.precision->name));
+  };
+  Within([&] { return options.path; },
+         [&] {
+           if (codegen::Is_optimised(*program)) Fail("it is already fused, so it is too late for --precision");
+           codegen::Choose_precision(program->Entry(), options.precisions, warn);
          });
   return program;
 }
@@ -190,12 +207,12 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
   const std::vector<opt::ATTR_DECLARATION> attrs = Declarations(options.attrs);
   onnx::IMPORT_OPTIONS import = Import_options(options);
   import.offered = inputs;
-  if (Is_checkpoint(options)) return With_chosen_weights(Load_checkpoint(options), options);
+  if (Is_checkpoint(options)) return With_choices(Load_checkpoint(options), options);
   if (options.path.ends_with(".safetensors") || options.path.ends_with("config.json"))
     Fail("{}: for a checkpoint, give the folder that holds config.json and the safetensors", options.path);
   if (!options.decoder_flag.empty()) throw USAGE_ERROR(options.decoder_flag + " applies only to a checkpoint folder");
   PROGRAM program = Is_onnx(options) ? onnx::Import(options.path, import) : Load_air(options.path, import);
-  if (attrs.empty()) return With_chosen_weights(std::move(program), options);
+  if (attrs.empty()) return With_choices(std::move(program), options);
   Within([&] { return options.path; },
          [&] {
            if (Level_of(program->Entry()) != LEVEL::TENSOR) Fail("--attr needs a program at the tensor level");
@@ -206,7 +223,7 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
     if (!Is_tensor_key(attr.key))
       Note(fmt::format("{} is not a tensor attribute, so it only annotates {}", Quote(attr.key), Quote(attr.tensor)));
   }
-  return With_chosen_weights(std::move(program), options);
+  return With_choices(std::move(program), options);
 }
 
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {

@@ -54,6 +54,8 @@ std::vector<int32_t> Parse_tokens(std::string_view text);
 std::vector<int32_t> Made_up_tokens(int64_t count, int64_t vocabulary);
 // For whichever phases of a decoder the program has: prefill the prompt into sequence 0, and decode one more token.
 NAMED_TENSORS Decoder_inputs(GLOB_SCOPE& glob, const std::vector<int32_t>& prompt);
+// The given inputs, and for a decoder also those for the prompt that --tokens gave, or for a made-up one.
+NAMED_TENSORS With_prompt(GLOB_SCOPE& glob, NAMED_TENSORS given, const std::string& tokens);
 int64_t Vocabulary(GLOB_SCOPE& glob);
 
 }  // namespace air::driver

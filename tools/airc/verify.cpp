@@ -110,15 +110,7 @@ class VERIFIER {
     if (codegen::Is_optimised(*_program))
       Fail("{}: it is already fused, so its modules' outputs are gone; give the model", options.model.path);
     Note_if_untagged(_flow.Sources(), options.model);
-    NAMED_TENSORS given = _offered;
-    if (const auto decoder = DECODER_INFO::Of(*_program)) {
-      constexpr int64_t USUAL_PROMPT = 8;
-      const int64_t length = std::clamp<int64_t>(decoder->max_context - 1, 1, USUAL_PROMPT);
-      given.merge(Decoder_inputs(*_program, options.tokens.empty() ? Made_up_tokens(length, decoder->vocabulary)
-                                                                   : Parse_tokens(options.tokens)));
-    } else if (!options.tokens.empty()) {
-      throw USAGE_ERROR("--tokens applies only to a decoder");
-    }
+    NAMED_TENSORS given = With_prompt(*_program, _offered, options.tokens);
     _inputs = options.expected.empty() ? Complete_inputs(*_program, given) : Arrange_inputs(*_program, given);
   }
 

@@ -16,6 +16,9 @@ static model_status check_loaded_weights(const model_context* context, int shard
 static model_status execute(const model_context* context, const void* const* inputs, void* const* outputs) {
   int failed = 0;
   if (check_loaded_weights(context, shard_of(context)) != MODEL_OK) return MODEL_ERROR_WEIGHTS;
+#if defined(AIRC_USES_AMX) && defined(__linux__)
+  if (!airc_request_tiles()) return MODEL_ERROR_PROCESSOR;
+#endif
 #ifdef _OPENMP
   int64_t spare_tasks = 0;
   if (context->threads > 1) add_spare_tasks(context->dims, &spare_tasks);

@@ -35,7 +35,7 @@ enum { airc_rounded_floats = 10, airc_scale_bytes = 64 };
 #define AIRC_EACH_OF(count, i) _Pragma("GCC unroll 8") for (int i = 0; i < (count); ++i)
 #endif
 
-#if !defined(AIRC_PLAIN_BLOCKS) && defined(__AVX512VNNI__)
+#if !defined(AIRC_PLAIN_BLOCKS) && defined(__AVX512BW__)
 #define AIRC_AVX512_BLOCKS
 #elif !defined(AIRC_PLAIN_BLOCKS) && defined(__AVX2__) && defined(__FMA__) && defined(__F16C__)
 #define AIRC_AVX2_BLOCKS

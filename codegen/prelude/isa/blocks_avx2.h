@@ -1,4 +1,4 @@
-/* The functions of blocks.h in AVX2. */
+/* The functions of blocks.h in AVX2, with AVX-VNNI if there is that. */
 #ifdef AIRC_AVX2_BLOCKS
 #include <immintrin.h>
 
@@ -42,6 +42,36 @@ AIRC_BLOCK_FN void airc_add_scaled(float* sums, __m256i dots, __m256 scales, con
   _mm256_storeu_ps(sums, _mm256_fmadd_ps(_mm256_cvtepi32_ps(dots), both, _mm256_loadu_ps(sums)));
 }
 
+#ifdef __AVXVNNI__
+/* Eight columns of the block stay in registers while the rows pass. A q8 weight is moved up by 128, which is 16 times a
+ * q4 level's 8. Two chains of sums halve the wait for each. */
+AIRC_BLOCK_FN void airc_multiply_bytes(float* sums, const uint8_t* block, const float* rounded, int64_t rows,
+                                       int is_q4) {
+  for (int vector = 0; vector < 4; ++vector) {
+    const __m256 scales = _mm256_cvtph_ps(_mm_loadu_si128((const __m128i*)(block + 16 * vector)));
+    __m256i levels[8];
+    AIRC_EACH_OF(8, i) {
+      const __m256i bytes = airc_load_quads(block, is_q4 ? i % 4 : i, vector);
+      levels[i] = is_q4 ? _mm256_and_si256(i < 4 ? bytes : _mm256_srli_epi16(bytes, 4), _mm256_set1_epi8(15))
+                        : _mm256_xor_si256(bytes, _mm256_set1_epi8(-128));
+    }
+    for (int64_t row = 0; row < rows; ++row) {
+      const float* const own = rounded + airc_rounded_floats * row;
+      __m256i dots[2] = {_mm256_slli_epi32(airc_splat_word(own + 9), is_q4 ? 0 : 4), _mm256_setzero_si256()};
+      AIRC_EACH_OF(8, i) dots[i % 2] = _mm256_dpbusd_avx_epi32(dots[i % 2], levels[i], airc_splat_word(own + i));
+      airc_add_scaled(sums + 32 * row + 8 * vector, _mm256_add_epi32(dots[0], dots[1]), scales, own);
+    }
+  }
+}
+
+AIRC_BLOCK_FN void airc_multiply_q8(float* sums, const uint8_t* block, const float* rounded, int64_t rows) {
+  airc_multiply_bytes(sums, block, rounded, rows, 0);
+}
+
+AIRC_BLOCK_FN void airc_multiply_q4(float* sums, const uint8_t* block, const float* rounded, int64_t rows) {
+  airc_multiply_bytes(sums, block, rounded, rows, 1);
+}
+#else
 /* Eight columns of the block stay in registers while the rows pass. */
 AIRC_BLOCK_FN void airc_multiply_q8(float* sums, const uint8_t* block, const float* rounded, int64_t rows) {
   for (int vector = 0; vector < 4; ++vector) {
@@ -80,5 +110,6 @@ AIRC_BLOCK_FN void airc_multiply_q4(float* sums, const uint8_t* block, const flo
     }
   }
 }
+#endif
 
 #endif

@@ -18,10 +18,39 @@ AIRC_VEC_FN airc_bits airc_bits_select(airc_mask mask, airc_bits a, airc_bits b)
   return (airc_bits)airc_vec_select(mask, (airc_vec)a, (airc_vec)b);
 }
 
-/* The processors' own instructions flush subnormals. */
+/* In the low half of each lane. */
+AIRC_VEC_FN airc_bits airc_bf16_bits(airc_vec x) {
+  return airc_bits_select(x != x, (airc_bits)x >> 16 | 0x40, airc_bits_round_off((airc_bits)x, 16));
+}
+
 AIRC_VEC_FN airc_u16s airc_vec_to_bf16(airc_vec x) {
-  const airc_bits bits = (airc_bits)x;
-  return airc_ints_to_u16((airc_ints)airc_bits_select(x != x, bits >> 16 | 0x40, airc_bits_round_off(bits, 16)));
+#if AIRC_LANES == 16 && defined(__AVX512BF16__) && defined(__AVX512DQ__)
+  /* The instruction would flush subnormals. */
+  if (__builtin_expect(__builtin_ia32_fpclassps512_mask(x, 0x20, -1) == 0, 1)) {
+    airc_u16s rounded;
+    __asm__("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(x));
+    return rounded;
+  }
+#elif defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC) && AIRC_LANES == 4
+  airc_u16s rounded;
+  __asm__("bfcvtn %0.4h, %1.4s" : "=w"(rounded) : "w"(x));
+  return rounded;
+#endif
+  return airc_ints_to_u16((airc_ints)airc_bf16_bits(x));
+}
+
+/* Each lane of `even` and then that of `odd`, as two bf16 in a word. They are for products, so it may flush subnormals.
+ */
+AIRC_VEC_FN airc_ints airc_pair(airc_vec even, airc_vec odd) {
+#if AIRC_LANES == 16 && defined(__AVX512BF16__) && defined(__AVX512BW__)
+  const airc_ints lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  airc_ints apart, pairs;
+  __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(apart) : "v"(even), "v"(odd));
+  __asm__("vpermw %1, %2, %0" : "=v"(pairs) : "v"(apart), "v"(lanes | (lanes + 16) << 16));
+  return pairs;
+#else
+  return (airc_ints)(airc_bf16_bits(even) | airc_bf16_bits(odd) << 16);
+#endif
 }
 
 #if AIRC_LANES == 8 && defined(__F16C__)

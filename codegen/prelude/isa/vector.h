@@ -26,11 +26,13 @@
 #error "AIRC_LANES must be 4, 8 or 16"
 #endif
 
+/* The listed lanes, where those of `b` are numbered after those of `a`. */
 #ifdef __clang__
-#define AIRC_SWAP_LANES(x, d) __builtin_shufflevector(x, x, AIRC_PARTNERS(d))
+#define airc_permute(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define AIRC_SWAP_LANES(x, d) __builtin_shuffle(x, __extension__(airc_mask){AIRC_PARTNERS(d)})
+#define airc_permute(a, b, ...) __builtin_shuffle(a, b, __extension__(airc_mask){__VA_ARGS__})
 #endif
+#define AIRC_SWAP_LANES(x, d) airc_permute(x, x, AIRC_PARTNERS(d))
 
 /* clang finds these instructions in the portable code. gcc spends two to four in place of each minimum or maximum. */
 #if defined(__clang__)

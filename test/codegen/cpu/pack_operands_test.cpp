@@ -76,5 +76,18 @@ TEST(PackOperands, BytesLieInQuadsAndAnImagesChannelsAreFilledUpToOne) {
   EXPECT_EQ(operands, (std::set<std::string>{"u8[1, 9, 9, 4]", "i8[1, 2, 2, 1, 8, 4]"}));
 }
 
+TEST(PackOperands, BytesUseTheInstructionThatSaturatesOnlyIfTheWeightsCannotMakeIt) {
+  for (const int largest : {-65, -64, 64, 65}) {
+    const RECIPE recipe = [&](PROGRAM_BUILDER& b) -> NODES {
+      const auto filled = [&](NODE_PTR like, DTYPE dtype, int level) {
+        return b.Map({like}, [&](SCALAR x) { return Cast(Min(Abs(x), 0) + level, dtype); });
+      };
+      return {b.Matmul(filled(b.Input({3, 8}), DTYPE::U8, 255), filled(b.Weights({8, 5}), DTYPE::I8, largest))};
+    };
+    const PROGRAM program = After("fold,pack", recipe, "avx2");
+    EXPECT_EQ(Result_value(program).Func().Nodes(OPCODE::DOT)[0].Int(), std::abs(largest) == 64 ? 7 : 0);
+  }
+}
+
 }  // namespace
 }  // namespace air::test

@@ -18,6 +18,19 @@ TEST(Mma, EachTargetGetsItsCheapestDotOfBytes) {
   EXPECT_EQ(dot("avx512")->name, "pdpbusd_u8_i8");
   EXPECT_EQ(dot("armv8")->name, "saddlp_u8_i8");
   EXPECT_EQ(dot("neon")->name, "udot_u8_i8");
+  EXPECT_EQ(dot("avxvnni")->name, "vex_pdpbusd_u8_i8");
+  EXPECT_EQ(dot("amx")->name, "pdpbusd_u8_i8");
+  EXPECT_EQ(dot("i8mm")->name, "usdot_u8_i8");
+}
+
+TEST(Mma, EachTargetGetsItsFastestStagedInstruction) {
+  const auto floats = [](std::string_view target) {
+    return Choose_staged_mma(Find_target(target), DTYPE::BF16, DTYPE::BF16);
+  };
+  EXPECT_EQ(floats("avx512"), nullptr);
+  EXPECT_EQ(floats("avx512bf16")->name, "dpbf16ps");
+  EXPECT_EQ(floats("amx")->name, "tdpbf16ps");
+  EXPECT_EQ(floats("i8mm")->name, "bfmmla");
 }
 
 TEST(Mma, AnInstructionThatSaturatesTakesOnlyNarrowLevels) {

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from checkpoints import DECODERS, copy, expected, generate, listed
-from driver import ROOT, compile_model, execute, make, require
+from driver import ROOT, compile_model, execute, has_feature, make, require
 
 WARNINGS = "-Wall -Wextra -Werror"
 SANITIZE = ["-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -116,12 +116,18 @@ def test_the_output_builds_without_warnings(tmp_path, compiler, name, options):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize(
     ("feature", "lanes", "flags"),
-    [("avx2", 8, ["-mavx2"]), ("avx512_vnni", 16, ["-mavx512bw", "-mavx512vl", "-mavx512vnni"])],
-    ids=["avx2", "avx512"],
+    [
+        ("avx2", 8, ["-mavx2"]),
+        ("avx_vnni", 8, ["-mavx2", "-mavxvnni"]),
+        ("avx512bw", 16, ["-mavx512bw", "-mavx512vl"]),
+        ("avx512_vnni", 16, ["-mavx512bw", "-mavx512vl", "-mavx512vnni"]),
+        ("avx512_bf16", 16, ["-mavx512bw", "-mavx512vl", "-mavx512dq", "-mavx512bf16"]),
+    ],
+    ids=["avx2", "avxvnni", "avx512bw", "avx512", "avx512bf16"],
 )
 def test_the_x86_forms_of_the_prelude_equal_the_plain_ones(tmp_path, compiler, feature, lanes, flags):
     require(compiler)
-    if not Path("/proc/cpuinfo").exists() or feature not in Path("/proc/cpuinfo").read_text().split():
+    if not has_feature(feature):
         pytest.skip(f"needs {feature}")
 
     def printed(*flags):

@@ -67,3 +67,11 @@ def test_quantising_rounds_ties_to_even_and_saturates_in_vectors_as_in_scalars(t
     levels = [np.nan_to_num(np.clip(whole + zero, *ends)) for zero, ends in [(3, (0, 255)), (-3, (-128, 127))]]
     outputs = run_model(graph.save(tmp_path / "model.onnx"), {"x": values})
     assert_equal(outputs, [levels[0].astype("u1"), levels[1].astype("i1"), whole])
+
+
+@pytest.mark.parametrize("largest", [64, 65])
+def test_sums_are_exact_on_both_sides_of_the_weights_that_cannot_saturate(largest, tmp_path):
+    graph, x = Graph(), np.full((7, 40), 255, "u1")
+    filled = np.tile(np.int8([largest, -largest]), (40, 20))
+    graph.outputs(graph.MatMulInteger(graph.input("x", x.shape, "u1"), graph.initializer(filled)))
+    assert_equal(run_model(graph.save(tmp_path / "model.onnx"), {"x": x}), [x.astype("i4") @ filled])

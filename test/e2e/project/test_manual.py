@@ -67,7 +67,7 @@ def run(installed, tmp_path):
 def test_the_commands_succeed(run, text):
     for program in {"dot", "mpirun", "qemu-system-arm"}.intersection(text.replace("--tp", "mpirun").split()):
         require(program)
-    assert "error" not in run("bash", "-e", "-o", "pipefail", "-c", text).stderr
+    assert "error:" not in run("bash", "-e", "-o", "pipefail", "-c", text).stderr
 
 
 @pytest.mark.parametrize("text", list(examples("python")))

@@ -18,6 +18,8 @@ DIGITS_INT8 = ROOT / "tools/digits/digits_int8.onnx"
 DIGIT_SAMPLE = ROOT / "tools/digits/sample.npy"
 STRICT_CFLAGS = "-O2 -Wall -Wextra -Werror -DAIRC_MIN_TASKS=0"
 SANITIZED = f"CFLAGS={STRICT_CFLAGS} -O1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+# Runs any --cpu here. Instructions that this processor lacks get their portable form, and AMX always its model.
+ANY_CPU = {"CFLAGS": "-O1 -Wall -Werror -DAIRC_MIN_TASKS=0 -DAIRC_ANY_CPU -DAIRC_TILE_MODEL"}
 HANG_SECONDS = 900
 
 
@@ -59,6 +61,11 @@ def error_of(*arguments, **options):
 def require(program):
     if not shutil.which(program):
         pytest.skip(f"{program} is not installed")
+
+
+def has_feature(name):
+    """Whether Linux lists it for this processor."""
+    return Path("/proc/cpuinfo").exists() and name in Path("/proc/cpuinfo").read_text().split()
 
 
 def build_folder():

@@ -4,7 +4,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from benchmark.models import TOKEN_INPUTS
-from graph import Graph, value_info
+from graph import Graph, floats, value_info
 
 VOCABULARY, POSITIONS, HEADS, HEAD_SIZE, INTERMEDIATE, LAYERS = 50, 80, 3, 12, 70, 2
 HIDDEN = HEADS * HEAD_SIZE
@@ -214,3 +214,14 @@ def integer_products():
         return inputs, [a @ signed, (a - 200) @ (unsigned.astype("i4") - zeros), (b + 7) @ b.T, conv]
 
     return graph, [case(*sizes) for sizes in [(1, 1), (2, 0), (5, 6), (8, 8), (19, 131), (210, 3)]]
+
+
+def mixed_products():
+    """A model with products of floats and of bytes that are large enough for a matrix unit, and inputs for it."""
+    graph = Graph()
+    hidden = graph.Relu(linear(graph, "up", graph.input("x", ["rows", 96]), 96, 160))
+    levels = graph.initializer(extreme_levels(np.int8, 250, 200))
+    graph.outputs(
+        linear(graph, "down", hidden, 160, 70), graph.MatMulInteger(graph.input("q", ["rows", 250], "u1"), levels)
+    )
+    return graph, {"x": floats(37, 96), "q": extreme_levels(np.uint8, 37, 250, seed=1)}

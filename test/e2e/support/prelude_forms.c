@@ -46,8 +46,11 @@ static int narrows_rightly(void) {
       for (int i = 0; i < AIRC_LANES; ++i) bits[i] = ((high + (uint32_t)i) << 12) + low - 1;
       const airc_vec x = (airc_vec)bits;
       const airc_u16s f16 = airc_vec_to_f16(x), bf16 = airc_vec_to_bf16(x);
+      const airc_ints pairs = airc_pair(x, airc_vec_splat(1));
       for (int i = 0; i < AIRC_LANES; ++i) {
         const int is_right = x[i] == x[i] ? f16[i] == airc_f32_to_f16(x[i]) : (f16[i] & 0x7fff) > 0x7c00;
+        /* A pair may flush a subnormal. */
+        if ((bits[i] & 0x7f800000) != 0 && (uint32_t)pairs[i] != (bf16[i] | 0x3f800000u)) return 0;
         if (!is_right || bf16[i] != airc_f32_to_bf16(x[i])) return 0;
       }
     }

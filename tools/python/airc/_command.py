@@ -56,6 +56,7 @@ class Options(Sizes, total=False):
     attrs: Mapping[str, Mapping[str, object]]
     cpu: str
     weights: str | Mapping[str, str]
+    precision: str | Mapping[str, str]
     checked: bool
     random_seed: int
     max_ram: int | str
@@ -133,8 +134,8 @@ class Call:
             return [f"--dim={name}={as_text(item).replace(',', ':')}"]
         if key == "shapes":
             return [f"--shape={name}={as_text(item).replace(',', 'x')}"]
-        if key == "weights":
-            return [f"--weights={name}={item}"]
+        if key in ("weights", "precision"):
+            return [f"--{key}={name}={item}"]
         if key == "attrs" and isinstance(item, Mapping):
             return [f"--attr={name}:{attribute}={as_text(value)}" for attribute, value in item.items()]
         if key not in ("constants", "inputs"):

@@ -133,6 +133,7 @@ def load_decoder(
     max_context: int | None = None,
     cpu: str | None = None,
     revision: str | None = None,
+    precision: str | None = None,
 ) -> Decoder:
     """Compiles and loads a checkpoint, from a folder or from the Hugging Face Hub. It uses every core by default."""
     try:
@@ -143,5 +144,5 @@ def load_decoder(
     except ImportError as error:
         raise Error(f"{error}; run `pip install tokenizers huggingface_hub jinja2`") from error
     text = Text(folder)
-    options = {"weights": weights, "kv": kv, "max_context": max_context, "cpu": cpu}
+    options = {"weights": weights, "kv": kv, "max_context": max_context, "cpu": cpu, "precision": precision}
     return Decoder(Library.build(folder, usable_cores() if threads is None else threads, options), text)
