@@ -11,8 +11,12 @@ from benchmark import chart, decoder, llama_cpp, models, networks, parallel, per
 from benchmark.measure import BenchmarkError
 from benchmark.session import Session
 
-DEFAULT_WEIGHTS = ["f32", "f16", "q8", "q4"]
-LARGE_DECODERS = {"1b": decoder.PROMPT, "1b_long": decoder.LONG_CONTEXT}
+DEFAULT_WEIGHTS = ["f32", "f16", "bf16", "q8", "q4"]
+LARGE_DECODERS = {
+    "1b": ("q4", decoder.PROMPT),
+    "1b_long": ("q4", decoder.LONG_CONTEXT),
+    "1b_q8": ("q8", decoder.PROMPT),
+}
 DECODERS = ["135m", *LARGE_DECODERS]
 
 
@@ -106,7 +110,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def decoder_cases(args: argparse.Namespace) -> list[decoder.Case]:
     cases = [decoder.small(weights) for weights in args.weights if "135m" in args.decoder]
-    return cases + [decoder.large(depth) for name, depth in LARGE_DECODERS.items() if name in args.decoder]
+    return cases + [decoder.large(*case) for name, case in LARGE_DECODERS.items() if name in args.decoder]
 
 
 def needed_files(args: argparse.Namespace) -> set[str]:

@@ -12,14 +12,16 @@ import numpy as np
 from benchmark import drivers, llama_cpp, models
 from benchmark.measure import Command
 from benchmark.results import Comparison, Timing
+from benchmark.rows import THREADED_TARGET
 from benchmark.session import Session, interleave
 from benchmark.worker import HUGE_PAGES, Worker, resident_bytes
 
 PROMPT = 128
 LONG_CONTEXT = 2048
 MAX_STEPS = 32
-PREFILL_TARGET = 1.3
-DECODE_TARGETS = {"f32": 1.05, "f16": 1.15, "bf16": 1.15, "q8": 1.5, "q4": 1.5}
+PREFILL_TARGET, ROUNDED_PREFILL_TARGET, AMX_PREFILL_TARGET = 1.3, 1.4, 2.5
+DECODE_TARGETS = {"f32": 1.05, "f16": 1.15, "bf16": 1.15, "q8": 1.3, "q4": 1.3}
+ENOUGH_BANDWIDTH = 0.9  # For blocks, this share of the machine's meets the target too.
 # The two sides round activations at other places, and choose other q4 scales for the same weights.
 TOLERANCES = {"f32": 0.005, "f16": 0.005, "bf16": 0.1, "q8": 0.2, "q4": 0.7}
 
@@ -31,21 +33,28 @@ class Case:
     depth: int  # Tokens in the cache when decoding starts.
     steps: int
     titles: Mapping[str, str]  # Of the phases that are timed. If prefill is not, the cache is filled only once.
-    decode_target: float
     tolerance: float
     max_depth: int  # Of the cases that share its build.
 
 
 def small(weights: str) -> Case:
     titles = {phase: f"SmolLM2-135M {weights}, {phase}" for phase in ("decode", "prefill")}
-    return Case(
-        models.SMOLLM2, weights, PROMPT, MAX_STEPS, titles, DECODE_TARGETS[weights], TOLERANCES[weights], PROMPT
-    )
+    return Case(models.SMOLLM2, weights, PROMPT, MAX_STEPS, titles, TOLERANCES[weights], PROMPT)
 
 
-def large(depth: int) -> Case:
-    titles = {"decode": f"Llama 1B shape q4, decode at {depth:,} tokens"}
-    return Case(models.LLAMA_1B, "q4", depth, 8, titles, 1.25, TOLERANCES["q8"], LONG_CONTEXT)
+def large(weights: str, depth: int) -> Case:
+    titles = {"decode": f"Llama 1B shape {weights}, decode at {depth:,} tokens"}
+    return Case(models.LLAMA_1B, weights, depth, 8, titles, TOLERANCES["q8"], LONG_CONTEXT)
+
+
+def target_of(case: Case, phase: str, cpu: str, threads: int) -> float:
+    if case.weights in ("f32", "f16"):
+        return DECODE_TARGETS[case.weights] if phase == "decode" else PREFILL_TARGET
+    if threads > 1:
+        return THREADED_TARGET
+    if phase == "decode":
+        return DECODE_TARGETS[case.weights]
+    return AMX_PREFILL_TARGET if cpu == "amx" else ROUNDED_PREFILL_TARGET
 
 
 def logits_error(actual: Any, expected: Any) -> float:
@@ -71,9 +80,11 @@ def work(case: Case, weights_bytes: int) -> dict[str, dict[str, Any]]:
 
 def time_case(case: Case, session: Session) -> None:
     options = ["--weights", case.weights, "--kv", "f16", "--max-context", str(case.max_depth + MAX_STEPS)]
+    options += ["--precision", "bf16"] * (case.weights == "bf16")  # llama.cpp rounds activations for those too.
     build = session.build(case.model, case.weights, *options)
-    session.name_peer(llama_cpp.description(build.manifest()["target"]))
-    gguf = llama_cpp.large_gguf() if case.model == models.LLAMA_1B else llama_cpp.gguf(case.weights)
+    cpu = build.manifest()["target"]
+    session.name_peer(llama_cpp.description(cpu))
+    gguf = llama_cpp.large_gguf(case.weights) if case.model == models.LLAMA_1B else llama_cpp.gguf(case.weights)
     llama: Command = [*HUGE_PAGES, drivers.llama(session.scratch), gguf]
     programs: dict[str, tuple[Command, Command]] = {
         "airc": ([drivers.airc(build), build.folder / "net.weights"], []),
@@ -99,6 +110,9 @@ def time_case(case: Case, session: Session) -> None:
             memory = {name: resident_bytes(worker.process.pid, name == "airc") for name, worker in workers.items()}
             for phase, title in case.titles.items():
                 ours, *peers = (Timing(name, [each[phase] for each in answers[name]], memory[name]) for name in workers)
-                target = case.decode_target if phase == "decode" else PREFILL_TARGET
+                target = target_of(case, phase, cpu, threads)
+                if phase == "decode" and case.weights in ("q8", "q4"):
+                    session.sample_limits()
+                    amounts[phase]["enough_bytes_per_s"] = ENOUGH_BANDWIDTH * session.run.limits[threads].bytes_per_s
                 row = Comparison("main", title, threads, ours, peers, error, case.tolerance, target, **amounts[phase])
                 session.record(row)

@@ -97,8 +97,8 @@ def write_checkpoint(folder: Path) -> None:
     save_file(norms | {matrix.name: matrix.values() for matrix in matrices()}, folder / "model.safetensors")
 
 
-def write_gguf(llama_source: Path, path: Path) -> None:
-    """Q4_0, with the tied embedding in Q8_0 as airc's q4 has it."""
+def write_gguf(llama_source: Path, weights: str, path: Path) -> None:
+    """Q8_0 or Q4_0. The tied embedding is Q8_0 in both, as airc has it."""
     sys.path.append(str(llama_source / "gguf-py"))
     import gguf
 
@@ -116,14 +116,12 @@ def write_gguf(llama_source: Path, path: Path) -> None:
     for name in NORMS.values():
         writer.add_tensor(name, np.ones(WIDTH, np.float32))
     for matrix in matrices():
-        if matrix.gguf_name == "token_embd.weight":
-            writer.add_tensor(matrix.gguf_name, matrix.q8(), raw_dtype=gguf.GGMLQuantizationType.Q8_0)
-            continue
-        rows = matrix.q4()
+        is_q4 = weights == "q4" and matrix.gguf_name != "token_embd.weight"
+        rows = matrix.q4() if is_q4 else matrix.q8()
         if matrix.gguf_name.endswith(("attn_q.weight", "attn_k.weight")):
             # llama.cpp rotates neighbours, where transformers pairs the two halves of a head.
             rows = rows.reshape(-1, 2, HEAD // 2, rows.shape[1]).swapaxes(1, 2).reshape(rows.shape)
-        writer.add_tensor(matrix.gguf_name, rows, raw_dtype=gguf.GGMLQuantizationType.Q4_0)
+        writer.add_tensor(matrix.gguf_name, rows, raw_dtype=gguf.GGMLQuantizationType["Q4_0" if is_q4 else "Q8_0"])
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

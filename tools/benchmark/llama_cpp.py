@@ -19,6 +19,19 @@ SOURCE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23
 FOLDER = Path(os.environ.get("AIRC_LLAMA_CPP") or models.ROOT / ".cache/llama.cpp").absolute()
 FORMATS = {"f32": "F32", "f16": "F16", "bf16": "BF16", "q8": "Q8_0", "q4": "Q4_0"}  # By airc's names.
 
+# What llama.cpp calls the newest extension of each of airc's targets.
+FEATURES = {
+    "avx2": "AVX2",
+    "avxvnni": "AVX_VNNI",
+    "avx512bw": "AVX512",
+    "avx512": "AVX512_VNNI",
+    "avx512bf16": "AVX512_BF16",
+    "amx": "AMX_INT8",
+    "armv8": "NEON",
+    "neon": "DOTPROD",
+    "i8mm": "MATMUL_INT8",
+}
+
 # What llama-quantize does. Building any of llama.cpp's own programs takes longer than building the library.
 QUANTISER = """
 #include "llama.h"
@@ -49,7 +62,18 @@ def source() -> Path:
     return models.ensure(FOLDER, download_source)
 
 
+def mend_tile_configuration(folder: Path) -> None:
+    """gcc 12 does not know that _tile_loadconfig reads all of its argument, and drops the stores that fill it in."""
+    file = folder / "ggml/src/ggml-cpu/amx/mmq.cpp"
+    text = file.read_text(encoding="utf-8")
+    barrier = '__asm__ volatile("" : : "r"(&tc) : "memory"); '
+    if barrier not in text:
+        file.write_text(text.replace("_tile_loadconfig(&tc);", barrier + "_tile_loadconfig(&tc);"), encoding="utf-8")
+        shutil.rmtree(folder / "build/bin", ignore_errors=True)
+
+
 def built(target: str, file: str) -> Path:
+    mend_tile_configuration(source())
     build = source() / "build"
     path = build / "bin" / file
     if not path.exists():
@@ -89,8 +113,9 @@ def gguf_name(weights: str, model: str = models.SMOLLM2) -> str:
     return f"{model}-gguf/{model}-{FORMATS[weights]}.gguf"
 
 
-def large_gguf() -> Path:
-    return models.ensure(models.location(gguf_name("q4", models.LLAMA_1B)), partial(large_decoder.write_gguf, source()))
+def large_gguf(weights: str) -> Path:
+    path = models.location(gguf_name(weights, models.LLAMA_1B))
+    return models.ensure(path, partial(large_decoder.write_gguf, source(), weights))
 
 
 def gguf(weights: str) -> Path:
@@ -112,6 +137,6 @@ def description(target: str) -> str:
     llama.llama_print_system_info.restype = ctypes.c_char_p
     info = llama.llama_print_system_info().decode().removeprefix("CPU :")
     features = [entry.removesuffix("= 1").strip() for entry in map(str.strip, info.split("|")) if entry]
-    if target != "generic" and target.upper() not in features:
-        raise BenchmarkError(f"llama.cpp was built without {target.upper()}; remove {FOLDER / 'build'} to rebuild it")
+    if target in FEATURES and FEATURES[target] not in features:
+        raise BenchmarkError(f"llama.cpp was built without {FEATURES[target]}; remove {FOLDER / 'build'} to rebuild it")
     return f"llama.cpp of llama-cpp-python {VERSION}, with {', '.join(features)}"

@@ -4,7 +4,6 @@ import dataclasses
 import importlib.metadata
 import json
 import os
-import shutil
 import subprocess
 import sys
 import time
@@ -25,7 +24,8 @@ START_ROW, START_TARGET = ROWS["minilm16"], 5.0
 CLANG_ROWS = [ROWS["minilm128"], ROWS["mobilenetv2"], ROWS["resnet18"]]
 OVERSUBSCRIBED_ROWS = [ROWS["minilm16"], ROWS["mobilenetv2"]]
 THREADS_PER_CORE = 4
-QUANTISED_TOLERANCE = 1.1  # Our distance from the float model, over the peer's.
+QUANTISED_TOLERANCE = 1.1  # Our distance from the float model, over ONNX Runtime's.
+ROUNDED_TOLERANCES = {"bf16": 5e-2, "bf16x3": 1e-4}  # Where no peer rounds.
 
 Answer = Mapping[str, float]  # "ms" and "resident_bytes".
 Turn = Callable[[], Answer]
@@ -55,24 +55,44 @@ def peer_command(session: Session, peer: str, row: Row, inputs: Command, threads
     return [*HUGE_PAGES, "OPENBLAS_NUM_THREADS=1", *start, *options, "--output-dir", outputs(session, peer)]
 
 
-def compare(
-    session: Session, table: str, title: str, threads: int, sides: Mapping[str, Turn], exact: Path | None = None
-) -> Comparison:
-    """The first side is ours. Each writes its outputs to the folder of its name.
-
-    One level that rounds the other way changes all after it, so quantised outputs are held against the `exact` ones.
-    """
-    ours, *peers = (
+def timings(session: Session, sides: Mapping[str, Turn]) -> list[Timing]:
+    """Each side writes its outputs to the folder of its name."""
+    return [
         Timing(name, [answer["ms"] for answer in answers], int(max(answer["resident_bytes"] for answer in answers)))
         for name, answers in interleave(sides, session.rounds).items()
-    )
+    ]
+
+
+def compare(session: Session, table: str, title: str, threads: int, sides: Mapping[str, Turn]) -> Comparison:
+    """The first side is ours."""
+    ours, *peers = timings(session, sides)
     own, *others = (outputs(session, side) for side in sides)
-    if exact:
-        error = measure.distance(own, exact) / min(measure.distance(other, exact) for other in others)
-    else:
-        error = max(measure.compare_outputs(own, other) for other in others)
-    shutil.rmtree(session.scratch / "outputs")
-    return Comparison(table, title, threads, ours, peers, error, QUANTISED_TOLERANCE if exact else measure.TOLERANCE)
+    error = max(measure.compare_outputs(own, other) for other in others)
+    return Comparison(table, title, threads, ours, peers, error, measure.TOLERANCE)
+
+
+def compare_quantised(session: Session, row: Row, threads: int, sides: Mapping[str, Turn], exact: Path) -> Comparison:
+    """One level that rounds the other way changes all after it, so outputs are held against the `exact` ones."""
+    ours, *peers = timings(session, sides)
+    own, theirs = (measure.distance(outputs(session, side), exact) for side in ("airc", "ONNX Runtime"))
+    return Comparison("quantised", row.title, threads, ours, peers, own / theirs, QUANTISED_TOLERANCE)
+
+
+def compare_rounded(
+    session: Session, row: Row, threads: int, sides: Mapping[str, Turn], precisions: Mapping[str, str]
+) -> Comparison:
+    """Errors are against ONNX Runtime's float32. Ours may be no larger than that of a peer that rounds too."""
+    ours, *peers = (
+        dataclasses.replace(
+            side,
+            name=f"{side.name}, {precisions.get(side.name, row.precision)}",
+            error=measure.compare_outputs(outputs(session, side.name), outputs(session, "ONNX Runtime")),
+        )
+        for side in timings(session, sides)
+    )
+    rounding = [peer.error for peer in peers if not peer.name.endswith("f32")]
+    tolerance = min(rounding, default=ROUNDED_TOLERANCES[row.precision])
+    return Comparison("precision", row.title, threads, ours, peers, ours.error, tolerance)
 
 
 def float_outputs(session: Session, row: Row, inputs: Command) -> Path:
@@ -83,32 +103,40 @@ def float_outputs(session: Session, row: Row, inputs: Command) -> Path:
 
 def time_row(row: Row, session: Session) -> None:
     inputs = measure.save_inputs(row, session.scratch)
-    program = session.build(row.model).command(inputs)
+    is_rounded = row.precision != "f32"
+    build = session.build(row.model, row.precision * is_rounded, *["--precision", row.precision] * is_rounded)
     dims = [word for name, size in row.dims.items() for word in ("--dim", f"{name}={size}")]
     flops = json.loads(measure.run([measure.AIRC, "info", "--json", models.location(row.model), *dims]))["flops"]
     shapes = [True, False] if row.tries_symbolic_peer else [True]
     exact = float_outputs(session, row, inputs) if row.original else None
-    others = [] if exact else ["OpenVINO"]
+    options = ["--default-precision"] * bool(row.precision == "bf16" or exact)
 
     for threads in session.thread_counts:
         with ExitStack() as stack:
-            workers, first_ms = {}, []
-            for peer, fixed in [*(("ONNX Runtime", fixed) for fixed in shapes), *((peer, True) for peer in others)]:
-                worker = stack.enter_context(Worker(peer_command(session, peer, row, inputs, threads, fixed)))
-                first_ms.append(worker.ask(1)["ms"])
-                workers[peer, fixed] = worker
-            iterations = measure.iterations_for(min(first_ms))
+            workers, first = {}, {}
+            for peer, fixed in [*(("ONNX Runtime", fixed) for fixed in shapes), ("OpenVINO", True)]:
+                command = [*peer_command(session, peer, row, inputs, threads, fixed), *options]
+                workers[peer, fixed] = stack.enter_context(Worker(command))
+                first[peer] = workers[peer, fixed].ask(1)
+            iterations = measure.iterations_for(min(answer["ms"] for answer in first.values()))
             if len(shapes) > 1:
                 trials = {str(fixed): partial(workers["ONNX Runtime", fixed].ask, iterations) for fixed in shapes}
                 times = interleave(trials, 2)
                 shapes = [min(shapes, key=lambda fixed: min(answer["ms"] for answer in times[str(fixed)]))]
             sides: dict[str, Turn] = {
-                "airc": partial(program_turn, session, "airc", program, threads, iterations),
+                "airc": partial(program_turn, session, "airc", build.command(inputs), threads, iterations),
                 "ONNX Runtime": partial(workers["ONNX Runtime", shapes[0]].ask, iterations),
-                **{peer: partial(workers[peer, True].ask, iterations) for peer in others},
+                "OpenVINO": partial(workers["OpenVINO", True].ask, iterations),
             }
-            result = compare(session, "quantised" if exact else "main", row.title, threads, sides, exact)
-        session.record(dataclasses.replace(result, target=row.target, flops=flops))
+            if exact:
+                result = compare_quantised(session, row, threads, sides, exact)
+            elif is_rounded:
+                precisions = {peer: answer["precision"] for peer, answer in first.items()}
+                result = compare_rounded(session, row, threads, sides, precisions)
+            else:
+                result = compare(session, "main", row.title, threads, sides)
+        target = row.target_on(build.manifest()["target"], threads)
+        session.record(dataclasses.replace(result, target=target, flops=flops))
 
 
 def start_program(command: Command) -> Answer:

@@ -8,6 +8,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,22 +17,27 @@ import numpy as np
 
 from benchmark.worker import resident_bytes
 
-# A call that runs the model, and the arrays that it writes. The calls go past the libraries' Python wrappers, which
-# would be much of a small model's time.
-Loaded = tuple[Callable[[], object], list[Any]]
+
+@dataclass(frozen=True)
+class Loaded:
+    run: Callable[[], object]  # It goes past the library's Python wrapper, which would be much of a small model's time.
+    outputs: list[Any]  # The arrays that it writes.
+    precision: str = "f32"
 
 
-def load_onnxruntime(model: Path, inputs: list[Any], threads: int, dims: dict[str, int], cache: Path | None) -> Loaded:
+def load_onnxruntime(args: argparse.Namespace, inputs: list[Any]) -> Loaded:
+    """Its default precision is float32."""
+    model, cache = args.model, args.cache
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.execution_mode = onnxruntime.ExecutionMode.ORT_SEQUENTIAL
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = args.threads
     options.log_severity_level = 3
     options.add_session_config_entry("session.intra_op.allow_spinning", "1")
-    for name, size in dims.items():
+    for name, size in args.fixed_dims.items():
         options.add_free_dimension_override_by_name(name, size)
     if cache and (cache / "optimised.onnx").exists():
         model = cache / "optimised.onnx"
@@ -49,21 +55,23 @@ def load_onnxruntime(model: Path, inputs: list[Any], threads: int, dims: dict[st
         binding.bind_cpu_input(name, value)
     for output, value in zip(session.get_outputs(), outputs, strict=True):
         binding.bind_output(output.name, "cpu", 0, value.dtype, value.shape, value.ctypes.data)
-    return partial(session._sess.run_with_iobinding, binding._iobinding, None), outputs
+    return Loaded(partial(session._sess.run_with_iobinding, binding._iobinding, None), outputs)
 
 
-def load_openvino(model: Path, inputs: list[Any], threads: int, dims: dict[str, int], cache: Path | None) -> Loaded:
+def load_openvino(args: argparse.Namespace, inputs: list[Any]) -> Loaded:
     # Importing the model converter sends telemetry. OpenVINO goes on without it if the import fails.
     blocked: dict[str, Any] = dict.fromkeys(["openvino.tools.ovc", "openvino_telemetry"])
     sys.modules.update(blocked)
     import openvino
 
-    core = openvino.Core()
-    config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": str(threads)}
+    core, cache = openvino.Core(), args.cache
+    config = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": str(args.threads)}
+    if not args.default_precision:
+        config["INFERENCE_PRECISION_HINT"] = "f32"
     if cache and (cache / "fixed.xml").exists():
         compiled = core.compile_model(cache / "fixed.xml", "CPU", config | {"CACHE_DIR": str(cache)})
     else:
-        graph = core.read_model(model)
+        graph = core.read_model(args.model)
         graph.reshape({index: list(value.shape) for index, value in enumerate(inputs)})
         if cache:
             openvino.save_model(graph, cache / "fixed.xml", compress_to_fp16=False)
@@ -73,7 +81,8 @@ def load_openvino(model: Path, inputs: list[Any], threads: int, dims: dict[str, 
         tensor.data[...] = value
     run = partial(openvino._pyopenvino.InferRequest.infer, request, {}, True, False)
     run()
-    return run, [tensor.data for tensor in request.output_tensors]
+    precision = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+    return Loaded(run, [tensor.data for tensor in request.output_tensors], precision)
 
 
 ENGINES = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}
@@ -99,24 +108,24 @@ def main() -> None:
     parser.add_argument("--output-dir", type=Path, required=True)
     parser.add_argument("--fixed-dims", type=json.loads, default={}, help="a JSON object of names and sizes")
     parser.add_argument("--cache", type=Path, help="a folder for what makes the next start faster")
+    parser.add_argument("--default-precision", action="store_true", help="leave it to the library, and not float32")
     args = parser.parse_args()
 
     # Neither Python's start nor its memory is charged to the peer, nor is what the peer frees after loading.
     python_bytes = resident_bytes(os.getpid())
     inputs = [np.load(file) for file in args.inputs]
     start = time.perf_counter()
-    run, outputs = ENGINES[args.engine](args.model, inputs, args.threads, args.fixed_dims, args.cache)
+    loaded = ENGINES[args.engine](args, inputs)
     start_ms = 1e3 * (time.perf_counter() - start)
     trim = getattr(ctypes.CDLL(None), "malloc_trim", lambda _: None)
 
     for line in sys.stdin:
-        milliseconds = median_ms(run, int(line)) if int(line) else start_ms
-        for index, output in enumerate(outputs):
+        milliseconds = median_ms(loaded.run, int(line)) if int(line) else start_ms
+        for index, output in enumerate(loaded.outputs):
             np.save(args.output_dir / f"output_{index}.npy", output)
         trim(0)
-        print(
-            json.dumps({"ms": milliseconds, "resident_bytes": resident_bytes(os.getpid()) - python_bytes}), flush=True
-        )
+        memory = resident_bytes(os.getpid()) - python_bytes
+        print(json.dumps({"ms": milliseconds, "resident_bytes": memory, "precision": loaded.precision}), flush=True)
 
 
 if __name__ == "__main__":

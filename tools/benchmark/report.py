@@ -33,7 +33,10 @@ def speed(ratios: Sequence[float]) -> str:
 
 
 def verdict(row: Comparison) -> str:
-    return f"{row.target:g}x, " + ("met" if row.met else "**missed**" if row.correct else "**wrong outputs**")
+    if not row.target:
+        return "" if row.correct else "**wrong outputs**"
+    target = f"{row.target:g}x" + " or the limit" * (row.enough_bytes_per_s > 0)
+    return f"{target}, " + ("met" if row.met else "**missed**" if row.correct else "**wrong outputs**")
 
 
 def figure(row: Comparison, side: Timing) -> str:
@@ -89,9 +92,23 @@ def own_cells(row: Comparison) -> list[object]:
     return [figure(row, row.ours), figure(row, row.peer), ratio]
 
 
+def precision_table(rows: Sequence[Comparison]) -> str:
+    def cells(row: Comparison) -> list[object]:
+        ours, theirs, ratio = own_cells(row)
+        errors = [f"{side.error:.1e}" for side in (row.ours, row.peer)]
+        return [row.title, row.threads, ours, errors[0], row.peer.name, theirs, errors[1], ratio, verdict(row)]
+
+    header = ["Workload", "Threads", "airc", "Its error", "Fastest peer", "Peer", "Its error", "Ratio", "Target"]
+    return table(header, map(cells, rows))
+
+
 def quantised_table(rows: Sequence[Comparison]) -> str:
-    header = ["Workload", "Threads", "airc", "ONNX Runtime", "Ratio", "Target", "Distance from float, over the peer's"]
-    return table(header, ([row.title, row.threads, *own_cells(row), verdict(row), f"{row.error:.2f}"] for row in rows))
+    def cells(row: Comparison) -> list[object]:
+        ours, theirs, ratio = own_cells(row)
+        return [row.title, row.threads, ours, row.peer.name, theirs, ratio, verdict(row), f"{row.error:.2f}"]
+
+    header = ["Workload", "Threads", "airc", "Fastest peer", "Peer", "Ratio", "Target"]
+    return table([*header, "Distance from float, over ONNX Runtime's"], map(cells, rows))
 
 
 def compilers_table(rows: Sequence[Comparison]) -> str:
@@ -129,6 +146,7 @@ def render(runs: Sequence[Run]) -> str:
     if main := merged(runs, "main"):
         parts += [main_table(main), tally([row for row, _ in main])]
     for name, side_table in (
+        ("precision", precision_table),
         ("quantised", quantised_table),
         ("compilers", compilers_table),
         ("threads", threads_table),

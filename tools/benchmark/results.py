@@ -18,11 +18,12 @@ class Timing:
     name: str
     ms: list[float]  # For each round.
     resident_bytes: int = 0
+    error: float = 0  # Against float32, where sides differ in precision.
 
 
 @dataclass(frozen=True)
 class Comparison:
-    table: str  # "main", "quantised", "compilers" or "threads".
+    table: str  # "main", "precision", "quantised", "compilers" or "threads".
     title: str
     threads: int
     ours: Timing
@@ -33,6 +34,7 @@ class Comparison:
     tokens: int = 0  # If set, the figures are shown as tokens a second.
     flops: float = 0  # One of these two is set if the work has a limit to be held against.
     bytes_read: float = 0
+    enough_bytes_per_s: float = 0  # If set, reading this fast meets the target too.
 
     @property
     def peer(self) -> Timing:
@@ -52,7 +54,8 @@ class Comparison:
 
     @property
     def met(self) -> bool:
-        return self.correct and self.ratio >= (self.target or 0)
+        is_at_limit = 0 < self.enough_bytes_per_s <= 1e3 * self.bytes_read / statistics.median(self.ours.ms)
+        return self.correct and (self.ratio >= (self.target or 0) or is_at_limit)
 
     def share(self, limits: Limits) -> float:
         least_seconds = max(self.flops / limits.flops_per_s, self.bytes_read / limits.bytes_per_s)

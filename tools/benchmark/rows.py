@@ -13,7 +13,8 @@ from benchmark import models
 Tensors = dict[str, NDArray[Any]]
 
 FLOOR = 0.95  # The target for models and sizes that airc was not tuned on.
-QUANTISED_TARGET = 0.9
+QUANTISED_TARGET, QUANTISED_AMX_TARGET = 1.0, 1.2
+THREADED_TARGET = 1.0  # The most that is asked of a matrix unit's rows on several threads.
 
 
 def tokens(batch: int, length: int, vocabulary: int = 30522) -> Tensors:
@@ -46,11 +47,21 @@ class Row:
     inputs: Callable[[], Tensors]  # In the model's order.
     target: float
     original: str = ""  # The float model, if this one is quantised.
+    precision: str = "f32"  # A coarser one has its target only with AMX.
 
     @property
     def tries_symbolic_peer(self) -> bool:
         """Some of ONNX Runtime's fusions for transformers match only while the length is symbolic."""
         return len(self.dims) > 1
+
+    def target_on(self, cpu: str, threads: int) -> float | None:
+        if self.precision != "f32" and cpu != "amx":
+            return None
+        if self.precision == "f32" and not self.original:
+            return self.target
+        return (
+            THREADED_TARGET if threads > 1 else QUANTISED_AMX_TARGET if self.original and cpu == "amx" else self.target
+        )
 
 
 def minilm(batch: int, length: int, target: float) -> Row:
@@ -94,4 +105,16 @@ ROWS |= {
     "minilm128_int8": quantised(ROWS["minilm128"], "dynamic int8", "minilm_int8.onnx"),
     "resnet50_qdq": quantised(ROWS["resnet50"], "QDQ", "resnet_qdq.onnx"),
     "resnet50_qoperator": quantised(ROWS["resnet50"], "QOperator", "resnet_qoperator.onnx"),
+}
+ROUNDED_TARGETS = {
+    "bf16": dict.fromkeys(["minilm16", "minilm128", "bert", "vit"], 1.1)
+    | dict.fromkeys(["resnet18", "resnet50", "mobilenetv2", "distilbert", "mobilenetv1", "squeezenet"], 1.0),
+    "bf16x3": dict.fromkeys(["minilm128", "bert", "vit"], 2.0) | {"resnet50": 1.8},
+}
+ROWS |= {
+    f"{name}_{precision}": replace(
+        ROWS[name], title=f"{ROWS[name].title}, {precision}", target=target, precision=precision
+    )
+    for precision, targets in ROUNDED_TARGETS.items()
+    for name, target in targets.items()
 }

@@ -1,5 +1,6 @@
 """The state of one run: its settings, the models that it has compiled, and its results so far."""
 
+import shutil
 import statistics
 import sys
 import time
@@ -55,6 +56,7 @@ class Session:
         summary = f"{report.speed(row.ratios)}{verdict}; {times}; error {row.error:.1e}"
         print(f"{row.title}, threads {row.threads}: {summary}", file=sys.stderr)
         self.run.comparisons.append(row)
+        shutil.rmtree(self.scratch / "outputs", ignore_errors=True)  # So that no row is checked on another's.
         self.save()
         if time.monotonic() - self.limits_time > LIMITS_INTERVAL_SECONDS:
             self.sample_limits()

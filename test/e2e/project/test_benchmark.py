@@ -54,6 +54,21 @@ def test_a_miss_is_shown(change, shown):
     assert shown in main_line(dataclasses.replace(ROW, **change))
 
 
+def test_decode_near_the_read_bandwidth_meets_its_target():
+    row = dataclasses.replace(ROW, target=2, bytes_read=2.5e7)
+    assert [dataclasses.replace(row, enough_bytes_per_s=speed).met for speed in (0, 2.5e9, 2.6e9)] == [
+        False,
+        True,
+        False,
+    ]
+
+
+def test_a_row_at_another_precision_shows_both_errors():
+    ours, peer = Timing("airc, bf16", [2], error=4e-3), Timing("Peer, bf16", [3], error=9e-3)
+    line = report.precision_table([Comparison("precision", "Net", 1, ours, [peer], 4e-3, 9e-3, 1.1)]).splitlines()[-1]
+    assert line == "| Net | 1 | 2 ms | 4.0e-03 | Peer, bf16 | 3 ms | 9.0e-03 | 1.50x (1.50 to 1.50) | 1.1x, met |"
+
+
 def test_a_later_run_replaces_a_row_in_place_and_brings_its_own_limits():
     other, worse = dataclasses.replace(ROW, title="Other"), dataclasses.replace(ROW, ours=Timing("airc", [50, 50, 50]))
     threaded = dataclasses.replace(ROW, threads=2)
