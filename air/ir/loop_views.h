@@ -62,6 +62,14 @@ struct MMA_STEP {
   std::string_view mma;
 };
 
+// Both are 0 for a plain prefetch.
+struct PREFETCH_STREAMS {
+  static PREFETCH_STREAMS Of(NODE_PTR node) { return {node.Int(1), node.Int(2)}; }
+
+  int64_t streams;
+  int64_t bytes;
+};
+
 // A `load_tile` or a `store_tile`: 16 rows of 16 words, which lie `stride` words apart.
 struct TILE_ACCESS {
   static constexpr int64_t REGISTERS = 8;

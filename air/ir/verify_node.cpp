@@ -307,7 +307,10 @@ bool Loop_types_fit(NODE_PTR node) {
       return std::ranges::all_of(in, Is_pointer) && (node.Str() == "q8" || node.Str() == "q4");
     case OPCODE::WRITE:
       return Is_pointer(in[0]) && Is_value(in[1]) && in[0].Dtype() == in[1].Dtype() && mask_fits(in[1].Type());
-    case OPCODE::PREFETCH: return Is_pointer(in[0]);
+    case OPCODE::PREFETCH: {
+      const auto [streams, bytes] = node.As<PREFETCH_STREAMS>();
+      return Is_pointer(in[0]) && (streams == 0 || (streams > 0 && bytes >= 64 && std::max(streams, bytes) <= 1 << 20));
+    }
     case OPCODE::SPLAT: return type.Is(TYPE_KIND::VECTOR) && is_element(in[0]);
     case OPCODE::PACK:
       return type.Is(TYPE_KIND::VECTOR) && std::ssize(in) == type.Lanes() && std::ranges::all_of(in, is_element);

@@ -245,7 +245,9 @@ class PANEL_BUILDER : PANEL_PLAN {
     };
     REGISTER_TILE::Summation(sums).Serial(steps, 1, [&](EXPR k) {
       if (prefetched) _loop.Prefetch(weights[0], prefetched + k * prefetch_step);
-      for (int64_t stream = 0; stream < streams && block_rows <= FEW_ROWS && !format.Has_blocks(); ++stream)
+      // These are several streams already.
+      const bool asks_ahead = block_rows <= FEW_ROWS && !format.Has_blocks() && target.prefetch_streams == 1;
+      for (int64_t stream = 0; asks_ahead && stream < streams; ++stream)
         _loop.Stream(weights[static_cast<size_t>(first_stream + stream)], k * PANEL + first_column, tile.columns);
       for_each_piece([&](const REGISTER_TILE& own, EXPR start, int64_t stream) {
         own.Multiply_add([&](int64_t row) { return _loop.Read(staged, Staged_row_floats() * row + k); },

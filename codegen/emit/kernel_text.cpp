@@ -206,7 +206,11 @@ class KERNEL_PRINTER {
         return Line("{};", Fill(Find_mma(step.mma).spelling, step.sums, step.left, step.right));
       }
       case OPCODE::SET: return Line("{} = {};", Text(in[0]), Text(in[1]));
-      case OPCODE::PREFETCH: return Line("airc_prefetch({}, {});", Text(in[0]), Index(node.Expr()));
+      case OPCODE::PREFETCH: {
+        const auto [streams, bytes] = node.As<PREFETCH_STREAMS>();
+        if (streams == 0) return Line("airc_prefetch({}, {});", Text(in[0]), Index(node.Expr()));
+        return Line("airc_prefetch_streams({}, {}, {}, {});", Text(in[0]), Index(node.Expr()), streams, bytes);
+      }
       case OPCODE::ROUND_BLOCK: return Line("airc_round_block({}, {});", Text(in[0]), Text(in[1]));
       case OPCODE::MULTIPLY_BLOCK:
         return Line("airc_multiply_{}({}, {});", node.As<BLOCK_STEP>().encoding, Texts(in),

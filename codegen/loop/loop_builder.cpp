@@ -157,13 +157,20 @@ void LOOP_BUILDER::Scatter(NODE_PTR pointer, EXPR at, const std::function<SCALAR
 }
 
 void LOOP_BUILDER::Prefetch(NODE_PTR pointer, EXPR at) {
-  Make(OPCODE::PREFETCH, Glob().None_type(), {pointer}, Fields().Expr(at));
+  Make(OPCODE::PREFETCH, Glob().None_type(), {pointer}, Fields().Expr(at).Int(0).Int(0));
 }
 
 void LOOP_BUILDER::Stream(NODE_PTR pointer, EXPR at, int64_t count) {
   const int64_t size = Size_of(pointer.Dtype());
-  for (int64_t line = 0; _target->prefetch_bytes > 0 && line < count * size; line += LINE_BYTES)
-    Prefetch(pointer, at + (_target->prefetch_bytes + line) / size);
+  const int64_t ahead = _target->prefetch_bytes;
+  for (int64_t line = 0; ahead > 0 && line < count * size; line += LINE_BYTES) {
+    if (_target->prefetch_streams == 1) {
+      Prefetch(pointer, at + (ahead + line) / size);
+    } else {
+      const FIELDS fields = Fields().Expr(at + line / size).Int(_target->prefetch_streams).Int(ahead);
+      Make(OPCODE::PREFETCH, Glob().None_type(), {pointer}, fields);
+    }
+  }
 }
 
 SCALAR LOOP_BUILDER::Multiply_add(const MMA& mma, SCALAR sums, NODE_PTR left, EXPR at, SCALAR right) {

@@ -19,12 +19,12 @@ constexpr uint64_t X86_512 = X86_256 | AVX512BW;
 #define AVX512_FLAGS(more) "-mavx512f -mavx512bw -mavx512vl -mavx512dq " more "-mfma -mf16c"
 
 // Of the presets that a processor can run, the fastest is the last. Intel's processors read weights a third faster with
-// prefetch instructions. Zen 4, which gets avx512bf16, does not.
+// prefetch instructions, and Zen 3 does if those make four streams. Zen 4, which gets avx512bf16, gains from neither.
 // clang-format off
 constexpr auto TARGETS = std::to_array<TARGET>({
   // name         CUDA   lanes, registers, cache; flags and their macro; cuBLAS, mixed dot, features, streams, prefetch
   {"generic",     false, 1,  16, 256 * KIB,  "", ""},
-  {"avx2",        false, 8,  16, 512 * KIB,  AVX2_FLAGS, "__AVX2__", false, false, X86_256, 4, 4 * KIB},
+  {"avx2",        false, 8,  16, 512 * KIB,  AVX2_FLAGS, "__AVX2__", false, false, X86_256, 4, 16 * KIB, 4},
   {"avxvnni",     false, 8,  16, 1024 * KIB, AVX2_FLAGS " -mavxvnni", "__AVXVNNI__",
                   false, true, X86_256 | AVXVNNI, 4, 4 * KIB},
   {"avx512bw",    false, 16, 32, 1024 * KIB, AVX512_FLAGS(""), "__AVX512BW__", false, false, X86_512, 4, 4 * KIB},

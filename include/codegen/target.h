@@ -20,6 +20,7 @@ struct TARGET {
   uint64_t features = 0;       // A bit for each extension of the instruction set. Their values may change.
   int weight_streams = 4;      // How many panels of floats a core reads fastest side by side.
   int prefetch_bytes = 0;      // How far ahead to ask for weights that are read once. 0 where that gains nothing.
+  int prefetch_streams = 1;    // If several, one stream of weights is asked for as that many, each of `prefetch_bytes`.
 };
 
 // A CPU by name, "native" for the one that airc runs on, "cuda", or "cuda+cublas".

@@ -61,6 +61,16 @@ typedef uint32_t airc_bits __attribute__((vector_size(4 * AIRC_LANES)));
 #define airc_prefetch(pointer, element_offset) \
   __builtin_prefetch((const void*)((uintptr_t)(pointer) + (uintptr_t)(element_offset) * sizeof *(pointer)), 0, 2)
 
+/* Memory is cut into groups of `streams` runs of `bytes`. While one group is read in order, this asks for the next, a
+ * line from each of its runs in turn. */
+#define airc_prefetch_streams(pointer, element_offset, streams, bytes) \
+  airc_prefetch_in_turn((uintptr_t)(pointer) + (uintptr_t)(element_offset) * sizeof *(pointer), streams, bytes)
+
+AIRC_VEC_FN void airc_prefetch_in_turn(uintptr_t address, uintptr_t streams, uintptr_t bytes) {
+  const uintptr_t group = streams * bytes, line = address % group / 64;
+  __builtin_prefetch((const void*)(address / group * group + group + line % streams * bytes + line / streams * 64), 0, 2);
+}
+
 /* Frees the vector registers for a tile of sums. gcc would keep an epilogue's constants in them, and the sums in
  * memory, which halves a product's speed. */
 #define AIRC_TEN(d)                                                                                               \
