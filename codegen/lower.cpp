@@ -11,6 +11,7 @@
 #include "air/ir/rewrite.h"
 #include "air/memory/footprint.h"
 #include "air/opt/passes.h"
+#include "air/opt/rewrites.h"
 #include "air/opt/strip_mine.h"
 #include "codegen/cpu/families.h"
 #include "codegen/emit/unit.h"
@@ -18,6 +19,7 @@
 #include "codegen/legalise/legalise.h"
 #include "codegen/legalise/optimise.h"
 #include "codegen/placement.h"
+#include "codegen/scalar_launches.h"
 #include "codegen/schedule.h"
 
 namespace air::codegen {
@@ -44,6 +46,13 @@ FUNC_SCOPE Timed(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
   return RUN(func, Place(func.Glob(), options.target), options.is_profiled || Has(func.Glob(), FEATURE::PROFILED));
 }
 
+// A processor that multiplies bf16 is faster with that as it is.
+FUNC_SCOPE Widen_for(const FUNC_SCOPE& func, const TARGET& target) {
+  constexpr std::array HALVES = {DTYPE::F16, DTYPE::BF16};
+  const bool has_bf16 = Choose_staged_mma(target, DTYPE::BF16, DTYPE::BF16) != nullptr;
+  return opt::Widen_halves(func, std::span(HALVES).first(has_bf16 ? 1 : 2));
+}
+
 FUNC_SCOPE Shard(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) { return dag::Shard(func, options.shards); }
 FUNC_SCOPE Pack(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
   const TARGET& target = Place(func.Glob(), options.target);
@@ -64,22 +73,29 @@ FUNC_SCOPE Check(const FUNC_SCOPE& func) {
 
 constexpr std::array PASSES = {
     PASS{"infer", LEVEL::TENSOR, Plain<opt::Infer_attrs>},
+    PASS{"widen", LEVEL::TENSOR, Targeted<Widen_for>},
     PASS{"fold", LEVEL::TENSOR, Plain<opt::Fold_constants>},
     PASS{"match-gelu", LEVEL::TENSOR, Plain<opt::Match_gelu>},
     PASS{"match-layer-norm", LEVEL::TENSOR, Plain<opt::Match_layer_norm>},
     PASS{"match-softmax", LEVEL::TENSOR, Plain<opt::Match_softmax>},
     PASS{"match-attention", LEVEL::TENSOR, Plain<opt::Match_attention>},
     PASS{"keep", LEVEL::TENSOR, Plain<opt::Keep_for_backward>},
+    PASS{"split-norms", LEVEL::TENSOR, Plain<opt::Split_norms>},
     PASS{"decompose", LEVEL::TENSOR, Plain<opt::Decompose>},
     PASS{"shard", LEVEL::TENSOR, Shard},
     PASS{"layout", LEVEL::TENSOR, Plain<opt::Choose_layouts>},
     PASS{"fuse", LEVEL::TENSOR, Plain<opt::Fuse>},
+    PASS{"tabulate", LEVEL::TENSOR, Plain<cpu::Tabulate>},
+    PASS{"split-taps", LEVEL::TENSOR, Plain<cpu::Split_taps>},
     PASS{"round", LEVEL::TENSOR, Targeted<cpu::Round_products>},
+    PASS{"merge-products", LEVEL::TENSOR, Plain<cpu::Merge_products>},
     PASS{"winograd", LEVEL::TENSOR, Targeted<cpu::Use_winograd>},
     PASS{"split-depth", LEVEL::TENSOR, Targeted<cpu::Split_depth>},
+    PASS{"split-reductions", LEVEL::TENSOR, Plain<cpu::Split_reductions>},
     PASS{"merge", LEVEL::TENSOR, Plain<gpu::Merge_launches>},
     PASS{"pack", LEVEL::TENSOR, Pack},
     PASS{"narrow", LEVEL::TENSOR, Targeted<cpu::Narrow_activations>},
+    PASS{"tile-chains", LEVEL::TENSOR, Targeted<cpu::Tile_chains>},
     PASS{"strip-mine", LEVEL::TENSOR, Plain<opt::Strip_mine>},
     PASS{"dag", LEVEL::TENSOR, Plain<dag::Build_dag>},
     PASS{"schedule", LEVEL::DAG, Schedule},
@@ -171,14 +187,20 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
 
   if (!is_optimised) {
     end_with("infer");
+    // Before all else, which then treats the model as one in f32. A microcontroller has no room for that.
+    const auto has_halves = [](NODE_PTR node) { return node.Type().Is(TYPE_KIND::TENSOR) && Is_half(node.Dtype()); };
+    if (options.level != LEVEL::TENSOR && !DECODER_INFO::Of(glob) &&
+        std::ranges::any_of(glob.Entry().Nodes(), has_halves) && Place(glob, options.target).lanes > 1)
+      run("widen");
     run("fold");  // Patterns expect their constants as literals.
     run("match-gelu");
     run("match-layer-norm");
     run("match-softmax");
-    run("match-attention");                         // Needs softmax by name.
-    run("keep");                                    // After matching, so that attention does not keep its scores.
-    run("decompose");                               // From here on, every node has a body.
-    if (MESH::Of(glob).Shards() > 1) run("shard");  // Before fusion, which then stops at each exchange.
+    run("match-attention");  // Needs softmax by name.
+    run("keep");             // After matching, so that attention does not keep its scores.
+    if (options.fusion != FUSION_SCOPE::OPERATION) run("split-norms");  // It plans for `layout`.
+    run("decompose");                                                   // From here on, every node has a body.
+    if (MESH::Of(glob).Shards() > 1) run("shard");                 // Before fusion, which then stops at each exchange.
     if (options.fusion != FUSION_SCOPE::OPERATION) run("layout");  // Leaves views behind for fusion to remove.
     end_with("fuse");
     glob.Entry_sym().Set_attr(OPTIMISED, true);
@@ -191,13 +213,18 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   const TARGET& target = Place(glob, options.target);
   if (level() == LEVEL::TENSOR && !options.is_naive) {
     const bool has_bf16 = Choose_staged_mma(target, DTYPE::BF16, DTYPE::BF16) != nullptr;
-    if (has_bf16) run("round");  // The next three plan for the instruction that it picks.
+    if (target.lanes > 1) run("tabulate");
+    if (target.lanes > 1) run("split-taps");
+    if (has_bf16) run("round");  // Those up to `pack` plan for the instruction that it picks.
+    if (target.lanes > 1 && !DECODER_INFO::Of(glob)) run("merge-products");
     // A microcontroller has no room for larger weights, and no cache.
     if (target.lanes > 1) run("winograd");
     if (target.lanes > 1) run("split-depth");
+    if (target.lanes > 1) run("split-reductions");
     if (target.is_cuda) run("merge");
     run("pack");                  // After fusion, which settles each operand's strides.
     if (has_bf16) run("narrow");  // Once no more kernels come between a tensor and its readers.
+    if (target.lanes > 1 && !options.max_ram) run("tile-chains");  // A limit on memory chooses its own strips.
   }
   // It does only what is left to do.
   const auto plan = [&] {
@@ -218,6 +245,8 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
 
   if (level() == LEVEL::DAG) {
     run("loops");
+    if (options.warn && target.lanes > 1 && !options.is_naive)
+      std::ranges::for_each(Scalar_launches(glob.Entry()), options.warn);
     run("share-kernels");  // First, so that the others have fewer kernels to do.
     if (!options.is_naive && !target.is_cuda) run("split-loops");
     run("hoist");  // Last, since a named index hides its stride.

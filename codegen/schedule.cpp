@@ -24,6 +24,7 @@ std::vector<FAMILY> Families(const TARGET& target) {
           cpu::Panel_family(),
           cpu::Gemm_family(),
           cpu::Window_family(),
+          cpu::Transpose_family(),
           cpu::Pointwise_family(),
           cpu::Row_family(),
           Naive_family()};

@@ -48,8 +48,9 @@ class DAG_BUILDER {
     for (const NODE_PTR result : func.Nodes(OPCODE::RESULT)) {
       NODE_PTR writer = Viewed_in_place(result);
       if (!writer || !Can_write_output(writer)) writer = result.Operand(0);
-      if (!Can_write_output(writer)) continue;
-      _result[writer.Id()] = result;
+      const NODE_PTR blank = Filled_in_strips(result);
+      if (!blank && !Can_write_output(writer)) continue;
+      _result[(blank ? blank : writer).Id()] = result;
       _writer[result.Id()] = writer;
     }
   }
@@ -77,10 +78,18 @@ class DAG_BUILDER {
            !node.Is(OPCODE::SCATTER);
   }
 
+  // The mutable that starts blank, if one scatter makes it the result. It can lie in the output.
+  NODE_PTR Filled_in_strips(NODE_PTR result) const {
+    const NODE_PTR value = result.Operand(0);
+    const NODE_PTR base = value.Is(OPCODE::SCATTER) ? Scatter_base(value.Func(), value.Operands()) : NODE_PTR();
+    const bool is_blank = base && base.Is(OPCODE::MUTABLE) && base.Operand_count() == 0 && !_result[base.Id()];
+    return is_blank && base.Type().Storage_type() == result.Type().Storage_type() ? base : NODE_PTR();
+  }
+
   // A buffer that nothing else needs is as good as a copy of it.
   NODE_PTR Mutable(const MATCH& match, BUILDER& build) {
     const NODE_PTR node = match.Node();
-    if (node.Operand_count() == 0) return build.Make(OPCODE::ALLOC, node.Type());
+    if (node.Operand_count() == 0) return Storage(build, node, _result[node.Id()]);
     const NODE_PTR initial = node.Operand(0);
     const bool is_spare = Can_write_output(initial) && match.Users(initial) == 1 && initial.Type() == node.Type() &&
                           _repeats.Around(initial) == _repeats.Around(node);
@@ -135,15 +144,17 @@ class DAG_BUILDER {
     return build.Make(OPCODE::VIEW, node.Type().With(attrs), closure.operands);
   }
 
+  static NODE_PTR Storage(BUILDER& build, NODE_PTR node, NODE_PTR result) {
+    return result ? build.Make(OPCODE::OUTPUT, result.Type(), {}, build.Fields().Sym(result.Sym()))
+                  : build.Make(OPCODE::ALLOC, node.Type());
+  }
+
   // `result` is the old result whose output it writes, if any.
   NODE_PTR Launch(const MATCH& match, BUILDER& build, NODE_PTR result) {
     const NODE_PTR node = match.Node();
     const auto closure = Kernel(match, build);
     NODE_PTR destination = Scatter_base(*closure.body, closure.operands);
-    if (!destination) {
-      destination = result ? build.Make(OPCODE::OUTPUT, result.Type(), {}, build.Fields().Sym(result.Sym()))
-                           : build.Make(OPCODE::ALLOC, node.Type());
-    }
+    if (!destination) destination = Storage(build, node, result);
     if (result && result != node && result.Operand(0) != node)
       destination = build.Make(OPCODE::VIEW, node.Type(), {destination});
     GLOB_SCOPE& glob = build.Glob();

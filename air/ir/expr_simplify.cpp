@@ -196,9 +196,16 @@ EXPR Recombine(EXPR sum) {
   for (const TERM& term : tab.Terms(sum)) {
     for (const ATOM_ID factor : tab.Factors(term)) {
       const ATOM& atom = tab.Atom(factor);
-      if (atom.kind != ATOM_KIND::MOD || tab.Right(atom).Range().min < 0) continue;
-      const EXPR scale = Split(tab.Of(term), tab.Of(atom)).quotient;
-      const EXPR both = Plain_sum(tab.Of(term), scale * tab.Right(atom) * (tab.Left(atom) / tab.Right(atom)));
+      // (x % 49) % 7 has become x % 7, so there it is the quotient that tells the dividend.
+      const ATOM* dividend = atom.kind == ATOM_KIND::DIV ? tab.Sole_atom(tab.Left(atom)) : nullptr;
+      const bool is_quotient =
+          dividend != nullptr && dividend->kind == ATOM_KIND::MOD && tab.Terms(tab.Right(atom)).size() == 1;
+      if ((atom.kind != ATOM_KIND::MOD && !is_quotient) || tab.Right(atom).Range().min < 0) continue;
+      const EXPR divisor = tab.Right(atom);
+      const auto [scale, rest_of_scale] = Split(tab.Of(term), is_quotient ? tab.Of(atom) * divisor : tab.Of(atom));
+      if (rest_of_scale != 0) continue;
+      const EXPR both = Plain_sum(
+          tab.Of(term), scale * (is_quotient ? tab.Left(atom) % divisor : divisor * (tab.Left(atom) / divisor)));
       const EXPR rest = Plain_sum(sum, -both);
       if (tab.Terms(rest).size() + tab.Terms(both).size() == tab.Terms(sum).size()) {
         return rest + scale * tab.Left(atom);

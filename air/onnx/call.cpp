@@ -1,8 +1,10 @@
 #include "air/onnx/call.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "air/base/text.h"
+#include "air/onnx/idioms.h"
 #include "air/tensor/evaluate.h"
 
 namespace air::onnx {
@@ -21,6 +23,31 @@ NODE_PTR ONNX_CALL::Input(size_t position, size_t rank) const {
 NODE_PTR ONNX_CALL::Input(size_t position) const {
   if (!Has_input(position)) Fail("input {} is missing", position);
   return _inputs[position];
+}
+
+QUANTISED ONNX_CALL::Levels(size_t position) const {
+  NODES views;
+  NODE_PTR tensor = Input(position);
+  for (; !_context.Dequantised()[tensor.Id()].levels; tensor = tensor.Operand(0)) {
+    constexpr size_t MAX_VIEWS = 8;
+    if (!tensor.Is(OPCODE::MAP) || !BODY(tensor.Func()).Is_view() || views.size() == MAX_VIEWS) return {};
+    views.push_back(tensor);
+  }
+  QUANTISED found = _context.Dequantised()[tensor.Id()];
+  if (!views.empty() && !found.Known_parameters()) return {};
+  for (const NODE_PTR view : std::views::reverse(views)) {
+    found.levels = Builder().Compute(view.Shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
+      const auto load = [&](NODE_PTR, const EXPRS& at, const EXPRS&) { return body.Load(found.levels, at); };
+      return SPLICE(body, view, load).Element(index);
+    });
+  }
+  return found;
+}
+
+NODE_PTR ONNX_CALL::Dequantised(const QUANTISED& tensor) const {
+  const NODE_PTR real = Plus(Builder(), Times(Builder(), Centred(Builder(), tensor), tensor.scale), tensor.bias);
+  _context.Dequantised()[real.Id()] = tensor;
+  return real;
 }
 
 NODES ONNX_CALL::Inputs() const {

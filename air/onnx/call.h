@@ -38,8 +38,10 @@ class ONNX_CALL {
   size_t Input_count() const { return _inputs.size(); }
   // Fails for another rank.
   NODE_PTR Input(size_t position, size_t rank) const;
-  // The levels behind an input. They are null unless it is a dequantised tensor.
-  QUANTISED Levels(size_t position) const { return _context.Dequantised()[Input(position).Id()]; }
+  // The levels behind an input. They are null unless it is a dequantised tensor, or a view of one.
+  QUANTISED Levels(size_t position) const;
+  // What the levels stand for, in f32. Levels finds them again.
+  NODE_PTR Dequantised(const QUANTISED& tensor) const;
   // At least one, and none absent.
   NODES Inputs() const;
   // The elements of an input that decides a shape.

@@ -132,6 +132,16 @@ SCALAR Load_single(BODY_BUILDER& body, NODE_PTR tensor) {
 
 SCALAR Number(BODY_BUILDER& body, EXPR value, DTYPE dtype) { return Cast(Value_of(body, value), dtype); }
 
+SCALAR Coordinate(BODY_BUILDER& body, SCALAR position, const EXPRS& shape, EXPR axis) {
+  SCALAR coordinate = position.Like(0);
+  for (size_t i = 0; i < shape.size(); ++i) {
+    const SCALAR step = Value_of(body, body.Glob().Product(Part(shape, i + 1)));
+    coordinate = Select(Within_guard(body, {axis - static_cast<int64_t>(i)}),
+                        Apply(OPCODE::REM, {position / step, Value_of(body, shape[i])}), coordinate);
+  }
+  return coordinate;
+}
+
 SCALAR Saturated(SCALAR value, DTYPE dtype) {
   const auto end = [&](NUMBER number) { return Convert(dtype, DTYPE::F64, number).real; };
   if (Size_of(dtype) >= Size_of(DTYPE::F32)) value = Cast(value, DTYPE::F64);

@@ -53,6 +53,8 @@ SCALAR Load_picked(BODY_BUILDER& body, NODE_PTR tensor, const EXPRS& index);
 // The element of a tensor that has only one.
 SCALAR Load_single(BODY_BUILDER& body, NODE_PTR tensor);
 SCALAR Number(BODY_BUILDER& body, EXPR value, DTYPE dtype);
+// The index along an axis of `shape` for a row-major position.
+SCALAR Coordinate(BODY_BUILDER& body, SCALAR position, const EXPRS& shape, EXPR axis);
 
 // A whole number, as the nearest value that an integer type has.
 SCALAR Saturated(SCALAR value, DTYPE dtype);

@@ -55,8 +55,10 @@ NODE_PTR Import_xor(ONNX_CALL& call) {
 
 NODE_PTR Import_pow(ONNX_CALL& call) {
   return call.Builder().Map(Binary_inputs(call), [](SCALAR base, SCALAR exponent) {
-    if (const auto known = Literal_value(exponent.Node())) {
-      const double power = Convert(exponent.Dtype(), DTYPE::F64, *known).real;
+    // A literal of 16 bits is a conversion of an f32.
+    const NODE_PTR written = exponent.Node().Is(OPCODE::CAST) ? exponent.Node().Operand(0) : exponent.Node();
+    if (const auto known = Literal_value(written)) {
+      const double power = Convert(written.Dtype(), DTYPE::F64, *known).real;
       if (power == 2) return base * base;
       if (power == 3) return Cast(Widen(base) * Widen(base) * Widen(base), base.Dtype());
     }

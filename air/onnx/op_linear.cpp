@@ -18,8 +18,8 @@ NODE_PTR Product(ONNX_CALL& call, const std::array<bool, 2>& is_transposed = {})
     levels[side] = Transposed(build, levels[side]);
     operands[side] = build.Transpose(operands[side], {1, 0});
   }
-  const NODE_PTR product = Scaled_matmul(build, levels[0], levels[1]);
-  return product ? product : build.Matmul(operands[0], operands[1]);
+  const QUANTISED sums = Scaled_matmul(build, levels[0], levels[1]);
+  return sums.levels ? call.Dequantised(sums) : build.Matmul(operands[0], operands[1]);
 }
 
 NODE_PTR Import_matmul(ONNX_CALL& call) { return Product(call); }

@@ -1,6 +1,7 @@
 // Quantising, and the operators on quantised tensors. Products are summed exactly, in i32.
 
 #include "air/onnx/idioms.h"
+#include "air/tensor/infer.h"
 
 namespace air::onnx {
 namespace {
@@ -30,13 +31,26 @@ NODE_PTR Levels(TENSOR_BUILDER& build, NODE_PTR steps, NODE_PTR zero, DTYPE dtyp
   });
 }
 
+// x / scale. If x is scaled sums, the scales are divided once, as in QLinearConv.
+NODE_PTR Steps(TENSOR_BUILDER& build, NODE_PTR x, const QUANTISED& given, NODE_PTR scale) {
+  if (!given.levels || given.levels.Dtype() != DTYPE::I32 || scale.Rank() != 0) return Over(build, x, scale);
+  const NODE_PTR steps = Times(build, Centred(build, given), Over(build, given.scale, scale));
+  return given.bias ? Plus(build, steps, Over(build, given.bias, scale)) : steps;
+}
+
 NODE_PTR Import_quantize_linear(ONNX_CALL& call) {
   const NODE_PTR x = call.Input(0);
   const DTYPE dtype = call.Int("output_dtype", 0) != 0 ? Dtype_of(call.Int("output_dtype")) : DTYPE::U8;
-  NODE_PTR steps = Over(call.Builder(), x, Spread(call, call.Input(1), x));
+  const QUANTISED given = call.Int("precision", 0) == 0 ? call.Levels(0) : QUANTISED();
+  const NODE_PTR zero = call.Optional(2);
+  // Quantisers put such pairs around operators that only move levels.
+  if (given.Known_parameters() && (zero ? zero.Dtype() : dtype) == given.levels.Dtype() &&
+      given.Known_parameters() == QUANTISED{given.levels, zero, call.Input(1)}.Known_parameters())
+    return given.levels;
+  NODE_PTR steps = Steps(call.Builder(), x, given, Spread(call, call.Input(1), x));
   if (const int64_t precision = call.Int("precision", 0); precision != 0 && Is_half(Dtype_of(precision)))
     steps = Widened(call.Builder(), Converted(call.Builder(), steps, Dtype_of(precision)));
-  return Levels(call.Builder(), steps, Spread(call, call.Optional(2), x), dtype);
+  return Levels(call.Builder(), steps, Spread(call, zero, x), dtype);
 }
 
 // The levels at this position are followed by their scale and their zero point.
@@ -45,21 +59,21 @@ QUANTISED Quantised_input(ONNX_CALL& call, size_t position) {
   return {levels, Spread(call, call.Optional(position + 2), levels), Spread(call, call.Input(position + 1), levels)};
 }
 
-NODE_PTR Real_input(ONNX_CALL& call, size_t position) {
-  const QUANTISED input = Quantised_input(call, position);
-  return Times(call.Builder(), Centred(call.Builder(), input), input.scale);
-}
+NODE_PTR Real_input(ONNX_CALL& call, size_t position) { return call.Dequantised(Quantised_input(call, position)); }
 
 NODE_PTR Import_dequantize_linear(ONNX_CALL& call) {
   const DTYPE dtype = call.Int("output_dtype", 0) != 0 ? Dtype_of(call.Int("output_dtype")) : call.Input(1).Dtype();
-  const NODE_PTR real = Converted(call.Builder(), Real_input(call, 0), dtype);
-  if (dtype == DTYPE::F32) call.Context().Dequantised()[real.Id()] = Quantised_input(call, 0);
-  return real;
+  return Converted(call.Builder(), Real_input(call, 0), dtype);
 }
 
 // The levels, the scale and the zero point that span a tensor's range, and 0.
 NODES Dynamically_quantised(TENSOR_BUILDER& build, NODE_PTR x) {
-  const auto extreme = [&](OPCODE fold) { return build.Reshape(build.Reduce(fold, x, Axes_from(0, x.Rank())), {}); };
+  // The order of the elements does not matter here, so they are read where they lie.
+  NODE_PTR source = x;
+  while (Is_reshape(source) || Is_transpose(source)) source = source.Operand(0);
+  const auto extreme = [&](OPCODE fold) {
+    return build.Reshape(build.Reduce(fold, source, Axes_from(0, source.Rank())), {});
+  };
   const NODE_PTR least = build.Map({extreme(OPCODE::LEAST)}, [](SCALAR low) { return Min(low, 0); });
   const NODE_PTR scale = build.Map({least, extreme(OPCODE::GREATEST)}, [](SCALAR low, SCALAR high) {
     const SCALAR range = Max(high, 0) - low;

@@ -73,7 +73,10 @@ class RESIZER {
     const DTYPE dtype = _call.Input(0).Dtype();
     NODE_PTR x = _call.Input(0);
     if (_mode != "nearest") x = Is_float(dtype) ? Widened(_build, x) : Converted(_build, x, DTYPE::F32);
-    for (const RESIZED_AXIS& axis : _axes) {
+    // Samples along the last axis are fetched one by one, so that is done while the tensor is at its smallest.
+    std::vector<RESIZED_AXIS> axes = _axes;
+    if (!axes.empty() && !(axes.back().from - axes.back().to).Is_nonnegative()) std::ranges::reverse(axes);
+    for (const RESIZED_AXIS& axis : axes) {
       if (!Is_crop() && axis.from == axis.to && axis.scale.value_or(1) == 1) continue;
       _call.Glob().Require(axis.to, "a size is negative");
       _call.Glob().Require(axis.from - Min(axis.to, 1), "an empty axis cannot grow");

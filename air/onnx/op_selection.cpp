@@ -1,6 +1,4 @@
 // Operators that sort, and those whose results have as many elements as the data decides.
-#include <cmath>
-
 #include "air/onnx/idioms.h"
 #include "air/tensor/control.h"
 
@@ -38,17 +36,6 @@ NODE_PTR Import_top_k(ONNX_CALL& call) {
   return build.Compute(positions.Shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
     return Load_picked(body, x, With(index, axis, Data_index(body, positions, index, length)));
   });
-}
-
-// The index along each axis of `shape` for a row-major position.
-SCALAR Coordinate(BODY_BUILDER& body, SCALAR position, const EXPRS& shape, EXPR axis) {
-  SCALAR coordinate = position.Like(0);
-  for (size_t i = 0; i < shape.size(); ++i) {
-    const SCALAR step = Value_of(body, body.Glob().Product(Part(shape, i + 1)));
-    coordinate = Select(Within_guard(body, {axis - static_cast<int64_t>(i)}),
-                        Apply(OPCODE::REM, {position / step, Value_of(body, shape[i])}), coordinate);
-  }
-  return coordinate;
 }
 
 NODE_PTR Import_non_zero(ONNX_CALL& call) {
@@ -127,83 +114,6 @@ NODE_PTR Import_unique(ONNX_CALL& call) {
   if (call.Wants_output(2)) call.Set_output(2, Taken(build, group_of, 0, Inverted(build, order)));
   call.Set_output(3, counts);
   return Taken(build, x, axis, firsts);
-}
-
-// The intersection of two boxes over their union. `box` gives one of a box's four numbers.
-using BOX = std::function<SCALAR(int64_t)>;
-SCALAR Overlap(const BOX& a, const BOX& b, bool has_centres) {
-  const auto ends = [&](const BOX& box, int64_t axis) {
-    const SCALAR first = box(axis);
-    const SCALAR second = box(axis + 2);
-    return has_centres ? std::pair(first - second / 2, first + second / 2)
-                       : std::pair(Min(first, second), Max(first, second));
-  };
-  SCALARS areas(3, a(0).Like(1));
-  for (const int64_t axis : {0, 1}) {
-    const auto [a_low, a_high] = ends(a, axis);
-    const auto [b_low, b_high] = ends(b, axis);
-    areas = {areas[0] * (a_high - a_low), areas[1] * (b_high - b_low),
-             areas[2] * Max(Min(a_high, b_high) - Max(a_low, b_low), 0)};
-  }
-  return areas[2] / (areas[0] + areas[1] - areas[2]);
-}
-
-// Each round picks the best box that is left in every class, and drops those that overlap it.
-NODE_PTR Import_non_max_suppression(ONNX_CALL& call) {
-  TENSOR_BUILDER& build = call.Builder();
-  const NODE_PTR boxes = call.Input(0);
-  const NODE_PTR scores = call.Input(1, 3);
-  const EXPRS shape = scores.Shape();
-  const EXPR count = shape[2];
-  const EXPR zero = count.Lift(0);
-  Require_shape(build, boxes, {shape[0], count, count.Lift(4)}, "boxes");
-  const auto given = [&](BODY_BUILDER& body, size_t position, DTYPE dtype, double absent) {
-    const bool is_given = call.Has_input(position) && call.Input(position).Type().Elements() != 0;
-    return is_given ? Cast(Load_single(body, call.Input(position)), dtype) : Literal(body, dtype, absent);
-  };
-  const NODE_PTR limit = build.Compute({}, [&](BODY_BUILDER& body, const EXPRS&) {
-    return Min(Max(given(body, 2, DTYPE::I64, 0), 0), Value_of(body, count));
-  });
-  const std::string name = call.Context().Size_name();
-  const auto known = call.Context().Known_sizes(limit);
-  const EXPR most = known ? known->at(0) : Measure(build, limit, count, name + ".limit");
-  const auto any = [&](NODE_PTR flags) { return build.Reduce(OPCODE::GREATEST, flags, {0, 1, 2}); };
-  const NODE_PTR candidates = build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
-    return given(body, 4, scores.Dtype(), -HUGE_VAL) < body.Load(scores, index);
-  });
-
-  REPEAT_BUILDER repeat(build, name + ".picks", {most, any(candidates)}, {candidates});
-  const NODE_PTR is_left = repeat.Carried(0);
-  const NODE_PTR masked = build.Map(
-      {is_left, scores}, [](SCALAR flag, SCALAR score) { return Select(flag, score, score.Like(-HUGE_VAL)); });
-  const NODE_PTR peaks = build.Reduce(OPCODE::GREATEST, masked, {2});
-  // `count` where none is left.
-  const NODE_PTR picks = build.Compute(Part(shape, 0, 2), [&](BODY_BUILDER& body, const EXPRS& row) {
-    return body.Fold(OPCODE::LEAST, {&count, 1}, [&](const EXPRS& box) {
-      const EXPRS at = Chained({row, box});
-      const SCALAR is_best = Equal(body.Load(scores, at), body.Load(peaks, With(at, 2, zero)));
-      return Select(And(body.Load(is_left, at), is_best), Value_of(body, box[0]), Value_of(body, count));
-    });
-  });
-  const NODE_PTR stays = build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
-    const SCALAR pick = body.Load(picks, Part(index, 0, 2));
-    const auto box = [&](EXPR which) -> BOX {
-      return [&, which](int64_t part) { return Widen(body.Load(boxes, {index[0], which, zero + part})); };
-    };
-    const SCALAR overlap =
-        Overlap(box(index[2]), box(Clamped_index(body, pick, count)), call.Int("center_point_box", 0) != 0);
-    const SCALAR goes = Or(Equal(pick, Value_of(body, index[2])), given(body, 3, overlap.Dtype(), 0) < overlap);
-    return And(body.Load(is_left, index), Not(goes));
-  });
-  const NODE_PTR picked = Axis_moved(build, repeat.Finish({stays}, {picks}, any(stays)).stacked[0], 0, 2);
-
-  const NODE_PTR positions =
-      Where_true(call, build.Map({picked}, [&](SCALAR pick) { return pick < Value_of(pick.Builder(), count); }));
-  const NODE_PTR chosen = Taken(build, build.Reshape(picked, {picked.Type().Elements()}), 0, positions);
-  return build.Compute({positions.Shape()[0], zero + 3}, [&](BODY_BUILDER& body, const EXPRS& index) {
-    return Select(Within_guard(body, {index[1] - 2}), body.Load(chosen, {index[0]}),
-                  Coordinate(body, body.Load(positions, {index[0]}), picked.Shape(), index[1]));
-  });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numbers>
 
+#include "air/onnx/fourier.h"
 #include "air/onnx/idioms.h"
 
 namespace air::onnx {
@@ -26,38 +27,6 @@ NODE_PTR Import_hann_window(ONNX_CALL& call) { return Window(call, 0.5, 0.5, 0);
 NODE_PTR Import_hamming_window(ONNX_CALL& call) { return Window(call, 25.0 / 46, 21.0 / 46, 0); }
 NODE_PTR Import_blackman_window(ONNX_CALL& call) { return Window(call, 0.42, 0.5, 0.08); }
 
-// The sums of the definition, in f64, over a table of the roots of unity. `x` has its real and imaginary parts last.
-NODE_PTR Fourier(TENSOR_BUILDER& build, NODE_PTR x, size_t axis, EXPR length, bool is_inverse, bool is_one_sided) {
-  const size_t last = x.Rank() - 1;
-  const int64_t parts = x.Shape()[last].Constant().value_or(0);
-  if (axis == last || parts < 1 || parts > 2) Fail("{} is not a signal along axis {}", x.Type().Text(), axis);
-  build.Glob().Require(length - 1, "a transform needs at least one point");
-  const EXPR two = length.Lift(2);
-  const NODE_PTR roots = build.Compute({length, two}, [&](BODY_BUILDER& body, const EXPRS& index) {
-    const SCALAR angle =
-        (is_inverse ? TURN : -TURN) * Number(body, index[0], DTYPE::F64) / Number(body, length, DTYPE::F64);
-    return Select(Within_guard(body, {-index[1]}), Apply(OPCODE::COS, {angle}), Apply(OPCODE::SIN, {angle}));
-  });
-  const EXPR half = length / 2 + 1;
-  const bool is_real = is_inverse && is_one_sided;
-  const EXPR terms = Min(x.Shape()[axis], is_real ? half : length);
-  const EXPRS shape =
-      With(With(x.Shape(), axis, is_one_sided && !is_inverse ? half : length), last, two.Lift(is_real ? 1 : 2));
-  return build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
-    const SCALAR sum = body.Fold(OPCODE::SUM, {&terms, 1}, [&](const EXPRS& k) {
-      const auto part = [&](int64_t which) {
-        return Cast(body.Load(x, With(With(index, axis, k[0]), last, two.Lift(which))), DTYPE::F64);
-      };
-      const auto root = [&](EXPR which) { return body.Load(roots, {k[0] * index[axis] % length, which}); };
-      SCALAR term = part(0) * root(index[last]);
-      if (parts == 2) term = term + part(1) * root(-index[last] + 1) * Number(body, index[last] * 2 - 1, DTYPE::F64);
-      // All but the first and the middle frequency stand for their mirror images too.
-      return is_real ? Select(Within_guard(body, {k[0] - 1, length - k[0] * 2 - 1}), 2 * term, term) : term;
-    });
-    return Cast(is_inverse ? sum / Number(body, length, DTYPE::F64) : sum, x.Dtype());
-  });
-}
-
 NODE_PTR Import_dft(ONNX_CALL& call) {
   const NODE_PTR x = call.Input(0);
   const INTS given = call.Has_input(2) ? call.Constant_ints(2) : INTS{call.Int("axis", call.Opset() < 20 ? 1 : -2)};
@@ -66,7 +35,8 @@ NODE_PTR Import_dft(ONNX_CALL& call) {
   const bool is_inverse = call.Int("inverse", 0) != 0;
   const bool is_one_sided = call.Int("onesided", 0) != 0;
   const EXPR natural = is_inverse && is_one_sided ? (x.Shape()[axis] - 1) * 2 : x.Shape()[axis];
-  return Fourier(call.Builder(), x, axis, call.Has_input(1) ? call.Size(1) : natural, is_inverse, is_one_sided);
+  const FOURIER transform{axis, call.Has_input(1) ? call.Size(1) : natural, is_inverse, is_one_sided};
+  return Fourier_transform(call.Builder(), x, transform, call.Context().Size_name());
 }
 
 NODE_PTR Import_stft(ONNX_CALL& call) {
@@ -84,7 +54,7 @@ NODE_PTR Import_stft(ONNX_CALL& call) {
   if (call.Has_input(2))
     frames = build.Map({frames, Along(build, call.Input(2), frames, 2)},
                        [](SCALAR value, SCALAR weight) { return value * weight; });
-  return Fourier(build, frames, 2, length, false, call.Int("onesided", 1) != 0);
+  return Fourier_transform(build, frames, {2, length, false, call.Int("onesided", 1) != 0}, call.Context().Size_name());
 }
 
 // Triangles whose corners lie evenly on the mel scale, each moved down to a whole bin.

@@ -11,8 +11,10 @@ NODE_PTR With_bias(ONNX_CALL& call, NODE_PTR result) {
 NODE_PTR Import_conv(ONNX_CALL& call) {
   const auto windows = Read_windows(call, call.Input(0).Shape(), Kernel_of(call, call.Input(1)));
   const int64_t groups = call.Int("group", 1);
-  const NODE_PTR scaled = Scaled_conv(call.Builder(), call.Levels(0), call.Levels(1), windows, groups);
-  return With_bias(call, scaled ? scaled : call.Builder().Conv(call.Input(0), call.Input(1), windows, groups));
+  QUANTISED sums = Scaled_conv(call.Builder(), call.Levels(0), call.Levels(1), windows, groups);
+  if (!sums.levels) return With_bias(call, call.Builder().Conv(call.Input(0), call.Input(1), windows, groups));
+  if (call.Has_input(2)) sums.bias = Along(call.Builder(), call.Input(2), sums.levels, 1);
+  return call.Dequantised(sums);
 }
 
 // How far a window reaches over this many steps.
@@ -170,6 +172,11 @@ class POOL {
 };
 
 NODE_PTR Import_max_pool(ONNX_CALL& call) {
+  // The greatest level stands for the greatest value.
+  if (QUANTISED input = call.Levels(0); input.Known_parameters() && !call.Wants_output(1)) {
+    input.levels = call.As("MaxPool", {input.levels});
+    return call.Dequantised(input);
+  }
   const POOL pool(call);
   const NODE_PTR x = call.Input(0);
   const NODE_PTR peaks = call.Builder().Compute(pool.Output_shape(), [&](BODY_BUILDER& body, const EXPRS& index) {

@@ -33,6 +33,7 @@ OPERATORS Random_operators();
 OPERATORS Quantised_operators();
 OPERATORS Fused_operators();
 NODE_PTR Import_mat_mul_n_bits(ONNX_CALL& call);
+NODE_PTR Import_non_max_suppression(ONNX_CALL& call);
 
 // What the nodes of one model can call: airc's operators, and the model's own functions.
 class CALLEES {

@@ -69,6 +69,19 @@ bool QUANTISED::Is_uniform(std::optional<size_t> but) const {
   });
 }
 
+std::optional<std::pair<double, int64_t>> QUANTISED::Known_parameters() const {
+  const auto is_known = [](NODE_PTR parameter) {
+    return parameter.Is(OPCODE::CONSTANT) && parameter.Type().Elements() == 1;
+  };
+  if (!levels || !Is_byte(levels.Dtype()) || !is_known(scale) || (zero && !is_known(zero))) return std::nullopt;
+  const auto value = [](NODE_PTR parameter) {
+    return Read_element(parameter.Dtype(), parameter.Constant().Bytes().data());
+  };
+  constexpr double LARGE = 1e30;
+  if (scale.Dtype() != DTYPE::F32 || !(value(scale).real > 1 / LARGE && value(scale).real < LARGE)) return std::nullopt;
+  return std::pair(value(scale).real, zero ? value(zero).integer : 0);
+}
+
 NODE_PTR Centred(TENSOR_BUILDER& build, const QUANTISED& tensor) {
   if (Is_float(tensor.levels.Dtype())) Fail("{} is not quantised", tensor.levels.Type().Text());
   if (!tensor.zero) return Converted(build, tensor.levels, DTYPE::I32);
@@ -104,17 +117,20 @@ NODE_PTR Integer_conv(TENSOR_BUILDER& build, const QUANTISED& input, const QUANT
   const QUANTISED b = In_levels(build, filter, DTYPE::I8);
   const NODE_PTR padded = Padded(build, a, windows);
   const EXPRS shape = b.levels.Shape();
+  // A depthwise convolution has no instruction on bytes to gain from, so its filter is centred at compile time.
+  const bool is_centred = b.zero && shape[0] == groups && shape[1] == 1;
   NODE_PTR window_sums;
-  if (b.zero) {
+  if (b.zero && !is_centred) {
     const NODE_PTR ones = build.Broadcast(build.Constant(DTYPE::I8, 1), With(shape, 0, build.Glob().Int(groups)));
     window_sums = build.Conv(padded, ones, windows, groups);
   }
-  const NODE_PTR sums = build.Conv(padded, b.levels, windows, groups);
+  const NODE_PTR sums =
+      build.Conv(padded, is_centred ? Converted(build, Centred(build, b), DTYPE::I16) : b.levels, windows, groups);
   const auto by_feature = [&](NODE_PTR values) {
     return Along(build, build.Reshape(values, {values.Type().Elements()}), sums, 1);
   };
   NODES excesses;
-  if (b.zero) {
+  if (window_sums) {
     const auto in_group = [&](const EXPRS& index) { return With(index, 1, index[1] / (shape[0] / groups)); };
     excesses.push_back(Scaled_by_zero(build, build.View(window_sums, sums.Shape(), in_group), by_feature(b.zero)));
   }
@@ -125,22 +141,22 @@ NODE_PTR Integer_conv(TENSOR_BUILDER& build, const QUANTISED& input, const QUANT
   return Minus(build, sums, excesses);
 }
 
-NODE_PTR Scaled_matmul(TENSOR_BUILDER& build, const QUANTISED& left, const QUANTISED& right) {
+QUANTISED Scaled_matmul(TENSOR_BUILDER& build, const QUANTISED& left, const QUANTISED& right) {
   if (!left.levels || left.levels.Rank() < 2 || !Can_multiply(left, right, left.levels.Shape().back()) ||
       right.levels.Rank() < 2 || !right.Is_uniform(right.levels.Rank() - 1))
     return {};
   const NODE_PTR scale = Times(build, left.scale, right.scale);
-  return Times(build, Integer_matmul(build, left, right), scale);
+  return {Integer_matmul(build, left, right), {}, scale};
 }
 
-NODE_PTR Scaled_conv(TENSOR_BUILDER& build, const QUANTISED& input, const QUANTISED& filter,
-                     const std::vector<WINDOW>& windows, int64_t groups) {
+QUANTISED Scaled_conv(TENSOR_BUILDER& build, const QUANTISED& input, const QUANTISED& filter,
+                      const std::vector<WINDOW>& windows, int64_t groups) {
   if (!filter.levels || !Can_multiply(input, filter, build.Glob().Product(Part(filter.levels.Shape(), 1))) ||
       !filter.Is_uniform(0))
     return {};
   const NODE_PTR scale = Times(build, input.scale, build.Reshape(filter.scale, {filter.scale.Type().Elements()}));
   const NODE_PTR sums = Integer_conv(build, input, filter, windows, groups);
-  return Times(build, sums, Along(build, scale, sums, 1));
+  return {sums, {}, Along(build, scale, sums, 1)};
 }
 
 QUANTISED Transposed(TENSOR_BUILDER& build, QUANTISED matrix) {

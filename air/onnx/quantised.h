@@ -9,10 +9,13 @@ namespace air::onnx {
 struct QUANTISED {
   // Whether the parameters vary along no axis, or along none but this one.
   bool Is_uniform(std::optional<size_t> but = {}) const;
+  // The one scale and the one zero point of bytes, if they are constants and the scale is an ordinary positive number.
+  std::optional<std::pair<double, int64_t>> Known_parameters() const;
 
   NODE_PTR levels;
   NODE_PTR zero;
   NODE_PTR scale = {};
+  NODE_PTR bias = {};  // Added after scaling. Only the sums of a product have one.
 };
 
 // The levels less the zero point, in i32.
@@ -25,10 +28,10 @@ NODE_PTR Integer_matmul(TENSOR_BUILDER& build, const QUANTISED& left, const QUAN
 NODE_PTR Integer_conv(TENSOR_BUILDER& build, const QUANTISED& input, const QUANTISED& filter,
                       std::vector<WINDOW> windows, int64_t groups);
 
-// The product of what two tensors stand for, in f32. Null unless it can be made from their levels.
-NODE_PTR Scaled_matmul(TENSOR_BUILDER& build, const QUANTISED& left, const QUANTISED& right);
-NODE_PTR Scaled_conv(TENSOR_BUILDER& build, const QUANTISED& input, const QUANTISED& filter,
-                     const std::vector<WINDOW>& windows, int64_t groups);
+// The product of what two tensors stand for, with sums as its levels. Those are null unless both have suitable levels.
+QUANTISED Scaled_matmul(TENSOR_BUILDER& build, const QUANTISED& left, const QUANTISED& right);
+QUANTISED Scaled_conv(TENSOR_BUILDER& build, const QUANTISED& input, const QUANTISED& filter,
+                      const std::vector<WINDOW>& windows, int64_t groups);
 // With its two axes swapped.
 QUANTISED Transposed(TENSOR_BUILDER& build, QUANTISED matrix);
 

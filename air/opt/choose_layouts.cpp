@@ -5,6 +5,7 @@
 
 #include "air/opt/inline.h"
 #include "air/opt/passes.h"
+#include "air/tensor/infer.h"
 
 namespace air::opt {
 namespace {
@@ -20,7 +21,7 @@ class LAYOUTS {
     if (node.Is(OPCODE::PARAM)) _channels[node.Id()] = Stored_innermost(node.Type());
     if (!node.Meta().Has(PROP_BODY) || _is_constant[node.Id()]) return std::nullopt;
     const BODY body(node.Func());
-    if (Is_transpose(body) && _channels[node.Operand(0).Id()].empty()) {
+    if (Is_transpose(node) && _channels[node.Operand(0).Id()].empty()) {
       _channels[node.Id()] = Moved_innermost(body);
       return std::nullopt;
     }
@@ -71,8 +72,6 @@ class LAYOUTS {
     return {};
   }
 
-  static bool Is_transpose(const BODY& body) { return body.Is_view() && body.Is_permutation(body.Value()); }
-
   // Where a model's own transpose puts its operand's innermost axis. It too can wait until the order is needed.
   static ORDER Moved_innermost(const BODY& transpose) {
     const EXPRS index = transpose.Value().As<LOAD>().index;
@@ -84,7 +83,8 @@ class LAYOUTS {
   // The axes of the result that should be innermost.
   AXIS_SET Channel_axes(NODE_PTR node, const BODY& body) const {
     const AXIS_SET own = body.Free(body.Axes());
-    if (node.Is(OPCODE::CONTRACT)) return body.Free(node.Func().Nodes(OPCODE::DOT)[0].Operand(1)) & own;
+    if (node.Is(OPCODE::CONTRACT))
+      return Slides_along_rows(node, body) ? 0 : body.Free(node.Func().Nodes(OPCODE::DOT)[0].Operand(1)) & own;
     if (node.Is(OPCODE::ATTENTION) || node.Is(OPCODE::SCATTER) || node.Is(OPCODE::SORT)) return 0;
     for (const NODE_PTR access : body.Loads()) {
       const LOAD load = access.As<LOAD>();
@@ -97,12 +97,27 @@ class LAYOUTS {
     return 0;
   }
 
+  static bool Is_depthwise(NODE_PTR dot, const BODY& body) {
+    return (body.Free(dot.Operand(1)) & ~body.Free(dot.Operand(0))) == 0;
+  }
+
+  // A depthwise convolution of an image that lies channel by channel, as an input does, is fastest along its rows.
+  bool Slides_along_rows(NODE_PTR node, const BODY& body) const {
+    constexpr int64_t MIN_WIDTH = 8;
+    const NODE_PTR dot = node.Func().Nodes(OPCODE::DOT)[0];
+    const NODE_PTR left = Uncast(dot.Operand(0));
+    if (!Is_depthwise(dot, body) || !left.Is(OPCODE::LOAD) || node.Rank() == 0) return false;
+    const NODE_PTR across = body.Axes().back();
+    const std::optional<EXPR> step = left.As<LOAD>().Offset().Stride(across.Id());
+    return _channels[node.Operand(body.Position(left.Operand(0))).Id()].empty() &&
+           across.Type().Bound().Range().max >= MIN_WIDTH && step && (*step == 1 || *step == 2);
+  }
+
   // A filter whose first axis picks the input's channel too. It is read along that axis, and is not packed later.
   static bool Is_depthwise_filter(NODE_PTR node, const BODY& body, NODE_PTR operand) {
     if (!node.Is(OPCODE::CONTRACT) || operand.Rank() < 2) return false;
     const NODE_PTR dot = node.Func().Nodes(OPCODE::DOT)[0];
-    return Loads_of(node, body, operand) == NODES{dot.Operand(1)} &&
-           (body.Free(dot.Operand(1)) & ~body.Free(dot.Operand(0))) == 0;
+    return Loads_of(node, body, operand) == NODES{Uncast(dot.Operand(1))} && Is_depthwise(dot, body);
   }
 
   ID_MAP<NODE_ID, bool> _is_constant;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "air/base/lists.h"
 #include "air/ir/field_views.h"
 #include "air/opt/inline.h"
 #include "air/opt/passes.h"
@@ -23,14 +24,35 @@ int64_t Index_complexity(const FUNC_SCOPE& body) {
   return most;
 }
 
+bool Is_guarded(NODE_PTR load) { return !load.As<LOAD>().guard.empty(); }
+
 bool Is_widened_load(NODE_PTR value) {
   return value.Is(OPCODE::CAST) && Is_half(value.Operand(0).Dtype()) && value.Operand(0).Is(OPCODE::LOAD);
+}
+
+// The tensor of bytes or 16-bit floats that a map only widens, scales and shifts, as a dequantisation does; or null.
+NODE_PTR Narrow_source(NODE_PTR node) {
+  using enum OPCODE;
+  if (!node.Is(MAP) || node.Func().Size() > MAX_FREE_NODES || Size_of(node.Dtype()) != Size_of(DTYPE::F32)) return {};
+  const BODY body(node.Func());
+  NODE_PTR source;
+  for (const NODE_PTR value : node.Func().Nodes()) {
+    const bool is_cheap = value.Is(ADD) || value.Is(SUB) || value.Is(MUL);
+    if (value.Is(CHECK) || value.Is(SELECT) || (value.Meta().Is_arithmetic() && !is_cheap)) return {};
+    if (!value.Is(LOAD) || body.Free(value) != body.Free(body.Axes())) continue;
+    if (source || !(Is_byte(value.Dtype()) || Is_half(value.Dtype())) || !value.As<air::LOAD>().guard.empty())
+      return {};
+    source = node.Operand(body.Position(value.Operand(0)));
+  }
+  return source;
 }
 
 // Decides which operands one node takes in.
 class FUSION {
  public:
-  FUSION(const MATCH& match, const ID_MAP<NODE_ID, bool>& is_constant) : _node(match.Node()), _body(_node.Func()) {
+  // A node that `widens` takes in no work, so that its users can read the narrow tensor through it.
+  FUSION(const MATCH& match, const ID_MAP<NODE_ID, bool>& is_constant, bool widens)
+      : _node(match.Node()), _body(_node.Func()) {
     size_t size = _node.Func().Size();
     bool has_fold = !_node.Is(OPCODE::MAP);
     // Later operands first: theirs is the data that is still in cache.
@@ -48,11 +70,16 @@ class FUSION {
       if (is_constant[operand.Id()] && Is_laid_out_filter(inner, loads)) continue;
       // Weights stay 16 bits wide in memory, and are widened as they are read.
       const bool is_widening = is_constant[operand.Id()] && Is_widened_load(inner.Value());
-      if (!is_widening && !Is_free(producer, inner) && !Is_asked_for(producer, loads)) {
+      const bool reads_narrow =
+          (_node.Is(OPCODE::MAP) || _node.Is(OPCODE::REDUCE)) && !is_constant[operand.Id()] && Narrow_source(producer);
+      if (!is_widening && !reads_narrow && !Is_free(producer, inner) && !Is_asked_for(producer, loads)) {
+        if (widens) continue;
         // Work on constants is better left to compile time.
         if (match.Users(operand) != 1 || loads.size() != 1 || (is_constant[operand.Id()] && !is_constant[_node.Id()]))
           continue;
         if (producer.Is(OPCODE::MAP) ? !Computes_once(loads[0]) : has_fold || !Is_epilogue_of(loads[0])) continue;
+        // A reduction cannot go through a concatenation piece by piece.
+        if (_node.Is(OPCODE::REDUCE) && std::ranges::any_of(inner.Loads(), Is_guarded)) continue;
         has_fold = has_fold || !producer.Is(OPCODE::MAP);
       }
       if (!producer.Is(OPCODE::MAP) && _node.Type().Tensor_attrs().is_lazy) continue;
@@ -80,14 +107,13 @@ class FUSION {
         !view.Is_permutation(is_widened ? view.Value().Operand(0) : view.Value()))
       return false;
     const NODE_PTR dot = _node.Func().Nodes(OPCODE::DOT)[0];
-    return loads == NODES{dot.Operand(1)} && (_body.Free(dot.Operand(1)) & ~_body.Free(dot.Operand(0))) == 0;
+    return loads == NODES{Uncast(dot.Operand(1))} && (_body.Free(dot.Operand(1)) & ~_body.Free(dot.Operand(0))) == 0;
   }
 
   // A guard must not hide a failed check, so a producer that has one stays out from under guards.
   static bool Is_asked_for(NODE_PTR producer, const NODES& loads) {
-    const auto is_guarded = [](NODE_PTR load) { return !load.As<LOAD>().guard.empty(); };
     return producer.Type().Tensor_attrs().is_lazy &&
-           (producer.Func().Nodes(OPCODE::CHECK).empty() || std::ranges::none_of(loads, is_guarded));
+           (producer.Func().Nodes(OPCODE::CHECK).empty() || std::ranges::none_of(loads, Is_guarded));
   }
 
   // Whether the node's schedule will evaluate this load no more often than the operand has elements.
@@ -131,12 +157,52 @@ class FUSION {
   NODES _inlined;
 };
 
-FUNC_SCOPE Fuse_once(const FUNC_SCOPE& func) {
+// The product whose axes a map merges as it reads each element in order, as after a grouped convolution; or null.
+NODE_PTR Merged_product(const MATCH& match, const ID_MAP<NODE_ID, bool>& is_constant) {
+  const NODE_PTR node = match.Node();
+  const TENSOR_ATTRS& attrs = node.Type().Tensor_attrs();
+  if (!node.Is(OPCODE::MAP) || is_constant[node.Id()] || attrs.is_lazy || attrs.pin_memory || attrs.requires_grad ||
+      !attrs.strides.empty() || !attrs.named_dims.empty())
+    return {};
+  const BODY body(node.Func());
+  const EXPRS own = Mapped(body.Axes(), [](NODE_PTR axis) { return axis.Var(); });
+  for (const NODE_PTR operand : body.Is_view() ? NODES() : node.Operands()) {
+    const NODES loads = Loads_of(node, body, operand);
+    if (operand.Is(OPCODE::CONTRACT) && match.Image(operand).Is(OPCODE::CONTRACT) && !is_constant[operand.Id()] &&
+        match.May_absorb(operand) && match.Users(operand) == 1 && operand.Rank() > node.Rank() && loads.size() == 1 &&
+        !Is_guarded(loads[0]) && operand.Type().Elements() == node.Type().Elements() &&
+        loads[0].As<LOAD>().Offset() == node.Type().Offset(own) &&
+        node.Func().Size() + match.Image(operand).Func().Size() <= MAX_FUSED_NODES)
+      return operand;
+  }
+  return {};
+}
+
+// Makes the map the product's epilogue, in the product's shape, and merges the axes afterwards.
+NODE_PTR Before_reshape(const MATCH& match, TENSOR_BUILDER& build, NODE_PTR product) {
+  const NODE_PTR node = match.Node();
+  Note_lazy(match, build, product);
+  const NODE_PTR fused = build.Compute(product.Shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
+    SPLICE splice(body, node, [&](NODE_PTR operand, const EXPRS& at, const EXPRS& guard) {
+      const NODE_PTR image = match.Image(operand);
+      return operand == product ? SPLICE(body, image).Element(index) : body.Load(image, at, guard);
+    });
+    return splice.Element(Delinearize(product.Type().Offset(index), node.Shape()));
+  });
+  return build.Reshape(fused, node.Shape());
+}
+
+FUNC_SCOPE Fuse_once(const FUNC_SCOPE& func, bool keeps_narrow) {
   const auto is_constant = Constant_nodes(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
-    if (!match.Node().Meta().Has(PROP_BODY) || match.Node().Is(OPCODE::SORT)) return std::nullopt;
-    const NODES inlined = FUSION(match, is_constant).Inlined();
-    if (inlined.empty()) return std::nullopt;
+    const NODE_PTR node = match.Node();
+    if (!node.Meta().Has(PROP_BODY) || node.Is(OPCODE::SORT)) return std::nullopt;
+    const NODES inlined =
+        FUSION(match, is_constant, keeps_narrow && !is_constant[node.Id()] && Narrow_source(node)).Inlined();
+    if (inlined.empty()) {
+      const NODE_PTR product = keeps_narrow && Narrow_source(node) ? NODE_PTR() : Merged_product(match, is_constant);
+      return product ? std::optional(Before_reshape(match, build, product)) : std::nullopt;
+    }
     for (const NODE_PTR operand : match.Node().Operands()) {
       if (std::ranges::count(inlined, operand) != 0 && !is_constant[operand.Id()] && match.Users(operand) == 1)
         Note_lazy(match, build, operand);
@@ -167,15 +233,18 @@ FUNC_SCOPE Mark_views_lazy(const FUNC_SCOPE& func) {
 
 }  // namespace
 
-// Fusing one user into another can leave a producer with a single user, as in x * sigmoid(x). Hence the rounds.
+// Fusing one user into another can leave a producer with a single user, as in x * sigmoid(x). Hence the rounds. A
+// widening that is left after them has a user that needs a wide tensor, and may then join its producer.
 FUNC_SCOPE Fuse(const FUNC_SCOPE& func) {
-  constexpr int MAX_ROUNDS = 4;
+  constexpr int MAX_ROUNDS = 6;
   size_t size = func.Size();
-  FUNC_SCOPE fused = Fuse_once(func);
+  FUNC_SCOPE fused = Fuse_once(func, true);
   for (int round = 1; round < MAX_ROUNDS && fused.Size() < size; ++round) {
     size = fused.Size();
-    fused = Fuse_once(fused);
+    fused = Fuse_once(fused, true);
   }
+  if (std::ranges::any_of(fused.Nodes(OPCODE::MAP), [](NODE_PTR node) { return !!Narrow_source(node); }))
+    fused = Fuse_once(fused, false);
   return Mark_views_lazy(fused);
 }
 

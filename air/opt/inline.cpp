@@ -44,16 +44,21 @@ void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand) {
   if (name != match.Node().Tensor_name()) build.Bind_attr(LAZY_KEY, name);
 }
 
-FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, const std::function<bool(const BODY& body)>& can_guard) {
+bool Is_padding(NODE_PTR node) {
+  const NODES loads = node.Is(OPCODE::MAP) ? node.Func().Nodes(OPCODE::LOAD) : NODES();
+  const auto computes = [](NODE_PTR value) { return value.Meta().Is_arithmetic() || value.Is(OPCODE::CHECK); };
+  return loads.size() == 1 && !loads[0].As<LOAD>().guard.empty() && std::ranges::none_of(node.Func().Nodes(), computes);
+}
+
+FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, const CAN_GUARD& can_guard) {
   const auto is_constant = Constant_nodes(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();
-    if (!node.Is(OPCODE::CONTRACT) || !can_guard(BODY(node.Func()))) return std::nullopt;
+    if (!node.Is(OPCODE::CONTRACT)) return std::nullopt;
     const NODES operands = node.Operands();
     const auto padded = std::ranges::find_if(operands, [&](NODE_PTR operand) {
-      if (!operand.Is(OPCODE::MAP) || is_constant[operand.Id()] || !match.May_absorb(operand)) return false;
-      const NODE_PTR value = BODY(operand.Func()).Value();
-      return value.Is(OPCODE::LOAD) && !value.As<LOAD>().guard.empty() && operand.Func().Nodes(OPCODE::CHECK).empty();
+      return Is_padding(operand) && !is_constant[operand.Id()] && match.May_absorb(operand) &&
+             can_guard(BODY(node.Func()), BODY(operand.Func()));
     });
     if (padded == operands.end()) return std::nullopt;
     if (match.Users(*padded) == 1) Note_lazy(match, build, *padded);

@@ -4,6 +4,9 @@
 
 namespace air::opt {
 
+// The value before it is converted.
+inline NODE_PTR Uncast(NODE_PTR value) { return value.Is(OPCODE::CAST) ? value.Operand(0) : value; }
+
 // The loads of one operand in a node's body.
 NODES Loads_of(NODE_PTR node, const BODY& body, NODE_PTR operand);
 
@@ -23,6 +26,9 @@ NODE_PTR Rebuild(const MATCH& match, TENSOR_BUILDER& build, const NODES& inlined
 void Note_lazy(const MATCH& match, BUILDER& build, NODE_PTR operand);
 
 // Inlines a padded copy into each contraction whose schedule `can_guard` its loads at little cost.
-FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, const std::function<bool(const BODY& body)>& can_guard);
+using CAN_GUARD = std::function<bool(const BODY& contraction, const BODY& padding)>;
+FUNC_SCOPE Read_past_padding(const FUNC_SCOPE& func, const CAN_GUARD& can_guard);
+// Whether a node is one guarded load, perhaps converted, with zeros or a literal where the guard fails.
+bool Is_padding(NODE_PTR node);
 
 }  // namespace air::opt

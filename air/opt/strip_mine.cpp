@@ -10,12 +10,9 @@
 
 #include "air/ir/verify.h"
 #include "air/tensor/control.h"
-#include "air/tensor/region.h"
 
 namespace air::opt {
 namespace {
-
-using STRIP_REGIONS = std::map<NODE_ID, REGION>;
 
 // A span of one size within the axis, that holds `span` for each value of the counter. The counter may be unset.
 SPAN With_fixed_size(SPAN span, EXPR extent, DIM_ID counter, GLOB_SCOPE& glob) {
@@ -33,27 +30,7 @@ SPAN With_fixed_size(SPAN span, EXPR extent, DIM_ID counter, GLOB_SCOPE& glob) {
   return {Min(span.from, extent - size), extent.Lift(size)};
 }
 
-// What each node of the chain computes for strip number `strip`.
-STRIP_REGIONS Strip_regions(const CHAIN& chain, EXPR strip) {
-  STRIP_REGIONS regions;
-  REGION& last = regions[chain.nodes.back().Id()] = Whole(chain.nodes.back().Shape());
-  last[chain.axis] = {strip * chain.rows, strip.Lift(chain.rows)};
-  for (auto node = chain.nodes.rbegin(); node != chain.nodes.rend(); ++node) {
-    REGION& region = regions.at(node->Id());
-    for (size_t axis = 0; axis < region.size(); ++axis)
-      region[axis] = With_fixed_size(region[axis], node->Shape()[axis], strip.As_dim(), node->Glob());
-    const std::vector<REGION> reads = Read_regions(BODY(node->Func()), {region});
-    for (size_t i = 0; i < reads.size(); ++i) {
-      REGION& read = regions.try_emplace(node->Operand(i).Id(), reads[i]).first->second;
-      read = Hull(read, reads[i]);
-    }
-  }
-  return regions;
-}
-
-int64_t Strip_count(const CHAIN& chain) {
-  return Ceil_div(chain.nodes.back().Shape()[chain.axis], chain.rows).Evaluate({});
-}
+EXPR Strip_count(const CHAIN& chain) { return Ceil_div(chain.nodes.back().Shape()[chain.axis], chain.rows); }
 
 // Estimates the workspace at each node, without the writes in place and the gaps that the memory plan will have.
 class CHAIN_FINDER {
@@ -93,11 +70,7 @@ class CHAIN_FINDER {
   double Value(EXPR size) const { return static_cast<double>(size.Evaluate(_dims)); }
   double Bytes(NODE_PTR node) const { return Value(node.Type().Bytes()); }
 
-  bool Can_join(NODE_PTR node) const {
-    return node.Meta().Has(PROP_BODY) && !node.Is(OPCODE::SCATTER) && !node.Is(OPCODE::SORT) &&
-           !_repeats.Around(node) && node.Type().Is_plain() && !node.Type().Tensor_attrs().is_lazy &&
-           node.Type().Elements() != 0;
-  }
+  bool Can_join(NODE_PTR node) const { return Can_run_in_strips(node) && !_repeats.Around(node); }
 
   void Find_live_bytes(const FUNC_SCOPE& func) {
     const auto end_of = [&](NODE_PTR node) {
@@ -143,7 +116,7 @@ class CHAIN_FINDER {
   // Judges by the middle strip. False if too much would be computed twice.
   bool Try(const CHAIN& chain) {
     GLOB_SCOPE& glob = chain.nodes[0].Glob();
-    const STRIP_REGIONS regions = Strip_regions(chain, glob.Int(Strip_count(chain) / 2));
+    const STRIP_REGIONS regions = Strip_regions(chain, Strip_count(chain) / 2);
     double work = 0;
     double strip_work = 0;
     double buffers = 0;
@@ -161,7 +134,7 @@ class CHAIN_FINDER {
       most_buffers = std::max(most_buffers, buffers);
       buffers -= freed[node.Id()];
     }
-    if (strip_work * static_cast<double>(Strip_count(chain)) > work * MAX_WORK_RATIO) return false;
+    if (strip_work * Value(Strip_count(chain)) > work * MAX_WORK_RATIO) return false;
     const double bytes = _live_before[chain.nodes[0].Id()] + Bytes(chain.nodes.back()) + most_buffers;
     if (bytes < _least) std::tie(_least, _best) = std::pair(bytes, chain);
     return true;
@@ -179,15 +152,46 @@ class CHAIN_FINDER {
 
 }  // namespace
 
-FUNC_SCOPE Run_in_strips(const FUNC_SCOPE& func, const CHAIN& chain) {
+bool Can_run_in_strips(NODE_PTR node) {
+  return node.Meta().Has(PROP_BODY) && !node.Is(OPCODE::SCATTER) && !node.Is(OPCODE::SORT) && node.Type().Is_plain() &&
+         !node.Type().Tensor_attrs().is_lazy && node.Type().Elements() != 0;
+}
+
+STRIP_REGIONS Strip_regions(const CHAIN& chain, EXPR strip) {
+  STRIP_REGIONS regions;
+  REGION& last = regions[chain.nodes.back().Id()] = Whole(chain.nodes.back().Shape());
+  const EXPR length = last[chain.axis].size;
+  const EXPR from = strip * chain.rows;
+  last[chain.axis] = {from, length.Constant() ? strip.Lift(chain.rows) : Max(Min(length - from, chain.rows), 0)};
+  for (auto node = chain.nodes.rbegin(); node != chain.nodes.rend(); ++node) {
+    REGION& region = regions.at(node->Id());
+    for (size_t axis = 0; axis < region.size(); ++axis) {
+      if (length.Constant() || region[axis].from != from)
+        region[axis] = With_fixed_size(region[axis], node->Shape()[axis], strip.As_dim(), node->Glob());
+    }
+    const std::vector<REGION> reads = Read_regions(BODY(node->Func()), {region});
+    for (size_t i = 0; i < reads.size(); ++i) {
+      REGION& read = regions.try_emplace(node->Operand(i).Id(), reads[i]).first->second;
+      read = Hull(read, reads[i]);
+    }
+  }
+  return regions;
+}
+
+FUNC_SCOPE Run_in_strips(const FUNC_SCOPE& func, std::span<const CHAIN> chains) {
   std::optional<REPEAT_BUILDER> repeat;
   STRIP_REGIONS regions;
-  const auto is_member = [&](NODE_PTR node) { return std::ranges::count(chain.nodes, node) != 0; };
+  ID_MAP<NODE_ID, const CHAIN*> chain_of;
+  for (const CHAIN& chain : chains) {
+    for (const NODE_PTR node : chain.nodes) chain_of[node.Id()] = &chain;
+  }
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();
-    if (!is_member(node)) return std::nullopt;
-    if (!repeat) {
-      repeat.emplace(build, "strips", REPEAT_BUILDER::LIMITS{func.Glob().Int(Strip_count(chain))}, NODES());
+    if (chain_of[node.Id()] == nullptr) return std::nullopt;
+    const CHAIN& chain = *chain_of[node.Id()];
+    const auto is_member = [&](NODE_PTR operand) { return chain_of[operand.Id()] == &chain; };
+    if (node == chain.nodes.front()) {
+      repeat.emplace(build, "strips", REPEAT_BUILDER::LIMITS{Strip_count(chain)}, NODES());
       regions = Strip_regions(chain, repeat->Counter());
     }
     const auto held = [&](NODE_PTR operand) {
@@ -203,7 +207,7 @@ FUNC_SCOPE Run_in_strips(const FUNC_SCOPE& func, const CHAIN& chain) {
 
 FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func) {
   if (const auto chain = Phases(func).empty() ? CHAIN_FINDER(func).Best() : std::nullopt)
-    return Run_in_strips(func, *chain);
+    return Run_in_strips(func, {&*chain, 1});
   return Rewrite(func, [](const MATCH&, TENSOR_BUILDER&) { return std::optional<NODE_PTR>(); });
 }
 

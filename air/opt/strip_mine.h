@@ -1,6 +1,8 @@
 #pragma once
 
-#include "air/ir/scope.h"
+#include <map>
+
+#include "air/tensor/region.h"
 
 namespace air::opt {
 
@@ -8,12 +10,20 @@ namespace air::opt {
 // contractions or attentions, in a function without phases.
 struct CHAIN {
   NODES nodes;
-  size_t axis;   // Of the last one's result, with a constant size. The others' strips follow by bounds inference.
-  int64_t rows;  // Of a strip along that axis, fewer than it has.
+  // Of the last one's result. The others' strips follow by bounds inference. If its size is symbolic, the last strip is
+  // cut short, and the buffers are small only where the nodes read each other without a halo.
+  size_t axis;
+  int64_t rows;  // Of a strip along that axis, fewer than it has if that is known.
 };
 
-// Runs the chain in a repeat, a strip in each round, so that only its last tensor ever exists whole.
-FUNC_SCOPE Run_in_strips(const FUNC_SCOPE& func, const CHAIN& chain);
+// Whether a node can be part of a chain.
+bool Can_run_in_strips(NODE_PTR node);
+// What each node computes for strip number `strip`.
+using STRIP_REGIONS = std::map<NODE_ID, REGION>;
+STRIP_REGIONS Strip_regions(const CHAIN& chain, EXPR strip);
+
+// Runs each chain in a repeat, a strip in each round, so that only its last tensor ever exists whole.
+FUNC_SCOPE Run_in_strips(const FUNC_SCOPE& func, std::span<const CHAIN> chains);
 
 // Does that to the chain that most lowers the peak of live memory, if there is one. It can be run again.
 FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func);

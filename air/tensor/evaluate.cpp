@@ -142,8 +142,8 @@ class RUN {
       bytes = _stored.try_emplace(node.As<STATE>().offset, Zeros(node)).first->second;
     } else if (node.Is(OPCODE::PARAM)) {
       bytes = To_storage(_inputs[_next_input++].bytes, node.Type(), _dims);
-    } else if (node.Operand_count() == 0 &&
-               (node.Is(OPCODE::MUTABLE) || node.Is(OPCODE::ALLOC) || node.Is(OPCODE::BUFFER))) {
+    } else if (node.Operand_count() == 0 && (node.Is(OPCODE::MUTABLE) || node.Is(OPCODE::ALLOC) ||
+                                             node.Is(OPCODE::BUFFER) || node.Is(OPCODE::OUTPUT))) {
       bytes = Value(node).Size() == Storage_bytes(node.Type(), _dims) ? Value(node) : Zeros(node);
     } else {
       bytes = Evaluate_node(node, _dims, std::bind_front(&RUN::Value, this));

@@ -81,6 +81,19 @@ void Check_names_line_up(const NODES& operands) {
   }
 }
 
+bool Is_reshape(NODE_PTR node) {
+  if (!node.Is(OPCODE::MAP)) return false;
+  const BODY body(node.Func());
+  return body.Is_view() && node.Operand(0).Type().Elements() == node.Type().Elements() &&
+         body.Value().As<LOAD>().Offset() == node.Type().Offset(Mapped(body.Axes(), &NODE_PTR::Var));
+}
+
+bool Is_transpose(NODE_PTR node) {
+  if (!node.Is(OPCODE::MAP)) return false;
+  const BODY body(node.Func());
+  return body.Is_view() && body.Is_permutation(body.Value());
+}
+
 std::optional<TYPE_PTR> Strided_type(const BODY& view) {
   if (!view.Is_view() || view.Captures()[0].Type().Is_encoded()) return std::nullopt;
   const LOAD load = view.Value().As<LOAD>();

@@ -17,6 +17,11 @@ TENSOR_ATTRS Overlay(TENSOR_ATTRS inferred, const TENSOR_ATTRS& declared);
 // Fails if broadcasting would line up dimensions that have different names.
 void Check_names_line_up(const NODES& operands);
 
+// Whether a node has the elements of its one operand, in the same order.
+bool Is_reshape(NODE_PTR node);
+// Whether it only reorders that operand's axes.
+bool Is_transpose(NODE_PTR node);
+
 // The strides and the offset, in its operand's storage, of a view whose index is linear in each axis.
 std::optional<TYPE_PTR> Strided_type(const BODY& view);
 

@@ -14,7 +14,7 @@ void Check_float(NODE_PTR input) {
 }
 
 SCALAR Dot(BODY_BUILDER& body, SCALAR left, SCALAR right, const AXES& axes) {
-  if (Is_byte(left.Dtype()) && Is_byte(right.Dtype()))
+  if (Is_byte(left.Dtype()) && (Is_byte(right.Dtype()) || right.Dtype() == DTYPE::I16))
     return body.Fold(OPCODE::DOT, {Cast(left, DTYPE::I32), Cast(right, DTYPE::I32)}, axes.nodes);
   return Cast(body.Fold(OPCODE::DOT, {left, right}, axes.nodes), left.Dtype());
 }
@@ -123,13 +123,17 @@ NODE_PTR TENSOR_BUILDER::Conv(NODE_PTR input, NODE_PTR filter, std::span<const W
   flat_shape.erase(flat_shape.begin() + 1);
   flat_shape[1] = w[0];
   const NODE_PTR padded = Pad(input, before, after);
-  const bool is_split = groups != 1 && features != 1;
+  // Too few features to fill a vector make a depthwise convolution, of an input whose channels repeat.
+  constexpr int64_t MAX_REPEATS = 4;
+  const bool is_depthwise = groups != 1 && w[1] == 1 && features.Range().min > 1 && features.Range().max <= MAX_REPEATS;
+  const bool is_split = groups != 1 && features != 1 && !is_depthwise;
 
   const NODE_PTR result = Compute(is_split ? shape : flat_shape, [&](BODY_BUILDER& body, EXPRS index) {
     if (!is_split) index.insert(index.begin() + (groups == 1 ? 1 : 2), Glob().Int(0));
     const AXES k = body.New_axes(std::span(w).subspan(1));
     EXPRS at_input = {index[0], index[1] * w[1] + k.index[0]};
     EXPRS at_filter = {index[1] * features + index[2], k.index[0]};
+    if (is_depthwise) at_input[1] = index[1] / features, at_filter[0] = index[1];
     for (size_t i = 0; i < windows.size(); ++i) {
       at_input.push_back(index[i + 3] * windows[i].stride + k.index[i + 1] * windows[i].dilation);
       at_filter.push_back(k.index[i + 1]);

@@ -17,6 +17,12 @@ NODE_PTR Reduction_axis(const BODY& body) { return body.Value().As<FOLD>().axes.
 // What one load can reach along an axis, where `narrowed` gives the values of the body's axes.
 SPAN Reach(const LOAD& load, size_t axis, const ID_MAP<NODE_ID, EXPR>& narrowed) {
   const EXPR index = load.index[axis];
+  // A whole axis of the body reaches its own span. Bounds would say the same in longer words.
+  const NODE_ID own = index.As_var();
+  if (own && narrowed[own] && load.guard.empty() &&
+      load.tensor.Sibling(own).Type().Bound() == load.tensor.Shape()[axis]) {
+    if (const auto values = Interval_over_vars(narrowed[own])) return SPAN::Between(values->low, values->high + 1);
+  }
   EXPR first = index.Lift(0);
   EXPR last = load.tensor.Shape()[axis] - 1;
   if (const auto values = Interval_over_vars(index.Substitute([&](NODE_ID var) { return narrowed[var]; }))) {

@@ -7,6 +7,7 @@
 //
 // Attention with a range is over a KV cache. It has few queries for many keys, so those are not packed, and are read
 // only as far as some query of the tile needs them.
+#include <algorithm>
 #include <numeric>
 
 #include "codegen/cpu/families.h"
@@ -70,7 +71,9 @@ struct ATTENTION_PLAN {
 
 std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   const auto parts = ATTENTION::Of(body);
-  if (!parts || body.Folds().size() != 2 || !Is_all_f32(body)) return std::nullopt;
+  const NODES folds = body.Folds();
+  const auto is_f32 = [](NODE_PTR fold) { return fold.Dtype() == DTYPE::F32; };
+  if (!parts || folds.size() != 2 || !std::ranges::all_of(folds, is_f32) || !Suits_vectors(body)) return std::nullopt;
   const ATTENTION_PLAN plan(body, *parts, target);
   EXPR floats = plan.rows.Lift(0);
   for (const EXPR size : plan.Scratch_arrays()) floats = floats + size;

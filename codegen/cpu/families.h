@@ -20,6 +20,8 @@ FAMILY Matrix_attention_family();
 std::optional<MATRIX_FORM> Attention_form(const BODY& body, const ATTENTION& parts, const TARGET& target, int64_t bits);
 // Pooling and depthwise convolution over an image of a fixed size.
 FAMILY Window_family();
+// Maps that read along one axis and write along another.
+FAMILY Transpose_family();
 // Vectors along the result's innermost axes: maps, other windows, column reductions.
 FAMILY Pointwise_family();
 // Vectors along the folded axes, then along the row that shares the folds: softmax, norms, row reductions.
@@ -39,12 +41,27 @@ FUNC_SCOPE Use_winograd(const FUNC_SCOPE& func, const TARGET& target);
 // Cuts a product whose panels would not stay in the cache into several along its depth, each adding to the one before.
 FUNC_SCOPE Split_depth(const FUNC_SCOPE& func, const TARGET& target);
 
+// Leaves out the padding of a convolution that would mostly multiply that.
+FUNC_SCOPE Split_taps(const FUNC_SCOPE& func);
+
+// Makes one product of those that share their rows and differ only in their weights.
+FUNC_SCOPE Merge_products(const FUNC_SCOPE& apart);
+
+// Replaces each costly function of one byte by a lookup in a table.
+FUNC_SCOPE Tabulate(const FUNC_SCOPE& func);
+
+// Cuts each long reduction that has few results into blocks, which threads can share.
+FUNC_SCOPE Split_reductions(const FUNC_SCOPE& func);
+
 // Rewrites each product that Gemm_family can then take: the right operand as panels, the left as a plain load.
 // For a constant operand that is done at compile time; otherwise it becomes a launch.
 FUNC_SCOPE Pack_operands(const FUNC_SCOPE& padded, const TARGET& target);
 
 // Stores in bf16 the tensors that such dots would round anyway, and the large ones between them.
 FUNC_SCOPE Narrow_activations(const FUNC_SCOPE& func, const TARGET& target);
+
+// Runs chains whose inner tensors are large strip by strip.
+FUNC_SCOPE Tile_chains(const FUNC_SCOPE& func, const TARGET& target);
 
 // Whether the result and the folds have types that vectors hold, and whether those are all f32.
 bool Suits_vectors(const BODY& body);

@@ -250,18 +250,22 @@ class GEMM_BUILDER : GEMM_PLAN {
     std::vector<REGISTER_TILE> sums;
     sums.reserve(static_cast<size_t>(panels));
     for (int64_t i = 0; i < panels; ++i) sums.emplace_back(_loop, TILE{std::ssize(starts), width}, product.dot.Dtype());
+    // A loop over a window's few taps would cost as much as their arithmetic. Longer ones gain nothing from unrolling.
+    constexpr int64_t MAX_UNROLLED = 3;
+    const bool is_short = !axes.first.empty() && length.Constant().value_or(MAX_UNROLLED + 1) <= MAX_UNROLLED;
+    const int64_t unrolled = is_short && std::ssize(starts) == tile.rows ? std::max<int64_t>(length.Range().max, 1) : 1;
     const SUMMATION summation = REGISTER_TILE::Summation(sums);
     summation.Serial(Volume(_body, axes.first), length.Range().max, [&](EXPR run) {
       const EXPR run_start = origin.At(axes.first, run).At(axes.second, _zero).Offset(product.left) -
                              origin.At(product.depth, _zero).Offset(product.left);
       NODES pointers = starts;
       for (NODE_PTR& pointer : pointers) pointer = _loop.Advance(pointer, run_start);
-      summation.Serial(length, 1, [&](EXPR k) {
-        const EXPR position = run * length + k;
-        if (panels == 1) Look_ahead(strip, panel, starts[0], position);
-        for (int64_t i = 0; i < panels; ++i) {
-          const REGISTER_TILE& own = sums[static_cast<size_t>(i)];
-          const EXPR at = (depth * i + position) * tile.columns;
+      summation.Serial(length / unrolled, unrolled, [&](EXPR group) {
+        if (panels == 1) Look_ahead(strip, panel, starts[0], run * length + group * unrolled, unrolled);
+        for (int64_t step = 0; step < unrolled * panels; ++step) {
+          const EXPR k = group * unrolled + step / panels;
+          const REGISTER_TILE& own = sums[static_cast<size_t>(step % panels)];
+          const EXPR at = (depth * (step % panels) + run * length + k) * tile.columns;
           if (product.quad_axis.empty()) {
             own.Multiply_add([&](int64_t row) { return _loop.Read(pointers[static_cast<size_t>(row)], k * stride); },
                              panel, at);
@@ -274,17 +278,23 @@ class GEMM_BUILDER : GEMM_PLAN {
     return sums;
   }
 
-  // At each step along the depth, fetches a little of whichever operand streams.
-  void Look_ahead(const STRIP& strip, NODE_PTR panel, NODE_PTR first_row, EXPR position) const {
+  // For so many steps along the depth, fetches a little of whichever operand streams.
+  void Look_ahead(const STRIP& strip, NODE_PTR panel, NODE_PTR first_row, EXPR position, int64_t steps) const {
     if (_loop.Lanes() == 1) return;
     if (_streams_rows) {
-      if (Flat_stride(_body, product.left.As<LOAD>().Offset(), Joined(product.rows, product.depth)) ==
+      if (Flat_stride(_body, product.left.As<LOAD>().Offset(), Joined(product.rows, product.depth)) !=
           _zero + product.Step())
-        _loop.Prefetch(first_row, (depth * TILES_AHEAD + position) * (tile.rows * product.Step()));
+        return;
+      for (int64_t line = 0; line < tile.rows * steps; line += LINE_FLOATS)
+        _loop.Prefetch(first_row, ((depth * TILES_AHEAD + position) * tile.rows + line) * product.Step());
       return;
     }
-    // As few as three tiles must fetch a whole panel between them.
-    for (int64_t line = 0; 3 * line * LINE_FLOATS < tile.columns; ++line)
+    // A single row reads each panel once and in order, which the processor foresees.
+    if (rows == 1) return;
+    // The tiles of a block, which may be as few as three, must fetch a whole panel between them.
+    const int64_t tiles =
+        std::clamp<int64_t>(rows.Range().min / tile.rows, 3, std::max<int64_t>(tiles_per_block / 2, 3));
+    for (int64_t line = 0; tiles * line * LINE_FLOATS < tile.columns * steps; ++line)
       _loop.Prefetch(panel, strip.ahead + position * strip.step + line * LINE_FLOATS);
   }
 

@@ -2,6 +2,7 @@
 
 #include "air/opt/inline.h"
 #include "air/tensor/evaluate.h"
+#include "codegen/cpu/columnless_dot.h"
 #include "codegen/cpu/families.h"
 #include "codegen/cpu/register_tile.h"
 #include "codegen/loop/access.h"
@@ -31,10 +32,17 @@ bool Fits_7_bits(NODE_PTR node, const BODY& body, const PRODUCT& product) {
   return fits;
 }
 
-// A register tile has no room for guards. Other kernels test each once for a vector of channels.
-bool Can_guard(const BODY& body, const TARGET& target) {
+// A register tile has no room for guards. Other kernels test each once for a vector of channels, unless the vectors run
+// along a padded axis.
+bool Can_guard(const BODY& body, const BODY& padding, const TARGET& target) {
   const auto product = PRODUCT::Of_plain(body);
-  if (!product) return !PRODUCT::Of_plain(body, DTYPE::I32);
+  if (!product) {
+    const auto is_along_vectors = [&](EXPR part) {
+      return (padding.Free(part) & padding.Free(padding.Innermost_axis())) != 0;
+    };
+    return !PRODUCT::Of_plain(body, DTYPE::I32) &&
+           (target.lanes == 1 || std::ranges::none_of(padding.Loads()[0].As<LOAD>().guard, is_along_vectors));
+  }
   return product->bits != 0 && !product->depth.empty() &&
          product->Depth_along_left().back().Type().Bound().Range().min >= target.lanes;
 }
@@ -42,13 +50,15 @@ bool Can_guard(const BODY& body, const TARGET& target) {
 }  // namespace
 
 FUNC_SCOPE Pack_operands(const FUNC_SCOPE& padded, const TARGET& target) {
-  const FUNC_SCOPE func = opt::Read_past_padding(padded, [&](const BODY& body) { return Can_guard(body, target); });
+  const FUNC_SCOPE func = opt::Read_past_padding(
+      padded, [&](const BODY& body, const BODY& padding) { return Can_guard(body, padding, target); });
   const auto is_constant = Constant_nodes(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();
     if (!node.Is(OPCODE::CONTRACT) || is_constant[node.Id()] || node.Type().Elements() == 0) return std::nullopt;
     const BODY body(node.Func());
     auto product = Product_in(body, target);
+    if (!product && target.lanes > 1) return Prepare_columnless_dot(match, build, body, is_constant);
     if (!product || product->batch.size() + std::max<size_t>(product->depth.size(), 3) + 3 > TYPE_PTR::MAX_RANK)
       return std::nullopt;
     const bool has_weights = Is_from_weights(node, product->right, is_constant);
@@ -68,9 +78,11 @@ FUNC_SCOPE Pack_operands(const FUNC_SCOPE& padded, const TARGET& target) {
     // Packing at run time pays only if several rows use the panels.
     if (!has_weights && product->rows.empty()) return std::nullopt;
     const TILE tile =
-        Choose_tile(Tile_target(target, *product), Volume(body, product->rows), product->column.Type().Bound());
+        Choose_tile(Tile_target(target, *product), Volume(body, product->rows), product->column.Type().Bound(),
+                    product->Has_bytes() ? Mma_for_bytes(target, *product)->cost : 1);
     if (product->Has_plain_left()) product->depth = product->Depth_along_left();
-    return Pack_product(match, build, body, *product, {.panel_width = tile.columns, .has_weights = has_weights});
+    return Pack_product(match, build, body, *product,
+                        {.panel_width = tile.columns, .has_weights = has_weights, .has_cache = target.lanes > 1});
   });
 }
 

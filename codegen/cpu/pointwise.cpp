@@ -1,15 +1,16 @@
-// Maps, and reductions whose loads are contiguous along the result. The innermost axes are merged as far as the loads
-// allow, and cut into chunks.
+// Maps, and reductions that are short or whose loads are contiguous along the result. The innermost axes are merged as
+// far as the loads allow, and cut into chunks.
 //
 // parallel for each position of the outer axes, and each chunk:
 //   compute what the outer axes decide
-//   for each vector of the chunk:
+//   for each piece of a concatenation or a pad, and each vector of its chunk:
 //     compute the reductions, a result in each lane
 //     for each position of the axes that share them, or unrolled for the axes that choose: store
 #include <algorithm>
 #include <bit>
 
 #include "codegen/cpu/families.h"
+#include "codegen/cpu/pieces.h"
 #include "codegen/loop/access.h"
 #include "codegen/loop/lowering.h"
 
@@ -61,17 +62,25 @@ struct POINTWISE_PLAN {
   int64_t elements_per_chunk;
 };
 
-std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
+// Whether no axis of a reduction fills a vector, as in a small window. Then strided loads along the result cost less.
+bool Is_short(const BODY& body, NODE_PTR reduction, const NODES& inner, const TARGET& target) {
+  const int64_t limit = std::min<int64_t>(target.lanes, Volume(body, inner).Range().max);
+  return std::ranges::all_of(reduction.As<FOLD>().axes,
+                             [&](NODE_PTR axis) { return axis.Type().Bound().Range().max < limit; });
+}
+
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   const NEST nest(body);
   const NODES reductions = body.Folds();
   // A vector cannot be stored at positions that data gives to each lane.
-  const auto varies = [&](NODE_PTR input) { return (body.Free(input) & body.Free(nest.inner)) != 0; };
-  if (body.Value().Is(OPCODE::PLACE) && std::ranges::any_of(body.Func().Nodes(OPCODE::CHECK), varies))
-    return std::nullopt;
+  if (Data_moves_place(body, body.Free(nest.inner))) return std::nullopt;
   if (!reductions.empty()) {
-    const auto is_contiguous = [&](NODE_PTR reduction) { return Is_contiguous(body, reduction, nest.inner); };
+    const auto suits = [&](NODE_PTR reduction) {
+      return Is_contiguous(body, reduction, nest.inner) ||
+             (!reduction.Is(OPCODE::ATTEND) && Is_short(body, reduction, nest.inner, target));
+    };
     const bool is_innermost = !nest.inner.empty() && NODES{nest.inner.back()} == body.Innermost_axis();
-    if (!is_innermost || !Suits_vectors(body) || !std::ranges::all_of(reductions, is_contiguous)) return std::nullopt;
+    if (!is_innermost || !Suits_vectors(body) || !std::ranges::all_of(reductions, suits)) return std::nullopt;
   }
   const POINTWISE_PLAN plan{reductions.empty() ? 4096 : 256};
   const EXPR tasks = Volume(body, nest.outer) * Ceil_div(Volume(body, nest.inner), plan.elements_per_chunk);
@@ -83,20 +92,28 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
   const int64_t chunk = POINTWISE_PLAN::Of(schedule).elements_per_chunk;
   const EXPR length = Volume(body, nest.inner);
   const EXPRS grid = {Volume(body, nest.outer), Ceil_div(length, chunk)};
+  const std::vector<PIECE> pieces =
+      nest.inner.size() == 1 ? Pieces_of(body, nest.inner[0]) : std::vector{PIECE{{length.Lift(0), length}, {}}};
   loop.Parallel(grid[0] * grid[1], [&](EXPR task) {
     const EXPRS at = Delinearize(task, grid);
     LOWERING row = LOWERING(loop, body).At(nest.outer, loop.Let(at[0], grid[0]));
     row.Hoist(body.Value());
-    const auto element = [&](EXPR index) {
-      LOWERING column = row.At(nest.inner, index);
-      if (!nest.unrolled.empty()) return Store_unrolled(column.Hoist(body.Value()), body, nest.unrolled);
-      if (!nest.shared.empty()) column.Hoist(body.Value());
-      loop.Serial(Volume(body, nest.shared), [&](EXPR rest) { column.At(nest.shared, rest).Store(); });
-    };
     const EXPR from = loop.Let(at[1], grid[1]) * chunk;
-    const EXPR to = Min(from + chunk, length);
-    if (Suits_vectors(body)) return loop.Vectorised(from, to, length, element);
-    loop.Range(from, to, length, element);
+    for (const PIECE& piece : pieces) {
+      LOWERING own = row;
+      for (const auto& [guard, holds] : piece.guards) own.Assume(guard, holds);
+      const auto element = [&](EXPR index) {
+        LOWERING column = own.At(nest.inner, piece.span.from + index);
+        if (!nest.unrolled.empty()) return Store_unrolled(column.Hoist(body.Value()), body, nest.unrolled);
+        if (!nest.shared.empty()) column.Hoist(body.Value());
+        loop.Serial(Volume(body, nest.shared), [&](EXPR rest) { column.At(nest.shared, rest).Store(); });
+      };
+      const EXPR size = piece.span.size;
+      loop.If(size == length ? CONDITION{{size.Lift(0)}} : from < size, [&] {
+        if (Suits_vectors(body)) return loop.Vectorised(from, Min(from + chunk, size), size, element);
+        loop.Range(from, Min(from + chunk, size), size, element);
+      });
+    }
   });
 }
 
@@ -105,7 +122,12 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
 FAMILY Pointwise_family() { return {"pointwise", Plan, Build, true}; }
 
 bool Suits_vectors(const BODY& body) {
-  return Has_lanes(body.Value().Dtype()) && std::ranges::all_of(body.Folds(), Has_lanes, &NODE_PTR::Dtype);
+  const auto is_narrow = [](NODE_PTR value) {
+    return !value.Type().Is(TYPE_KIND::SCALAR) || Size_of(value.Dtype()) <= 4;
+  };
+  const bool gives_masks = body.Value().Dtype() == DTYPE::BOOL && std::ranges::all_of(Subtree(body.Value()), is_narrow);
+  return (gives_masks || Has_lanes(body.Value().Dtype())) &&
+         std::ranges::all_of(body.Folds(), Has_lanes, &NODE_PTR::Dtype);
 }
 
 bool Is_all_f32(const BODY& body) {

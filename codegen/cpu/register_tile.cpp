@@ -12,11 +12,12 @@ constexpr int64_t MAX_ROWS = 8;
 // One step along the depth, on a core that starts two multiply-adds and two loads a cycle, each with a latency of 4,
 // and streams a panel from its second cache at about 12 bytes a cycle. It gets through four instructions a cycle, or
 // three with 512-bit vectors, where 8 x 48 was measured at 95% of the peak and 8 x 32 at 77%.
-double Step_cycles(const TARGET& target, int64_t rows, int64_t vectors) {
+double Step_cycles(const TARGET& target, int64_t rows, int64_t vectors, double cost) {
   constexpr int64_t LOOP_INSTRUCTIONS = 4;
   const double stream = static_cast<double>(vectors * std::min(target.lanes, 8) * 4) / 12;
   const double issue =
-      static_cast<double>(rows * vectors + rows + vectors + LOOP_INSTRUCTIONS) / (target.lanes > 8 ? 3 : 4);
+      (static_cast<double>(rows * vectors) * cost + static_cast<double>(rows + vectors + LOOP_INSTRUCTIONS)) /
+      (target.lanes > 8 ? 3 : 4);
   return std::max(
       {static_cast<double>(rows * vectors) / 2, static_cast<double>(rows + vectors) / 2, 4.0, stream, issue});
 }
@@ -41,7 +42,7 @@ TILE Widest_tile(const TARGET& target, EXPR rows, int64_t max_columns) {
   return fits() ? TILE{std::max<int64_t>(rows.Range().max, 1), columns} : Tile_of_width(target, rows, columns);
 }
 
-TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns) {
+TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns, double cost) {
   constexpr int64_t LARGE = 3840;
   const int64_t m = std::clamp<int64_t>(rows.Range().max, 1, LARGE);
   const int64_t n = std::clamp<int64_t>(columns.Range().max, 1, columns.Constant() ? DIM_DATA::LIMIT : LARGE);
@@ -51,9 +52,9 @@ TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns) {
     const TILE tile = Tile_of_width(target, rows, vectors * target.lanes);
     const int64_t whole_tiles = m / tile.rows;
     const int64_t panels = (n + tile.columns - 1) / tile.columns;
-    const double last = m % tile.rows == 0 ? 0 : Step_cycles(target, m % tile.rows, vectors);
+    const double last = m % tile.rows == 0 ? 0 : Step_cycles(target, m % tile.rows, vectors, cost);
     const double cycles = static_cast<double>(panels) *
-                          (static_cast<double>(whole_tiles) * Step_cycles(target, tile.rows, vectors) + last);
+                          (static_cast<double>(whole_tiles) * Step_cycles(target, tile.rows, vectors, cost) + last);
     if (vectors > 1 && cycles >= fewest * 0.98) continue;
     best = tile;
     fewest = cycles;

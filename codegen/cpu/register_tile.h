@@ -17,8 +17,9 @@ TILE Tile_of_width(const TARGET& target, EXPR rows, int64_t columns);
 // The widest tile, of at most `max_columns` and a power of two vectors, that has room for all the rows, or else for
 // many.
 TILE Widest_tile(const TARGET& target, EXPR rows, int64_t max_columns);
-// The tile that covers a product of this size in the fewest cycles. A symbolic size counts as large.
-TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns);
+// The tile that covers a product of this size in the fewest cycles. A symbolic size counts as large. A multiply-add
+// takes `cost` instructions.
+TILE Choose_tile(const TARGET& target, EXPR rows, EXPR columns, double cost = 1);
 
 // The instruction for a product of bytes, or null.
 const MMA* Mma_for_bytes(const TARGET& target, const PRODUCT& product);

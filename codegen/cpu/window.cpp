@@ -32,8 +32,7 @@ std::optional<WINDOW_NEST> WINDOW_NEST::Of(const BODY& body) {
   const NODES reductions = body.Folds();
   const NODES axes = Axes_in(body, body.Axes());
   if (reductions.size() != 1 || axes.size() < 3 || reductions[0].Is(OPCODE::ATTEND) || !Suits_vectors(body) ||
-      (body.Value().Is(OPCODE::PLACE) && !body.Func().Nodes(OPCODE::CHECK).empty()) ||
-      body.Free(reductions[0]) != body.Free(axes))
+      Data_moves_place(body, body.Free(axes)) || body.Free(reductions[0]) != body.Free(axes))
     return std::nullopt;
   WINDOW_NEST nest{.reduction = reductions[0],
                    .outer = {axes.begin(), axes.end() - 3},

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "air/opt/inline.h"
+#include "air/tensor/likely_sizes.h"
 #include "codegen/cpu/families.h"
 #include "codegen/loop/access.h"
 #include "codegen/product/product.h"
@@ -93,10 +94,9 @@ std::optional<CONVOLUTION> CONVOLUTION::Of(const BODY& body) {
   return found;
 }
 
-// The side of the output tile that takes the fewest cycles, or 0 for the direct product. A size that is not known
-// counts as large for the image, and as 1 for the batch.
-int64_t Choose_side(const BODY& body, const CONVOLUTION& conv, const TARGET& target, double model_bytes) {
-  constexpr int64_t LARGE = 56;
+// The side of the output tile that takes the fewest cycles, or 0 for the direct product.
+int64_t Choose_side(const BODY& body, const CONVOLUTION& conv, const TARGET& target, double model_bytes,
+                    const LIKELY_SIZES& likely) {
   const auto cycles_per_float = [&](double live_bytes) {
     return live_bytes <= static_cast<double>(target.cache_bytes) / 4 ? 0.125 : 1;
   };
@@ -104,10 +104,9 @@ int64_t Choose_side(const BODY& body, const CONVOLUTION& conv, const TARGET& tar
   const auto features = conv.column.Type().Bound().Constant();
   if (!channels || !features || std::min(*channels, *features) < 16) return 0;
   const auto cycles = [&](int64_t side) {
-    auto tiles = static_cast<double>(std::max<int64_t>(Volume(body, conv.outer).Range().min, 1));
+    auto tiles = static_cast<double>(std::max<int64_t>(likely(Volume(body, conv.outer)), 1));
     for (const EXPR length : Extents(conv.places))
-      tiles *= static_cast<double>(
-          Ceil_div(length, std::max<int64_t>(side, 1)).Constant().value_or(LARGE / std::max<int64_t>(side, 1)));
+      tiles *= static_cast<double>(likely(Ceil_div(length, std::max<int64_t>(side, 1))));
     const auto points = static_cast<double>((side == 0 ? TAPS : side + 2) * (side == 0 ? TAPS : side + 2));
     const double weights = points * static_cast<double>(*channels * *features);
     // A transformed value is written and read again, and takes about ten operations.
@@ -248,6 +247,7 @@ class WINOGRAD {
 
 FUNC_SCOPE Use_winograd(const FUNC_SCOPE& func, const TARGET& target) {
   const auto is_constant = Constant_nodes(func);
+  const LIKELY_SIZES likely(func);
   double model_bytes = 0;
   for (const NODE_PTR constant : func.Nodes(OPCODE::CONSTANT))
     model_bytes += static_cast<double>(constant.Constant().Size());
@@ -262,8 +262,9 @@ FUNC_SCOPE Use_winograd(const FUNC_SCOPE& func, const TARGET& target) {
     };
     const BODY body(node.Func());
     const auto conv = node.Rank() + 2 <= TYPE_PTR::MAX_RANK ? CONVOLUTION::Of(body) : std::nullopt;
-    const int64_t side =
-        conv && Is_from_weights(node, conv->right, is_constant) ? Choose_side(body, *conv, target, model_bytes) : 0;
+    const int64_t side = conv && Is_from_weights(node, conv->right, is_constant)
+                             ? Choose_side(body, *conv, target, model_bytes, likely)
+                             : 0;
     is_tiled[node.Id()] = side != 0;
     if (side != 0) return WINOGRAD(match, load, build, body, *conv, side).Replace();
     if (std::ranges::none_of(node.Operands(), [&](NODE_PTR operand) { return is_tiled[operand.Id()]; }))

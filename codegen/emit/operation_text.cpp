@@ -25,16 +25,16 @@ constexpr std::array SPELLINGS = {
     SPELLING{OPCODE::MUL,      "{0} * {1}",             "{0} * {1}",              "($T)((uint64_t){0} * (uint64_t){1})"},
     SPELLING{OPCODE::DIV,      "{0} / {1}",             "{0} / {1}",              "($T)airc_div_$w({0}, {1})"},
     SPELLING{OPCODE::REM,      "fmod$f({0}, {1})",      "",                       "($T)airc_rem_$w({0}, {1})"},
-    SPELLING{OPCODE::POW,      "pow$f({0}, {1})",       "",                       "($T)airc_pow_$w({0}, {1})"},
+    SPELLING{OPCODE::POW,      "pow$f({0}, {1})",       "airc_vec_pow({0}, {1})", "($T)airc_pow_$w({0}, {1})"},
     SPELLING{OPCODE::MIN,      "airc_min_$t({0}, {1})", "airc_vec_min({0}, {1})", "($T)airc_min_$w({0}, {1})"},
     SPELLING{OPCODE::MAX,      "airc_max_$t({0}, {1})", "airc_vec_max({0}, {1})", "($T)airc_max_$w({0}, {1})"},
     SPELLING{OPCODE::NEG,      "-{0}",                  "-{0}",                   "($T)(0 - (uint64_t){0})"},
     SPELLING{OPCODE::ABS,      "fabs$f({0})",           "airc_vec_abs({0})",      "($T)airc_abs_$w({0})"},
     SPELLING{OPCODE::SQRT,     "sqrt$f({0})",           "airc_vec_sqrt({0})"},
     SPELLING{OPCODE::EXP,      "exp$f({0})",            "airc_vec_exp({0})"},
-    SPELLING{OPCODE::LOG,      "log$f({0})"},
-    SPELLING{OPCODE::SIN,      "sin$f({0})"},
-    SPELLING{OPCODE::COS,      "cos$f({0})"},
+    SPELLING{OPCODE::LOG,      "log$f({0})",            "airc_vec_log({0})"},
+    SPELLING{OPCODE::SIN,      "sin$f({0})",            "airc_vec_sin({0})"},
+    SPELLING{OPCODE::COS,      "cos$f({0})",            "airc_vec_cos({0})"},
     SPELLING{OPCODE::TAN,      "tan$f({0})"},
     SPELLING{OPCODE::ASIN,     "asin$f({0})"},
     SPELLING{OPCODE::ACOS,     "acos$f({0})"},
@@ -44,18 +44,18 @@ constexpr std::array SPELLINGS = {
     SPELLING{OPCODE::ASINH,    "asinh$f({0})"},
     SPELLING{OPCODE::ACOSH,    "acosh$f({0})"},
     SPELLING{OPCODE::ATANH,    "atanh$f({0})"},
-    SPELLING{OPCODE::LOG1P,    "log1p$f({0})"},
+    SPELLING{OPCODE::LOG1P,    "log1p$f({0})",          "airc_vec_log1p({0})"},
     SPELLING{OPCODE::TANH,     "tanh$f({0})",           "airc_vec_tanh({0})"},
     SPELLING{OPCODE::ERF,      "erf$f({0})",            "airc_vec_erf({0})"},
     SPELLING{OPCODE::GELU,     "airc_gelu_$t({0})",     "airc_vec_gelu({0})"},
-    SPELLING{OPCODE::FLOOR,    "floor$f({0})"},
-    SPELLING{OPCODE::CEIL,     "ceil$f({0})"},
+    SPELLING{OPCODE::FLOOR,    "floor$f({0})",          "airc_vec_floor({0})"},
+    SPELLING{OPCODE::CEIL,     "ceil$f({0})",           "airc_vec_ceil({0})"},
     SPELLING{OPCODE::ROUND,    "nearbyint$f({0})",      "airc_vec_round({0})"},
-    SPELLING{OPCODE::AND,      "",                      "",                       "($T)({0} & {1})"},
-    SPELLING{OPCODE::OR,       "",                      "",                       "($T)({0} | {1})"},
+    SPELLING{OPCODE::AND,      "",                      "{0} & {1}",              "($T)({0} & {1})"},
+    SPELLING{OPCODE::OR,       "",                      "{0} | {1}",              "($T)({0} | {1})"},
     SPELLING{OPCODE::SHL,      "",                      "",                       "($T)airc_shl_u64({0}, {1})"},
     SPELLING{OPCODE::SHR,      "",                      "",                       "($T)airc_shr_$w({0}, {1})"},
-    SPELLING{OPCODE::NOT,      "",                      "",                       "!{0}"},
+    SPELLING{OPCODE::NOT,      "",                      "~{0}",                   "!{0}"},
     SPELLING{OPCODE::EQ,       "{0} == {1}",            "{0} == {1}",             "airc_equal_$w({0}, {1})"},
     SPELLING{OPCODE::LT,       "{0} < {1}",             "{0} < {1}",              "airc_less_$w({0}, {1})"},
     SPELLING{OPCODE::LE,       "{0} <= {1}",            "{0} <= {1}",             "!airc_less_$w({1}, {0})"},
@@ -122,7 +122,8 @@ std::string Operation_format(NODE_PTR node) {
   const bool is_vector = type.Is(TYPE_KIND::VECTOR);
   if (node.Is(OPCODE::CAST)) return (is_vector ? Vector_cast_format : Cast_format)(type.Dtype(), node.Dtype());
   if (node.Is(OPCODE::BITCAST)) return Bitcast_format(type.Dtype(), node.Dtype());
-  if (node.Is(OPCODE::SELECT)) return is_vector ? "airc_vec_select({0}, {1}, {2})" : "{0} ? {1} : {2}";
+  if (node.Is(OPCODE::SELECT))
+    return is_vector ? C_vector_type(node.Type()) + "_select({0}, {1}, {2})" : "{0} ? {1} : {2}";
   if (node.Is(OPCODE::PERMUTE)) return fmt::format("airc_permute({{0}}, {{1}}, {})", Join(node.Ints()));
   if (node.Is(OPCODE::LANE)) return fmt::format("{{0}}[{}]{}", node.Int(), node.Dtype() == DTYPE::BOOL ? " != 0" : "");
   if (Is_integer_vector(node.Type()) && (node.Is(OPCODE::SPLAT) || node.Meta().Is_arithmetic())) {

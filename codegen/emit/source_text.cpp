@@ -80,15 +80,19 @@ class SOURCE_PRINTER {
   void Print_vector_types() {
     std::map<std::string, TYPE_PTR> integers;
     bool has_halves = false;
+    constexpr std::array ELEMENTARY = {OPCODE::LOG, OPCODE::LOG1P, OPCODE::POW, OPCODE::SIN, OPCODE::COS};
+    bool has_elementary = false;
     bool has_masks = false;
     for (const auto& [kernel, name] : _unit.kernel_names) {
       for (const NODE_PTR node : _unit.glob.Func(kernel).Nodes()) {
         const TYPE_PTR type = node.Is(OPCODE::READ) ? Stored_type(node) : node.Type();
         if (Is_integer_vector(type)) integers.emplace(C_vector_type(type), type);
         has_halves |= (Is_integer_vector(type) && Is_half(type.Dtype())) || node.Is(OPCODE::PAIR);
+        has_elementary |= type.Is(TYPE_KIND::VECTOR) && std::ranges::count(ELEMENTARY, node.Opcode()) != 0;
         has_masks |= (node.Is(OPCODE::READ) || node.Is(OPCODE::WRITE)) && !Active_lanes(node).empty();
       }
     }
+    Include("elementary.h", has_elementary);
     Include("masks.h", has_masks);
     Include("integers.h", !integers.empty());
     Include("halves.h", has_halves);

@@ -5,45 +5,12 @@
 #include "codegen/gpu/families.h"
 #include "codegen/loop/access.h"
 #include "codegen/loop/attention_parts.h"
+#include "codegen/product/siblings.h"
 
 namespace air::codegen::gpu {
 namespace {
 
 constexpr size_t MAX_MERGED_NODES = 400;
-
-ID_MAP<NODE_ID, NODES> Users_of(const FUNC_SCOPE& func) {
-  ID_MAP<NODE_ID, NODES> users;
-  for (const NODE_PTR node : func.Nodes()) {
-    for (const NODE_PTR operand : node.Operands()) {
-      NODES& own = users[operand.Id()];
-      if (own.empty() || own.back() != node) own.push_back(node);
-    }
-  }
-  return users;
-}
-
-bool Has_kernel(NODE_PTR node) { return node.Meta().Has(PROP_BODY) && !node.Type().Tensor_attrs().is_lazy; }
-
-// Of an index or the shape, the parts for the axes before the last that are longer than 1.
-EXPRS Row_part(NODE_PTR node, const EXPRS& whole) {
-  const EXPRS shape = node.Shape();
-  EXPRS part;
-  for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
-    if (shape[axis] != 1) part.push_back(whole[axis]);
-  }
-  return part;
-}
-
-EXPRS Row_shape(NODE_PTR node) { return Row_part(node, node.Shape()); }
-
-// The reverse, for an index.
-EXPRS Whole_index(NODE_PTR node, const EXPRS& row, EXPR column) {
-  EXPRS index = node.Shape();
-  auto next = row.begin();
-  for (size_t axis = 0; axis + 1 < index.size(); ++axis) index[axis] = index[axis] == 1 ? column.Lift(0) : *next++;
-  index.back() = column;
-  return index;
-}
 
 // A thin product along the node's last axis, whose columns can be put under a guard.
 std::optional<PRODUCT> Thin_product(NODE_PTR node) {
@@ -63,77 +30,6 @@ NODE_PTR Rows_of(NODE_PTR node) {
   if (!product || product->dots.size() != 1 || !product->batch.empty() || !product->dots[0].Operand(0).Is(OPCODE::LOAD))
     return {};
   return node.Operand(BODY(node.Func()).Position(product->dots[0].Operand(0).Operand(0)));
-}
-
-// Groups the thin products of the same rows, as queries, keys and values are. Each group is under its last member.
-ID_MAP<NODE_ID, NODES> Find_siblings(const FUNC_SCOPE& func) {
-  const auto users = Users_of(func);
-  const auto is_constant = Constant_nodes(func);
-  ID_MAP<NODE_ID, NODES> open;  // By their rows.
-  ID_MAP<NODE_ID, NODES> groups;
-  for (const NODE_PTR node : func.Nodes()) {
-    const NODE_PTR rows = is_constant[node.Id()] ? NODE_PTR() : Rows_of(node);
-    if (!rows || is_constant[rows.Id()] || !std::ranges::all_of(users[node.Id()], Has_kernel)) continue;
-    NODES& group = open[rows.Id()];
-    const auto can_wait = [&](NODE_PTR sibling) {
-      return sibling.Dtype() == node.Dtype() && Row_shape(sibling) == Row_shape(node) &&
-             users[sibling.Id()][0].Id() > node.Id();
-    };
-    if (group.size() == MAX_GEMV_DOTS || !std::ranges::all_of(group, can_wait)) group.clear();
-    if (!group.empty()) groups[group.back().Id()].clear();
-    group.push_back(node);
-    if (group.size() > 1) groups[node.Id()] = group;
-  }
-  return groups;
-}
-
-// Has the users of siblings read them from one tensor, where they lie side by side, each from the start of a panel.
-FUNC_SCOPE Join_siblings(const FUNC_SCOPE& func) {
-  const auto groups = Find_siblings(func);
-  ID_MAP<NODE_ID, std::pair<NODE_PTR, EXPR>> places;
-  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
-    const NODE_PTR node = match.Node();
-    const NODES& group = groups[node.Id()];
-    const auto is_joined = [&](NODE_PTR operand) { return static_cast<bool>(places[operand.Id()].first); };
-    if (group.empty() && std::ranges::none_of(node.Operands(), is_joined)) return std::nullopt;
-    const NODE_PTR own =
-        opt::Rebuild(build, node, [&](BODY_BUILDER& body, NODE_PTR operand, const EXPRS& at, const EXPRS& guard) {
-          if (!is_joined(operand)) return body.Load(match.Image(operand), at, guard);
-          const auto& [joined, start] = places[operand.Id()];
-          return body.Load(joined, Joined(Row_part(operand, at), {at.back() + start}), guard);
-        });
-    if (group.empty() || !std::ranges::all_of(group, [&](NODE_PTR sibling) { return match.May_absorb(sibling); }))
-      return own;
-
-    EXPRS starts;
-    EXPRS shape = Joined(Row_shape(node), {build.Glob().Int(0)});
-    for (const NODE_PTR sibling : group)
-      shape.back() = starts.emplace_back(Round_up(shape.back(), FORMAT::PANEL)) + sibling.Shape().back();
-    const NODE_PTR joined = build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
-      SCALAR value;
-      for (size_t i = 0; i < group.size(); ++i) {
-        const EXPRS at = Whole_index(group[i], index, index.back() - starts[i]);
-        const SCALAR part = body.Load(group[i] == node ? own : match.Image(group[i]), at,
-                                      Inside({at.back()}, {group[i].Shape().back()}));
-        value = i == 0 ? part : Select(Within_guard(body, at.back() >= 0), part, value);
-      }
-      return value;
-    });
-    for (size_t i = 0; i < group.size(); ++i) places[group[i].Id()] = {joined, starts[i]};
-    return own;
-  });
-}
-
-// Whether a node reads the rows of an operand as its own, and their columns once each, in order.
-bool Reads_in_order(NODE_PTR node, const BODY& body, NODE_PTR operand) {
-  const NODES loads = opt::Loads_of(node, body, operand);
-  const EXPRS own = Vars(body.Axes());
-  if (loads.size() != 1 || own.empty()) return false;
-  const LOAD load = loads[0].As<LOAD>();
-  const EXPRS shape = operand.Shape();
-  return Row_part(operand, load.index) == Row_part(node, own) && Row_shape(operand) == Row_shape(node) &&
-         (load.index.back() - own.back()).Constant() &&
-         (load.guard.empty() || load.guard == Inside({load.index.back()}, {shape.back()}));
 }
 
 // An element of a thin product. Only what moves with the column goes under the guard, so the rows stay its own.
@@ -264,7 +160,8 @@ FUNC_SCOPE Absorb_row_operations(const FUNC_SCOPE& func) {
 FUNC_SCOPE Merge_launches(const FUNC_SCOPE& func) {
   // A join moves work to an earlier place, which might run more or less often.
   if (Has_control(func)) return Compact(func);
-  return Absorb_row_operations(Absorb_products(Join_siblings(func)));
+  const auto fits = [](const NODES& group, NODE_PTR /*next*/) { return group.size() < MAX_GEMV_DOTS; };
+  return Absorb_row_operations(Absorb_products(Join_siblings(func, Rows_of, fits)));
 }
 
 }  // namespace air::codegen::gpu

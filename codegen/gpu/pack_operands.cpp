@@ -53,7 +53,7 @@ FUNC_SCOPE Part_from_epilogues(const FUNC_SCOPE& func) {
 
 FUNC_SCOPE Pack_operands(const FUNC_SCOPE& func, const TARGET& target) {
   // A tile's fetch tests its bounds anyway.
-  FUNC_SCOPE packed = Lay_out_weights(opt::Read_past_padding(func, [](const BODY&) { return true; }));
+  FUNC_SCOPE packed = Lay_out_weights(opt::Read_past_padding(func, [](const BODY&, const BODY&) { return true; }));
   return target.uses_blas ? Part_from_epilogues(packed) : std::move(packed);
 }
 

@@ -96,9 +96,34 @@ void LOOP_BUILDER::Tail(EXPR to, EXPR bound, const BLOCK& block) {
 
 SCALAR LOOP_BUILDER::Masked(EXPR at, SCALAR value, NUMBER otherwise) {
   if (Mask(at).empty()) return at.Uses(LANE) ? Splat(value, _lanes) : value;
-  const SCALAR numbers = Pack([&](int lane) { return Literal(*this, DTYPE::F32, lane); });
   const SCALAR active = Cast(Value_of(*this, Lane_bound(at)), DTYPE::F32);
-  return Select(numbers < active, value, Literal(*this, DTYPE::F32, otherwise));
+  return Select(Lane_numbers() < active, value, Literal(*this, value.Dtype(), otherwise));
+}
+
+EXPR LOOP_BUILDER::First_lanes(int64_t count) const {
+  return count == 1 ? Glob().Int(0) : Glob().Exprs().Var(LANE, Glob().Int(count));
+}
+
+SCALAR LOOP_BUILDER::Lane_numbers() {
+  return Pack([&](int lane) { return Literal(*this, DTYPE::F32, lane); });
+}
+
+SCALAR LOOP_BUILDER::As_mask(SCALAR value) {
+  if (value.Dtype() == DTYPE::BOOL && value.Lanes() > 1) return value;
+  return Not(Equal(Splat(Cast(value, Word_of(value.Dtype())), _lanes), 0));
+}
+
+SCALAR LOOP_BUILDER::Lanes_within(const EXPRS& guard) {
+  SCALAR mask;
+  for (const EXPR part : guard) {
+    // Clamped, the first lane's value keeps every lane's sign, and is exact as a float.
+    const int64_t step = part.Stride(LANE).value().Range().min;
+    const int64_t reach = std::abs(step) * _lanes + 1;
+    const SCALAR first = Cast(Value_of(*this, Max(Min(At_lane(part, 0), reach), -reach)), DTYPE::F32);
+    const SCALAR holds = 0 <= first + Lane_numbers() * static_cast<double>(step);
+    mask = mask ? And(mask, holds) : holds;
+  }
+  return mask;
 }
 
 void LOOP_BUILDER::If(SCALAR condition, const std::function<void()>& block) {
@@ -203,6 +228,10 @@ SCALAR LOOP_BUILDER::Zip(SCALAR a, SCALAR b, int64_t half, int64_t unit) {
   std::vector<int64_t> lanes;
   for (int64_t lane = 0; lane < _lanes; ++lane)
     lanes.push_back(lane / unit % 2 * _lanes + half * _lanes / 2 + lane / (2 * unit) * unit + lane % unit);
+  return Permute(a, b, lanes);
+}
+
+SCALAR LOOP_BUILDER::Permute(SCALAR a, SCALAR b, const std::vector<int64_t>& lanes) {
   return {*this, Make(OPCODE::PERMUTE, a.Node().Type(), {a.Node(), b.Node()}, Fields().Ints(lanes))};
 }
 
@@ -218,11 +247,10 @@ EXPR LOOP_BUILDER::At_lane(EXPR expr, int lane) {
   return expr.Substitute([&](NODE_ID var) { return var == LANE ? own : EXPR(); });
 }
 
-ACCUMULATOR::ACCUMULATOR(LOOP_BUILDER& loop, OPCODE fold, int ways)
-    : _combiner(Fold_combiner(fold)), _scalar(Literal(loop, DTYPE::F32, Fold_identity(fold, DTYPE::F32))) {
-  for (int way = 0; way < ways && loop.Lanes() > 1; ++way) {
-    _vectors.emplace_back(Splat(Literal(loop, DTYPE::F32, Fold_identity(fold, DTYPE::F32)), loop.Lanes()));
-  }
+ACCUMULATOR::ACCUMULATOR(LOOP_BUILDER& loop, OPCODE fold, int ways, DTYPE dtype)
+    : _loop(&loop), _combiner(Fold_combiner(fold)), _scalar(Literal(loop, dtype, Fold_identity(fold, dtype))) {
+  for (int way = 0; way < ways && loop.Lanes() > 1; ++way)
+    _vectors.emplace_back(Splat(Literal(loop, dtype, Fold_identity(fold, dtype)), loop.Lanes()));
 }
 
 void ACCUMULATOR::Add(SCALAR value, int way) const {
@@ -240,6 +268,11 @@ SCALAR ACCUMULATOR::Total() const {
   if (_vectors.empty()) return _scalar.Get();
   SCALAR vector = _vectors[0].Get();
   for (size_t way = 1; way < _vectors.size(); ++way) vector = Apply(_combiner, {vector, _vectors[way].Get()});
+  if (vector.Dtype() != DTYPE::F32) {
+    SCALAR total = _scalar.Get();
+    for (int lane = 0; lane < vector.Lanes(); ++lane) total = Apply(_combiner, {total, _loop->Extract(vector, lane)});
+    return total;
+  }
   const OPCODE across = _combiner == OPCODE::ADD   ? OPCODE::LANE_SUM
                         : _combiner == OPCODE::MAX ? OPCODE::LANE_MAX
                                                    : OPCODE::LANE_MIN;

@@ -8,6 +8,9 @@ namespace air::codegen {
 // Whether a CPU has vectors of this type.
 inline bool Has_lanes(DTYPE dtype) { return Size_of(dtype) <= 4 && dtype != DTYPE::U32 && dtype != DTYPE::BOOL; }
 
+// The type of 32 bits that holds such a type's values.
+inline DTYPE Word_of(DTYPE dtype) { return Is_float(dtype) ? DTYPE::F32 : DTYPE::I32; }
+
 // A line of the cache.
 constexpr int64_t LINE_BYTES = 64;
 
@@ -41,6 +44,8 @@ class LOOP_BUILDER : public BUILDER {
   int Lanes() const { return _lanes; }
   // Zero if there are no vectors.
   EXPR Lane() const { return _lane; }
+  // The lane of a vector that has only its first `count`.
+  EXPR First_lanes(int64_t count) const;
   NODE_PTR Destination() const { return _pointers[0]; }
   TYPE_PTR Destination_type() const { return _destination_type; }
   NODE_PTR Input(size_t position) const { return _pointers[position + 1]; }
@@ -64,7 +69,7 @@ class LOOP_BUILDER : public BUILDER {
   void Vectorised(EXPR count, const BLOCK& block) { Vectorised(count.Lift(0), count, count, block); }
   // What whole vectors leave of [0, bound), if `to` is past those.
   void Tail(EXPR to, EXPR bound, const BLOCK& block);
-  // The f32 value in the lanes that the index has, and a number in those that are masked off.
+  // The f32 or i32 value in the lanes that the index has, and a number in those that are masked off.
   SCALAR Masked(EXPR at, SCALAR value, NUMBER otherwise);
   void If(SCALAR condition, const std::function<void()>& block);
   void If(const CONDITION& condition, const std::function<void()>& block) { If(Within_guard(*this, condition), block); }
@@ -88,6 +93,12 @@ class LOOP_BUILDER : public BUILDER {
   void Scatter(NODE_PTR pointer, EXPR at, const std::function<SCALAR(int lane)>& value);
   SCALAR Extract(SCALAR vector, int lane);
   SCALAR Pack(const std::function<SCALAR(int lane)>& value);
+  // The listed lanes, where those of `b` are numbered after those of `a`.
+  SCALAR Permute(SCALAR a, SCALAR b, const std::vector<int64_t>& lanes);
+  // A vector of bools, which has all bits of a lane set or none, from a bool or from numbers that are true unless 0.
+  SCALAR As_mask(SCALAR value);
+  // Whether a guard holds in each lane. Its parts must have constant steps from lane to lane.
+  SCALAR Lanes_within(const EXPRS& guard);
   // Groups of `unit` lanes from one half of each vector, in turn.
   SCALAR Zip(SCALAR a, SCALAR b, int64_t half, int64_t unit);
   // Each lane of two f32 vectors as two bf16 in one word.
@@ -102,6 +113,7 @@ class LOOP_BUILDER : public BUILDER {
   static EXPR At_lane(EXPR expr, int lane);
 
  private:
+  SCALAR Lane_numbers();
   // The `active` field of an access at this index.
   EXPRS Mask(EXPR at) const;
 
@@ -120,7 +132,7 @@ class LOOP_BUILDER : public BUILDER {
 // Folds scalars and vectors alike into one scalar. Several `ways` shorten the chain of dependent operations.
 class ACCUMULATOR {
  public:
-  ACCUMULATOR(LOOP_BUILDER& loop, OPCODE fold, int ways = 1);
+  ACCUMULATOR(LOOP_BUILDER& loop, OPCODE fold, int ways = 1, DTYPE dtype = DTYPE::F32);
   void Add(SCALAR value, int way = 0) const;
   SCALAR Total() const;
   const std::vector<VARIABLE>& Vectors() const { return _vectors; }
@@ -128,6 +140,7 @@ class ACCUMULATOR {
   std::vector<VARIABLE> Variables() const;
 
  private:
+  LOOP_BUILDER* _loop;
   OPCODE _combiner;
   VARIABLE _scalar;
   std::vector<VARIABLE> _vectors;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "air/ir/field_views.h"
 #include "codegen/loop/access.h"
 #include "codegen/loop/block_reader.h"
 
@@ -11,12 +10,16 @@ namespace {
 
 bool Has_vector_opcode(OPCODE opcode, DTYPE dtype) {
   using enum OPCODE;
+  if (dtype == DTYPE::BOOL) return opcode == AND || opcode == OR || opcode == NOT;
   if (opcode == MIN || opcode == MAX || opcode == ADD || opcode == SUB || opcode == MUL || opcode == AND ||
       opcode == OR)
     return true;
-  constexpr std::array FLOAT_OPCODES = {DIV, NEG, ABS, SQRT, EXP, TANH, ERF, GELU, ROUND};
+  constexpr std::array FLOAT_OPCODES = {DIV, NEG, ABS,  SQRT, EXP,  LOG,   LOG1P, POW,
+                                        SIN, COS, TANH, ERF,  GELU, FLOOR, CEIL,  ROUND};
   return dtype == DTYPE::F32 && std::ranges::find(FLOAT_OPCODES, opcode) != FLOAT_OPCODES.end();
 }
+
+bool Is_false(const EXPRS& guard) { return !guard.empty() && guard[0] == -1; }
 
 // Whether a float is NaN, or else within the range of an integer type. Processors disagree on converting any other.
 bool Is_clamped_for(NODE_PTR value, DTYPE dtype) {
@@ -89,36 +92,81 @@ void LOWERING::Store() {
   const NODE_PTR value = Result();
   if (Has_lanes(value.Dtype()) || !offset.Uses(LOOP_BUILDER::LANE))
     return _loop->Write(_loop->Destination(), offset, Value(value));
+  if (value.Dtype() == DTYPE::BOOL && Has_vector_form(value)) {
+    const NODE_PTR bytes = _loop->Advance_as(DTYPE::U8, _loop->Destination(), offset.Lift(0));
+    return _loop->Write(bytes, offset, Vector_cast(Value(value), DTYPE::U8));
+  }
   _loop->Scatter(_loop->Destination(), offset, [&](int lane) { return Lane_value(value, lane); });
 }
 
 bool LOWERING::Has_vector_form(NODE_PTR node) {
-  if (node.Meta().Has(PROP_TEST)) return node.Operand(0).Dtype() == DTYPE::F32;
   const DTYPE dtype = node.Dtype();
-  if (!Has_lanes(dtype)) return false;
-  if (node.Is(OPCODE::SELECT)) return !Varies(node.Operand(0)) || (Is_float(dtype) && Has_vector_form(node.Operand(0)));
+  const auto is_at_hand = [&](NODE_PTR operand) {
+    return operand.Dtype() == DTYPE::F32 || !Varies(operand) || Has_vector_form(operand);
+  };
+  if (!Has_lanes(dtype) && (dtype != DTYPE::BOOL || node.Meta().Has(PROP_FOLD))) return false;
+  if (node.Meta().Has(PROP_TEST))
+    return Has_lanes(node.Operand(0).Dtype()) && std::ranges::all_of(node.Operands(), is_at_hand);
+  if (node.Is(OPCODE::WITHIN)) {
+    static constexpr int64_t MAX_STEP = 1 << 16;
+    return !Has_data_index(node) && std::ranges::all_of(Indices(node.Exprs(), ALL_LANES), [](EXPR part) {
+      return std::abs(part.Stride(LOOP_BUILDER::LANE).value_or(part).Constant().value_or(MAX_STEP)) < MAX_STEP;
+    });
+  }
+  if (node.Is(OPCODE::SELECT)) return dtype != DTYPE::BOOL;
   if (node.Is(OPCODE::CAST)) {
     const NODE_PTR from = node.Operand(0);
     if (Is_half(dtype) || Is_half(from.Dtype())) return true;
-    return from.Dtype() == DTYPE::F32 ? Is_clamped_for(from, dtype) : Has_lanes(from.Dtype()) && Has_vector_form(from);
+    return from.Dtype() == DTYPE::F32 ? dtype == DTYPE::BOOL || Is_clamped_for(from, dtype)
+                                      : Has_vector_form(from) || (from.Is(OPCODE::LOAD) && from.Dtype() == DTYPE::I32);
   }
-  return node.Meta().Has(PROP_FOLD) || Has_vector_opcode(node.Opcode(), dtype) || Is_vector_load(node);
+  return node.Meta().Has(PROP_FOLD) || Has_vector_opcode(node.Opcode(), dtype) || Is_vector_load(node) ||
+         Shuffled(node);
+}
+
+bool LOWERING::Has_data_index(NODE_PTR node) const {
+  return std::ranges::any_of(node.Inputs(), [&](NODE_PTR input) { return input.Is(OPCODE::CHECK) && Varies(input); });
+}
+
+// Whether it loads elements one to a position, at an index that data does not change from lane to lane.
+bool LOWERING::Has_own_index(NODE_PTR load) const {
+  return load.Is(OPCODE::LOAD) && !Has_blocks(load.Operand(0).Type().Encoding()) && !Has_data_index(load);
 }
 
 bool LOWERING::Is_vector_load(NODE_PTR node) {
-  if (!node.Is(OPCODE::LOAD) || Has_blocks(node.Operand(0).Type().Encoding())) return false;
-  const LOAD load = node.As<LOAD>();
-  const auto is_data_index = [&](NODE_PTR input) { return input.Is(OPCODE::CHECK) && Varies(input); };
-  if (std::ranges::any_of(node.Inputs(), is_data_index)) return false;
-  const auto holds_lane = [](EXPR expr) { return expr.Uses(LOOP_BUILDER::LANE); };
-  if (std::ranges::any_of(Simplify_guard(Indices(load.guard, ALL_LANES)), holds_lane)) return false;
-  return Is_zero_or_one(Offset(node).Stride(LOOP_BUILDER::LANE));
+  if (!Has_own_index(node)) return false;
+  const EXPRS guard = Indices(node.As<LOAD>().guard, ALL_LANES);
+  if (Is_false(guard)) return true;
+  return std::ranges::none_of(guard, [](EXPR expr) { return expr.Uses(LOOP_BUILDER::LANE); }) &&
+         Is_zero_or_one(Offset(node).Stride(LOOP_BUILDER::LANE));
+}
+
+// With the guard that its lanes share.
+std::optional<std::pair<SHUFFLED_LOAD, EXPRS>> LOWERING::Shuffled(NODE_PTR node) {
+  if (!Has_own_index(node) || !Has_lanes(node.Dtype()) || node.Operand(0).Type().Is_encoded() ||
+      _loop->Lanes() != _loop->Target().lanes)
+    return std::nullopt;
+  const EXPR offset = Offset(node);
+  if (const auto step = offset.Stride(LOOP_BUILDER::LANE); step && std::abs(step->Constant().value_or(3)) > 2)
+    return std::nullopt;
+  EXPRS offsets;
+  std::optional<EXPRS> shared;
+  for (int lane = 0; lane < _loop->Lanes(); ++lane) {
+    const EXPRS guard = Indices(node.As<LOAD>().guard, lane);
+    offsets.push_back(Is_false(guard) ? EXPR() : LOOP_BUILDER::At_lane(offset, lane));
+    if (offsets.back() && std::exchange(shared, guard).value_or(guard) != guard) return std::nullopt;
+  }
+  const auto load = SHUFFLED_LOAD::Of(offsets);
+  return load && shared ? std::optional(std::pair(*load, *shared)) : std::nullopt;
 }
 
 SCALAR LOWERING::Value(NODE_PTR node) {
   if (_values[node.Id()]) return _values[node.Id()];
   if (!Varies(node) || Has_vector_form(node)) return With(node, Compute(node, ALL_LANES))._values[node.Id()];
-  return With(node, _loop->Pack([&](int lane) { return Lane_value(node, lane); }))._values[node.Id()];
+  const bool is_bool = node.Dtype() == DTYPE::BOOL;
+  const SCALAR lanes =
+      _loop->Pack([&](int lane) { return Cast(Lane_value(node, lane), is_bool ? DTYPE::F32 : node.Dtype()); });
+  return With(node, is_bool ? _loop->As_mask(lanes) : lanes)._values[node.Id()];
 }
 
 SCALAR LOWERING::Lane_value(NODE_PTR node, int lane) {
@@ -137,8 +185,14 @@ SCALAR LOWERING::Lane_value(NODE_PTR node, int lane) {
 // Half floats come widened if they are encoded.
 SCALAR LOWERING::Load(NODE_PTR node, int lane) {
   const LOAD load = node.As<LOAD>();
-  const EXPR offset = Index(load.Offset(), lane);
   const EXPRS guard = Indices(load.guard, lane);
+  if (Is_false(guard)) return Literal(*_loop, node.Dtype(), 0);
+  const bool is_vector = lane == ALL_LANES && Varies(node);
+  if (const auto shuffled = is_vector && !Is_vector_load(node) ? Shuffled(node) : std::nullopt)
+    return shuffled->first.Read(*_loop, Pointer(node), shuffled->second);
+  const EXPR offset = Index(load.Offset(), lane);
+  if (is_vector && node.Dtype() == DTYPE::BOOL)
+    return _loop->As_mask(_loop->Read(_loop->Advance_as(DTYPE::U8, Pointer(node), offset.Lift(0)), offset, guard));
   if (!load.tensor.Type().Is_encoded()) return _loop->Read(Pointer(node), offset, guard);
   const FORMAT& format = Format_of(load.tensor.Type().Encoding());
   if (!format.Has_blocks()) return Widen(_loop->Read(Pointer(node), offset, guard));
@@ -147,22 +201,54 @@ SCALAR LOWERING::Load(NODE_PTR node, int lane) {
       .Weight(Index(load.index.back(), lane) % format.block, column);
 }
 
+SCALAR LOWERING::Vector_cast(SCALAR value, DTYPE dtype) {
+  if (value.Lanes() == 1 || (value.Dtype() != DTYPE::BOOL && dtype != DTYPE::BOOL)) return Cast(value, dtype);
+  if (dtype == DTYPE::BOOL) return _loop->As_mask(value);
+  const SCALAR one = Literal(*_loop, Word_of(dtype), 1);
+  return Cast(Select(value, one, one.Like(0)), dtype);
+}
+
+// Of a choice that is known, only one side is computed.
+SCALAR LOWERING::Choose(NODE_PTR select, int lane) {
+  const SCALAR condition = Operand(select, 0, lane);
+  if (const auto known = Literal_value(condition.Node())) return Operand(select, known->integer != 0 ? 1 : 2, lane);
+  // A mask has lanes of 32 bits.
+  const DTYPE dtype = condition.Lanes() == 1 ? select.Dtype() : Word_of(select.Dtype());
+  const SCALAR if_true = Cast(Operand(select, 1, lane), dtype);
+  return Cast(Select(condition, if_true, Cast(Operand(select, 2, lane), dtype)), select.Dtype());
+}
+
 SCALAR LOWERING::Compute(NODE_PTR node, int lane) {
+  const bool is_vector = lane == ALL_LANES && Varies(node);
   if (node.Is(OPCODE::LOAD)) return Load(node, lane);
-  if (node.Is(OPCODE::CAST) && lane == ALL_LANES && Varies(node)) return Cast(Value(node.Operand(0)), node.Dtype());
+  if (node.Is(OPCODE::CAST) && is_vector) {
+    // A value that was clamped to fit a narrow integer need not go through that to become an i32.
+    const NODE_PTR from = node.Operand(0);
+    const bool skips = node.Dtype() == DTYPE::I32 && from.Is(OPCODE::CAST) && !Has_value(from) &&
+                       Is_byte(from.Dtype()) && from.Operand(0).Dtype() == DTYPE::F32 &&
+                       Is_clamped_for(from.Operand(0), from.Dtype());
+    return Vector_cast(Value(skips ? from.Operand(0) : from), node.Dtype());
+  }
   if (node.Is(OPCODE::INDEX)) return Value_of(*_loop, Index(node.Expr(), lane));
-  if (node.Is(OPCODE::WITHIN)) return Within_guard(*_loop, Indices(node.Exprs(), lane));
+  if (node.Is(OPCODE::WITHIN)) {
+    const EXPRS guard = Indices(node.Exprs(), lane);
+    const bool holds_lane = std::ranges::any_of(guard, [](EXPR part) { return part.Uses(LOOP_BUILDER::LANE); });
+    return holds_lane ? _loop->Lanes_within(guard) : Within_guard(*_loop, guard);
+  }
+  if (node.Is(OPCODE::SELECT)) return Choose(node, lane);
   if (node.Is(OPCODE::ATTEND)) return Attend(node);
   if (node.Meta().Has(PROP_FOLD)) return Fold(node);
 
   SCALARS operands;
-  for (const NODE_PTR operand : node.Operands())
-    operands.push_back(lane == ALL_LANES ? Value(operand) : Lane_value(operand, lane));
-  if (node.Meta().Is_arithmetic()) return Apply(node.Opcode(), operands);
-  if (node.Is(OPCODE::SELECT) && operands[0].Lanes() == 1) return Select(operands[0], operands[1], operands[2]);
-  // A mask has lanes of 32 bits.
-  if (node.Is(OPCODE::SELECT)) return Cast(Select(operands[0], Widen(operands[1]), Widen(operands[2])), node.Dtype());
-  return {*_loop, _loop->Copy(node, operands.empty() ? NODES{} : NODES{operands[0].Node()}, {})};
+  while (operands.size() < node.Operand_count()) operands.push_back(Operand(node, operands.size(), lane));
+  if (!node.Meta().Is_arithmetic())
+    return {*_loop, _loop->Copy(node, operands.empty() ? NODES{} : NODES{operands[0].Node()}, {})};
+  if (node.Dtype() == DTYPE::BOOL &&
+      std::ranges::any_of(operands, [](SCALAR operand) { return operand.Lanes() > 1; })) {
+    for (SCALAR& operand : operands)
+      operand = operand.Dtype() == DTYPE::BOOL ? _loop->As_mask(operand) : Cast(operand, Word_of(operand.Dtype()));
+  }
+  return Apply(node.Opcode(), operands);
 }
 
 EXPR LOWERING::Index(EXPR expr, int lane) {
@@ -174,104 +260,13 @@ EXPR LOWERING::Index(EXPR expr, int lane) {
   return lane == ALL_LANES ? bound : LOOP_BUILDER::At_lane(bound, lane);
 }
 
-EXPRS LOWERING::Indices(EXPRS exprs, int lane) {
+EXPRS LOWERING::Indices(const EXPRS& exprs, int lane) {
   EXPRS kept;
-  for (EXPR& part : exprs) Add_guard(kept, part = Index(part, lane));
-  return kept;
-}
-
-void LOWERING::Nest(const SUMMATION& summation, const NODES& axes, EXPR terms,
-                    const std::function<void(LOWERING&)>& block, bool is_unrolled) {
-  if (axes.empty()) return block(*this);
-  const EXPR extent = axes[0].Type().Bound();
-  const NODES inner(axes.begin() + 1, axes.end());
-  const auto step = [&](EXPR index) { At({axes[0]}, index).Nest(summation, inner, terms, block, is_unrolled); };
-  if (!is_unrolled) return summation.Serial(extent, (Volume(*_body, inner) * terms).Range().max, step);
-  for (int64_t index = 0; index < extent.Range().max; ++index) step(extent.Lift(index));
-}
-
-SCALAR LOWERING::Term(NODE_PTR fold) {
-  const SCALAR first = Value(fold.Operand(0));
-  return fold.Is(OPCODE::DOT) ? first * Value(fold.Operand(1)) : first;
-}
-
-SCALAR LOWERING::Fold(NODE_PTR node) {
-  const FOLD fold = node.As<FOLD>();
-  for (const NODE_PTR value : fold.values) Hoist(value);
-  const NODES axes = Axes_in(*_body, fold.axes);
-  if (_loop->Lanes() > 1 && !Varies(node) && node.Dtype() == DTYPE::F32 && !axes.empty()) {
-    constexpr int64_t MIN_LANES = 4;
-    const auto is_contiguous = [&](const NODES& tail) { return Is_contiguous(*_body, node, tail); };
-    const auto [outer, inner] = Split_tail(axes, is_contiguous);
-    if (is_contiguous(inner) && Volume(*_body, inner).Range().max >= MIN_LANES)
-      return Fold_across_lanes(node, outer, inner);
+  for (const EXPR part : exprs) {
+    const auto assumed = std::ranges::find(_assumed, part, &std::pair<EXPR, bool>::first);
+    Add_guard(kept, assumed == _assumed.end() ? Index(part, lane) : part.Lift(assumed->second ? 0 : -1));
   }
-  const SCALAR identity = Literal(*_loop, node.Dtype(), Fold_identity(node.Opcode(), node.Dtype()));
-  const VARIABLE total(Varies(node) ? Splat(identity, _loop->Lanes()) : identity);
-  // Around a small window of vectors, loops would cost as much as the arithmetic.
-  constexpr int64_t MAX_UNROLLED = 9;
-  const bool is_window = Varies(node) && axes.size() > 1 && Folds_in(node).size() == 1 &&
-                         Volume(*_body, axes).Constant().value_or(MAX_UNROLLED + 1) <= MAX_UNROLLED;
-  const auto add = [&](LOWERING& inner) {
-    const SCALAR term = inner.Term(node);
-    total.Set(Apply(Fold_combiner(node.Opcode()), {total.Get(), term}));
-  };
-  Nest(SUMMATION(*_loop, node.Opcode(), {total}), axes, _loop->Glob().Int(1), add, is_window);
-  return total.Get();
-}
-
-SCALAR LOWERING::Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODES& inner) {
-  const int lanes = _loop->Lanes();
-  const EXPR length = Volume(*_body, inner);
-  int ways = 4;
-  while (ways > 1 && length % (int64_t{ways} * lanes) != 0) ways /= 2;
-  const ACCUMULATOR total(*_loop, node.Opcode(), ways);
-  const NUMBER identity = Fold_identity(node.Opcode(), DTYPE::F32);
-  const EXPR steps = length / (int64_t{ways} * lanes);
-  const EXPR terms = length % lanes == 0 ? steps : steps + 1;
-  Nest(SUMMATION(*_loop, node.Opcode(), total.Variables()), outer, terms, [&](LOWERING& row) {
-    const auto add = [&](EXPR index, int way) {
-      total.Add(_loop->Masked(index, row.At(inner, index).Term(node), identity), way);
-    };
-    SUMMATION(*_loop, node.Opcode(), total.Vectors()).Serial(steps, 1, [&](EXPR step) {
-      for (int way = 0; way < ways; ++way) add((step * ways + way) * lanes + _loop->Lane(), way);
-    });
-    _loop->Tail(length, length, [&](EXPR index) { add(index, 0); });
-  });
-  return total.Total();
-}
-
-std::pair<EXPR, EXPR> LOWERING::Key_range(NODE_PTR attend) {
-  const EXPR extent = attend.Operand(2).Type().Bound();
-  const EXPRS range = attend.As<ATTEND>().range;
-  if (range.empty()) return {extent.Lift(0), extent};
-  const EXPR to = Max(Min(Index(range[1]), extent), 0);
-  const EXPR from = Min(Max(Index(range[0]), 0), to);
-  return {_loop->Let(from, extent + 1), _loop->Let(to, extent + 1)};
-}
-
-// The definition, in three passes over the keys. It needs no memory, at the price of computing each score thrice.
-SCALAR LOWERING::Attend(NODE_PTR node) {
-  const FOLD fold = node.As<FOLD>();
-  for (const NODE_PTR value : fold.values) Hoist(value);
-  const std::pair<EXPR, EXPR> range = Key_range(node);
-  const auto pass = [&](OPCODE kind, const std::function<SCALAR(LOWERING&, SCALAR)>& term) {
-    const SCALAR identity = Literal(*_loop, node.Dtype(), Fold_identity(kind, node.Dtype()));
-    const VARIABLE total(Varies(node) ? Splat(identity, _loop->Lanes()) : identity);
-    SUMMATION(*_loop, kind, {total}).Range(range.first, range.second, fold.axes[0].Type().Bound(), 1, [&](EXPR index) {
-      LOWERING key = At(fold.axes, index);
-      const SCALAR value = term(key, key.Value(fold.values[0]));
-      total.Set(Apply(Fold_combiner(kind), {total.Get(), value}));
-    });
-    return total.Get();
-  };
-  const SCALAR peak = pass(OPCODE::GREATEST, [](LOWERING&, SCALAR score) { return score; });
-  const SCALAR mass = pass(OPCODE::SUM, [&](LOWERING&, SCALAR score) { return Exp(score - peak); });
-  return pass(OPCODE::SUM, [&](LOWERING& key, SCALAR score) {
-    SCALAR weight = Exp(score - peak) / mass;
-    if (node.As<ATTEND>().zeroes_nan) weight = Select(Is_nan(weight), weight.Like(0), weight);
-    return weight * key.Value(fold.values[1]);
-  });
+  return Simplify_guard(kept);
 }
 
 }  // namespace air::codegen

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "air/tensor/body.h"
+#include "codegen/loop/shuffled_load.h"
 #include "codegen/loop/summation.h"
 
 namespace air::codegen {
@@ -22,6 +23,8 @@ class LOWERING {
   [[nodiscard]] LOWERING At(const NODES& axes, EXPR flat) const;
   // Gives a value that the schedule has computed in its own way.
   LOWERING& With(NODE_PTR node, SCALAR value);
+  // Says that a part of the body's guards holds, or that it fails.
+  void Assume(EXPR part, bool holds) { _assumed.emplace_back(part, holds); }
   // Computes, ahead of inner loops, all that `root` needs and the bound axes already decide.
   LOWERING& Hoist(NODE_PTR root);
 
@@ -50,17 +53,30 @@ class LOWERING {
 
   bool Varies(NODE_PTR node) const { return (_body->Free(node) & _varying) != 0; }
   // Other integers are often indices, which are needed lane by lane.
-  static bool Prefers_vector(NODE_PTR node) { return node.Dtype() == DTYPE::F32 || node.Meta().Has(PROP_FOLD); }
+  static bool Prefers_vector(NODE_PTR node) {
+    return node.Dtype() == DTYPE::F32 || node.Meta().Has(PROP_FOLD) ||
+           (node.Is(OPCODE::CAST) && node.Operand(0).Dtype() == DTYPE::F32 && Is_byte(node.Dtype()));
+  }
   bool Has_vector_form(NODE_PTR node);
   bool Is_vector_load(NODE_PTR node);
+  bool Has_data_index(NODE_PTR node) const;
+  bool Has_own_index(NODE_PTR load) const;
+  std::optional<std::pair<SHUFFLED_LOAD, EXPRS>> Shuffled(NODE_PTR node);
+  SCALAR Vector_cast(SCALAR value, DTYPE dtype);
+  SCALAR Choose(NODE_PTR select, int lane);
+  SCALAR Operand(NODE_PTR node, size_t position, int lane) {
+    return lane == ALL_LANES ? Value(node.Operand(position)) : Lane_value(node.Operand(position), lane);
+  }
   SCALAR Lane_value(NODE_PTR node, int lane);
   SCALAR Load(NODE_PTR node, int lane);
   SCALAR Compute(NODE_PTR node, int lane);
   EXPR Index(EXPR expr, int lane);
-  EXPRS Indices(EXPRS exprs, int lane);
+  // A guard, simplified.
+  EXPRS Indices(const EXPRS& exprs, int lane);
 
   SCALAR Fold(NODE_PTR node);
   SCALAR Fold_across_lanes(NODE_PTR node, const NODES& outer, const NODES& inner);
+  SCALAR Fold_in_turns(NODE_PTR node, const NODES& outer, const NODES& inner);
   SCALAR Attend(NODE_PTR node);
   // Loops over each axis in turn, or writes every step out. `block` adds at most `terms` to each accumulator.
   void Nest(const SUMMATION& summation, const NODES& axes, EXPR terms, const std::function<void(LOWERING&)>& block,
@@ -70,6 +86,7 @@ class LOWERING {
   const BODY* _body;
   AXIS_SET _bound = 0;
   AXIS_SET _varying = 0;
+  std::vector<std::pair<EXPR, bool>> _assumed;
   ID_MAP<NODE_ID, EXPR> _bindings;
   ID_MAP<NODE_ID, SCALAR> _values;
   ID_MAP<NODE_ID, SCALARS> _lane_values;

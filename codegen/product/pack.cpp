@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "air/base/lists.h"
 #include "codegen/loop/access.h"
 
 namespace air::codegen {
@@ -157,7 +158,7 @@ class PACKER {
 
   LEFT Prepare_left() {
     if (_product.Has_plain_left()) {
-      if (!Has_bytes()) return {};
+      if (!Has_bytes()) return _packing.has_cache && Is_scattered() ? With_channels_last().value_or(LEFT()) : LEFT();
       const NODE_PTR last = _product.depth.back();
       const auto stride = _product.left.As<LOAD>().Offset().Stride(last.Id());
       if (stride == last.Glob().Int(1) && last.Type().Bound() % PRODUCT::QUAD == 0) return {};
@@ -170,7 +171,20 @@ class PACKER {
     return {matrix, Vars(axes)};
   }
 
-  // Makes quads along an axis of the operand that is an axis of the depth too. A matrix of windows would be far larger.
+  // Such steps evict each other from a cache's few ways, as the channels of an image that lies channel by channel do.
+  bool Is_scattered() const {
+    constexpr int64_t MANY = 16;
+    constexpr int64_t FAR = 256;
+    const auto step = [&](NODE_PTR axis) {
+      return _product.left.As<LOAD>().Offset().Stride(axis.Id()).value().Range().max;
+    };
+    const auto is_long = [](NODE_PTR axis) { return axis.Type().Bound().Range().max >= MANY; };
+    const NODES depth = Filtered(_product.depth, is_long);
+    return depth.size() == 1 && depth[0] == _product.depth[0] && step(depth[0]) >= FAR &&
+           Volume(_body, _product.rows).Range().max >= MANY;
+  }
+
+  // Copies the operand with an axis last that is an axis of the depth too. A matrix of windows would be far larger.
   std::optional<LEFT> With_channels_last() {
     const LOAD load = _product.left.As<LOAD>();
     for (NODE_PTR& axis : _product.depth) {

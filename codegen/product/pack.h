@@ -15,6 +15,8 @@ struct PACKING {
   std::optional<MATRIX_FORM> form = {};
   // Weights are packed at compile time, and stay 16 bits wide if they are. Anything else is packed by a launch.
   bool has_weights = true;
+  // Whether to copy a left operand of floats whose depth would step through many pages.
+  bool has_cache = false;
 };
 
 // The packer: builds the matched node again, on its right operand in that layout.

@@ -37,6 +37,8 @@ struct LOWER_OPTIONS {
   bool validates = true;
   // Called after each pass.
   std::function<void(std::string_view pass, double seconds)> after_pass = {};
+  // Told of each kernel that gets scalar code on a target with vectors, if that is much of the time.
+  std::function<void(const std::string& message)> warn = {};
 };
 
 // Takes a program down from whatever level it is at. It is verified at the end of each stage.

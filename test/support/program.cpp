@@ -44,7 +44,10 @@ void Expect_families(const FUNC_SCOPE& dag, const std::string& family) {
   for (const NODE_PTR node : dag.Nodes(OPCODE::LAUNCH)) {
     if (node.Type().Elements() == 0) continue;
     const std::string own = node.As<LAUNCH>().schedule.family;
-    EXPECT_EQ(own, BODY(node.Func()).Folds().empty() ? "pointwise" : family)
+    const bool is_map = BODY(node.Func()).Folds().empty();
+    EXPECT_EQ(own, !is_map              ? family
+                   : own == "transpose" ? own
+                                        : "pointwise")
         << Origins(node) << ": " << node.Type().Text();
     chosen += own == family ? 1 : 0;
   }
@@ -186,6 +189,13 @@ NODE_PTR Result_value(const PROGRAM& program, size_t position) {
   return program->Entry().Nodes(OPCODE::RESULT).at(position).Operand(0);
 }
 
+std::vector<std::string> Warnings(const RECIPE& recipe) {
+  std::vector<std::string> warnings;
+  codegen::Lower(*Make_program(recipe),
+                 {.target = "avx2", .warn = [&](const std::string& message) { warnings.push_back(message); }});
+  return warnings;
+}
+
 void Expect_schedule(const std::string& family, const std::vector<DIMS>& sizes, const RECIPE& recipe) {
   struct CASE {
     std::string name;
@@ -207,9 +217,11 @@ void Expect_schedule(const std::string& family, const std::vector<DIMS>& sizes, 
     SCOPED_TRACE(cpu);
     const PROGRAM program = Make_program(recipe);
     codegen::Lower(*program, {.target = cpu, .level = LEVEL::DAG});
-    // Without vectors, neighbouring windows have nothing to gain.
+    // Without vectors, neighbouring windows and squares have nothing to gain.
     const bool is_scalar = codegen::Find_target(cpu).lanes == 1;
-    Expect_families(program->Entry(), family == "window" && is_scalar ? "pointwise" : family);
+    if (!family.empty())
+      Expect_families(program->Entry(),
+                      (family == "window" || family == "transpose") && is_scalar ? "pointwise" : family);
     codegen::Lower(*program);
     for (const int threads : {1, 3}) {
       codegen::LOADED_MODEL model(*program, threads);

@@ -51,9 +51,13 @@ std::string Opcodes(const PROGRAM& program);
 std::string Origins(NODE_PTR node);
 NODE_PTR Result_value(const PROGRAM& program, size_t position = 0);
 
-// Expects that `family` runs every kernel with a fold, and "pointwise" the rest; and that at each of `sizes` the
-// compiled program agrees with the evaluator and the naive schedule, on 1 and 3 threads, with and without vectors.
+// Expects that `family` runs every kernel with a fold, and a family for maps the rest, unless it is empty; and that at
+// each of `sizes` the compiled program agrees with the evaluator and the naive schedule, on 1 and 3 threads, with and
+// without vectors.
 void Expect_schedule(const std::string& family, const std::vector<DIMS>& sizes, const RECIPE& recipe);
+
+// What lowering for AVX2 warns of.
+std::vector<std::string> Warnings(const RECIPE& recipe);
 
 // Expects that, on each of the `cpus` and at this precision, the matrix schedules run every kernel with a dot; and that
 // at each of `sizes` the results on 1 and 3 threads are equal, and within `tolerance` of the evaluator's largest.

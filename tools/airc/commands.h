@@ -43,6 +43,7 @@ struct MODEL_OPTIONS {
   bool skips_version_check = false;
   bool validates = true;
   bool warns_of_unused_choices = true;
+  bool warns_of_scalar_code = false;
 };
 
 struct COMPILE_OPTIONS {

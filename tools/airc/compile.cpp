@@ -76,7 +76,9 @@ int Compile(const COMPILE_OPTIONS& options) {
                        Join(Files_read(options.model, *program), " \\\n  ", Rule_word));
   }
   const std::string hint = options.emit == "tensor" ? "" : Precision_hint(*program, options.model);
-  Lower_model(*program, options.model,
+  MODEL_OPTIONS model = options.model;
+  model.warns_of_scalar_code = true;
+  Lower_model(*program, model,
               options.emit == "tensor" ? LEVEL::TENSOR
               : options.emit == "dag"  ? LEVEL::DAG
                                        : LEVEL::LOOP);

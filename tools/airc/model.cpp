@@ -241,6 +241,7 @@ void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
                                .max_ram = options.max_ram,
                                .checks_versions = !options.skips_version_check,
                                .validates = options.validates};
+  if (options.warns_of_scalar_code) lower.warn = Warn;
   if (options.target == "c" && options.cpu.empty()) lower.target = "native";
   if (!options.blas.empty()) lower.target += "+" + options.blas;
   Within([&] { return options.path; }, [&] { codegen::Lower(glob, lower); });

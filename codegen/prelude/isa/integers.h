@@ -30,6 +30,8 @@
 
 AIRC_DEFINE_INTEGERS(airc_ints, int32_t, uint32_t, AIRC_LANES)
 
+AIRC_VEC_FN airc_ints airc_ints_select(airc_mask mask, airc_ints a, airc_ints b) { return (mask & a) | (~mask & b); }
+
 /* The counts must be from 0 to 31. */
 AIRC_VEC_FN airc_ints airc_ints_shl(airc_ints a, airc_ints count) {
   return (airc_ints)((airc_bits)a << (airc_bits)count);

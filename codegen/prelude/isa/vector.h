@@ -68,7 +68,8 @@ typedef uint32_t airc_bits __attribute__((vector_size(4 * AIRC_LANES)));
 
 AIRC_VEC_FN void airc_prefetch_in_turn(uintptr_t address, uintptr_t streams, uintptr_t bytes) {
   const uintptr_t group = streams * bytes, line = address % group / 64;
-  __builtin_prefetch((const void*)(address / group * group + group + line % streams * bytes + line / streams * 64), 0, 2);
+  __builtin_prefetch((const void*)(address / group * group + group + line % streams * bytes + line / streams * 64), 0,
+                     2);
 }
 
 /* Frees the vector registers for a tile of sums. gcc would keep an epilogue's constants in them, and the sums in
@@ -159,6 +160,13 @@ AIRC_VEC_FN airc_vec airc_vec_round(airc_vec x) {
   return airc_vec_with_sign(airc_vec_select(a < 0x1p23f, (a + 0x1p23f) - 0x1p23f, a), x);
 #endif
 }
+
+AIRC_VEC_FN airc_vec airc_vec_floor(airc_vec x) {
+  const airc_vec nearest = airc_vec_round(x);
+  return airc_vec_select(nearest > x, nearest - 1.0f, nearest);
+}
+
+AIRC_VEC_FN airc_vec airc_vec_ceil(airc_vec x) { return -airc_vec_floor(-x); }
 
 /* Within 2.5 ULP. Gives exactly 0 below -86.99, where the true value is under 1.42 * FLT_MIN, and never makes a
  * subnormal on the way, which many CPUs are slow at. */

@@ -71,6 +71,15 @@ TEST(Fuse, ConstantWorkAndATransposeOfAProductsColumnsAreLeftAlone) {
   EXPECT_TRUE(Leaves_alone("fuse", [](PROGRAM_BUILDER& b) -> NODES { return {b.Transpose(Product(b), {1, 0})}; }));
 }
 
+TEST(Fuse, AGroupedConvolutionGetsItsEpilogue) {
+  const PROGRAM program = After("layout,fuse", [](PROGRAM_BUILDER& b) -> NODES {
+    const NODE_PTR grouped = b.Convolve(b.Input({1, 6, 5, 5}), b.Weights({15, 2, 3, 3}), 0, 1, 3);
+    const NODE_PTR shifted = b.Op(EXP, {b.Op(ADD, {grouped, b.Weights({15, 1, 1})})});
+    return {b.Convolve(shifted, b.Weights({4, 15, 1, 1}))};
+  });
+  EXPECT_EQ(program->Entry().Nodes(CONTRACT).at(0).Func().Nodes(EXP).size(), 1U);
+}
+
 TEST(Fuse, PaddingStaysZeroAroundAnInlinedFill) {
   EXPECT_EQ(Opcodes(After("fuse",
                           [](PROGRAM_BUILDER& b) -> NODES {

@@ -81,7 +81,7 @@ PROGRAM In_strips(const RECIPE& recipe, const std::string& target, const DRAW& r
       std::ranges::max_element(shape.begin(), shape.end() - 1, {}, [](EXPR size) { return size.Range().max; });
   const opt::CHAIN chain{nodes, static_cast<size_t>(height - shape.begin()),
                          rows(static_cast<int>(height->Evaluate({})))};
-  program->Set_entry(opt::Run_in_strips(program->Entry(), chain));
+  program->Set_entry(opt::Run_in_strips(program->Entry(), {&chain, 1}));
   codegen::Run_pass(*program, "dag", {.target = target});
   codegen::Lower(*program, {.level = LEVEL::DAG});
   return program;
@@ -127,7 +127,7 @@ TEST(StripMine, RandomChainsGiveTheSameResultsInStripsOfAnyHeight) {
 TEST(StripMine, StripsGetTheUsualSchedulesOfACpu) {
   const PROGRAM program = In_strips(Mobile_block, "native", [](int) { return 4; });
   if (codegen::Find_target("native").lanes > 1) {
-    EXPECT_EQ(Families(program), "pointwise gemm gemm window gemm window gemm pointwise");
+    EXPECT_EQ(Families(program), "pointwise gemm gemm window gemm window gemm");
   }
   Expect_compiled_results(*program, Mobile_block, 3);
 }
@@ -137,7 +137,7 @@ TEST(StripMine, StripsGetTheUsualSchedulesOfAGpu) {
   const PROGRAM program = In_strips(Mobile_block, "cuda", [](int) { return 4; });
   const PROGRAM whole = Make_program(Mobile_block);
   codegen::Lower(*whole, {.target = "cuda", .level = LEVEL::DAG});
-  EXPECT_EQ(Families(program), Families(whole) + " pointwise");
+  EXPECT_EQ(Families(program), Families(whole));
   Expect_compiled_results(*program, Mobile_block, 1);
 }
 

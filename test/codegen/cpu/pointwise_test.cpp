@@ -88,6 +88,16 @@ TEST(PointwiseSchedule, StaticMapsPoolingAndDepthwiseConvolutionsAreRight) {
   });
 }
 
+TEST(Pointwise, AWindowThatStepsAlongRowsTakesVectors) {
+  const RECIPE recipe = [](PROGRAM_BUILDER& b) -> NODES {
+    return {b.Convolve(b.Input({1, 3, 7, 45}), b.Weights({3, 1, 3, 3}), 0, 2, 3)};
+  };
+  const PROGRAM program = After("layout,fuse,pack,dag,schedule", recipe, "avx2");
+  const NODES launches = program->Entry().Nodes(OPCODE::LAUNCH);
+  ASSERT_EQ(launches.size(), 1);
+  EXPECT_EQ(launches[0].Str(2), "pointwise");
+}
+
 TEST(PointwiseSchedule, SymbolicColumnReductionsAndPoolingAreRight) {
   Expect_schedule("pointwise", {{0, 5}, {5, 0}, {1, 1}, {3, 7}, {2, 16}, {7, 17}, {5, 257}},
                   [](PROGRAM_BUILDER& b) -> NODES {
@@ -106,7 +116,7 @@ TEST(Pointwise, ADepthwiseConvolutionWithALargeFilterTakesVectorsAndNeedsNoPadde
   const PROGRAM program = After("layout,fuse,pack,dag,schedule", recipe, "avx2");
   std::string families;
   for (const NODE_PTR launch : program->Entry().Nodes(OPCODE::LAUNCH)) families += launch.Str(2), families += " ";
-  EXPECT_EQ(families, "gemm pointwise pointwise ") << "the last restores the result's layout";
+  EXPECT_EQ(families, "gemm pointwise transpose ") << "the last restores the result's layout";
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include <cmath>
 #include <cstdint>
 
+#include "codegen/prelude/isa/elementary.h"
 #include "codegen/prelude/isa/halves.h"
 
 namespace {
@@ -19,6 +20,13 @@ float Exp(float x) { return airc_vec_exp(airc_vec_splat(x))[0]; }
 float Erf(float x) { return airc_vec_erf(airc_vec_splat(x))[0]; }
 float Tanh(float x) { return airc_vec_tanh(airc_vec_splat(x))[0]; }
 float Gelu(float x) { return airc_vec_gelu(airc_vec_splat(x))[0]; }
+float Log(float x) { return airc_vec_log(airc_vec_splat(x))[0]; }
+float Log1p(float x) { return airc_vec_log1p(airc_vec_splat(x))[0]; }
+float Sin(float x) { return airc_vec_sin(airc_vec_splat(x))[0]; }
+float Cos(float x) { return airc_vec_cos(airc_vec_splat(x))[0]; }
+float Pow(float x, float y) { return airc_vec_pow(airc_vec_splat(x), airc_vec_splat(y))[0]; }
+float Floor(float x) { return airc_vec_floor(airc_vec_splat(x))[0]; }
+float Ceil(float x) { return airc_vec_ceil(airc_vec_splat(x))[0]; }
 float Min(float a, float b) { return airc_vec_min(airc_vec_splat(a), airc_vec_splat(b))[0]; }
 float Max(float a, float b) { return airc_vec_max(airc_vec_splat(a), airc_vec_splat(b))[0]; }
 
@@ -88,6 +96,38 @@ TEST(Vector, SelectAndSqrtWorkLaneByLane) {
   for (int i = 0; i < AIRC_LANES; ++i) {
     EXPECT_EQ(airc_vec_select(x > 2.0f, x, -x)[i], i < 2 ? -x[i] : x[i]);
     EXPECT_EQ(airc_vec_sqrt(x)[i], std::sqrt(x[i]));
+  }
+}
+
+TEST(Vector, LogarithmsSinesAndPowersAreWithinTheirStatedErrors) {
+  const auto log_error = [](float x) { return x == 0 ? 0 : Ulps(Log(std::abs(x)), std::log(std::abs(double{x}))); };
+  Expect_error_below(1.5, -FLT_MAX, 4, log_error);
+  Expect_error_below(2.5, -0.9999f, 1e8f, [](float x) { return Ulps(Log1p(x), std::log1p(double{x})); });
+  for (const float reach : {7.0f, 4096.0f, 1e9f}) {
+    Expect_error_below(2.5, -reach, reach, [](float x) { return Ulps(Sin(x), std::sin(double{x})); });
+    Expect_error_below(2.5, -reach, reach, [](float x) { return Ulps(Cos(x), std::cos(double{x})); });
+  }
+  Expect_error_below(3, -1e30f, 9,
+                     [](float x) { return Ulps(Pow(std::abs(x), 0.75f), std::pow(std::abs(double{x}), 0.75)); });
+  Expect_error_below(3, -260, 260, [](float y) { return Ulps(Pow(1.4f, y), std::pow(double{1.4f}, y)); });
+}
+
+TEST(Vector, UnusualArgumentsGiveWhatTheCLibraryGives) {
+  const auto expect_same = [](float actual, float expected) {
+    const bool is_close = expected != 0 && std::isfinite(expected) && Ulps(actual, expected) <= 3;
+    const bool is_same = std::bit_cast<uint32_t>(actual) == std::bit_cast<uint32_t>(expected);
+    EXPECT_TRUE(is_close || is_same || (std::isnan(actual) && std::isnan(expected))) << actual << " for " << expected;
+  };
+  const auto values = {0.0f, -0.0f, 1e-42f, 0.3f, -0.3f, 1.0f, -1.0f, -2.5f, 3.0f, 1e30f, INFINITY, -INFINITY, NAN};
+  for (const float x : values) {
+    SCOPED_TRACE(x);
+    expect_same(Log(x), std::log(x));
+    expect_same(Log1p(x), std::log1p(x));
+    expect_same(Sin(x), std::sin(x));
+    expect_same(Cos(x), std::cos(x));
+    expect_same(Floor(x), std::floor(x));
+    expect_same(Ceil(x), std::ceil(x));
+    for (const float y : values) expect_same(Pow(x, y), std::pow(x, y));
   }
 }
 

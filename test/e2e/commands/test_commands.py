@@ -1,6 +1,7 @@
 """The commands and their options, on the demo's model."""
 
 import json
+import re
 
 import numpy as np
 import onnx
@@ -112,3 +113,15 @@ def test_bench_makes_up_inputs_whose_indices_are_in_range(lookup_model):
 def test_opt_prints_what_it_reads(tmp_path, level):
     text = compile_model(DIGITS, tmp_path / "out", "--emit", level) / "net.air"
     assert airc("opt", text).stdout.splitlines() == text.read_text().splitlines()
+
+
+@pytest.mark.parametrize(("cpu", "warns"), [("avx2", True), ("generic", False)])
+def test_compile_warns_of_scalar_code_on_a_target_with_vectors(cpu, warns, tmp_path):
+    graph = Graph()
+    with graph.module("warp"):
+        graph.outputs(graph.Tan(graph.input("x", [1000, 1000])))
+    said = airc("compile", graph.save(tmp_path / "model.onnx"), "-o", tmp_path / "out", "--cpu", cpu).stderr
+    assert (
+        bool(re.fullmatch(r"warning: Elementwise in /warp runs as scalar code, .* `tan` has no vector form\n", said))
+        == warns
+    )

@@ -1,11 +1,13 @@
 """Valid models that other tools refuse or get wrong. Awkward names are tested with the output folder."""
 
+import json
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
 import networks
-from driver import compile_model, make, manifest, run_model, run_program
+from driver import airc, compile_model, make, manifest, run_model, run_program
 from graph import Graph, floats, value_info
 from networks import LOOKUP_INPUTS
 from oracle import assert_close, assert_equal, outputs_of
@@ -249,3 +251,30 @@ def test_run_fixes_a_symbolic_size_that_must_broadcast(run):
     graph.outputs(graph.Add(graph.input("x", ["rows", 3]), graph.input("mask", ["mask_rows", "columns"])))
     for mask in (X, X[:1], X[:, :1]):
         assert_equal(run(graph, x=X, mask=mask), [X + mask])
+
+
+def test_layers_on_a_huge_image_run_in_strips_and_are_right(tmp_path):
+    graph, inputs = Graph(), {"x": floats(1, 32, 1101, 803)}
+    x = graph.input("x", inputs["x"].shape)
+    for seed in (1, 2):
+        x = graph.Relu(graph.Conv(x, graph.initializer(floats(32, 32, 3, 3, seed=seed) / 17), pads=[1] * 4))
+    graph.outputs(x)
+    model = graph.save(tmp_path / "model.onnx")
+    assert_close(run_model(model, inputs, "--threads", 2), outputs_of(model, inputs))
+    assert json.loads(airc("info", model, "--json").stdout)["workspace"]["bytes"] < inputs["x"].nbytes / 2
+
+
+@pytest.mark.parametrize("size", [[9, 45], ["h", "w"]], ids=["fixed", "symbolic"])
+def test_windows_that_step_along_rows_and_repeated_channels_are_right(size, tmp_path):
+    graph, x = Graph(), floats(2, 12, 9, 45)
+    image, steps = graph.input("x", [2, 12, *size]), {"strides": [2, 2], "pads": [1] * 4}
+    mixed = graph.Conv(image, graph.weight(12, 12, 1, 1))
+    graph.outputs(
+        graph.MaxPool(image, kernel_shape=[3, 3], **steps),
+        graph.Conv(image, graph.weight(12, 1, 3, 3), group=12, **steps),
+        graph.Conv(image, graph.weight(24, 1, 3, 3), group=12),
+        graph.Conv(mixed, graph.weight(36, 1, 3, 3), group=12, **steps),
+        graph.Relu(graph.Conv(mixed, graph.weight(15, 4, 3, 3), graph.weight(15), group=3)),
+    )
+    model = graph.save(tmp_path / "model.onnx")
+    assert_close(run_model(model, {"x": x}), outputs_of(model, {"x": x}))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from driver import STRICT_CFLAGS, compile_model, make, require, run_model, run_program
+from driver import STRICT_CFLAGS, compile_model, make, manifest, require, run_model, run_program
 from graph import Graph, floats
 from networks import extreme_levels, integer_products
 from oracle import assert_close, assert_equal, outputs_of
@@ -75,3 +75,25 @@ def test_sums_are_exact_on_both_sides_of_the_weights_that_cannot_saturate(larges
     filled = np.tile(np.int8([largest, -largest]), (40, 20))
     graph.outputs(graph.MatMulInteger(graph.input("x", x.shape, "u1"), graph.initializer(filled)))
     assert_equal(run_model(graph.save(tmp_path / "model.onnx"), {"x": x}), [x.astype("i4") @ filled])
+
+
+@pytest.mark.parametrize("zero", [np.uint8(131), np.int8(-9)], ids=str)
+def test_no_float_tensor_is_stored_between_quantised_layers(zero, tmp_path):
+    graph, inputs = Graph(), {"x": floats(2, 8, 12, 12)}
+
+    def levels(x, scale=1 / 8):
+        return through_levels(graph, x, scale, zero)
+
+    x = levels(graph.Conv(levels(graph.input("x", ["n", 8, 12, 12])), weights(graph, 32, 8, 1, 1, axis=0)))
+    shifted = graph.DequantizeLinear(graph.initializer(extreme_levels("u1", 32, 1, 5, 5)), 2.0**-9, np.uint8(77))
+    depthwise = levels(graph.Conv(x, shifted, graph.initializer(floats(32).round()), pads=[2] * 4, group=32), 1 / 4)
+    grouped = levels(graph.Conv(x, weights(graph, 32, 8, 3, 3, axis=0), pads=[1] * 4, group=4), 1 / 2)
+    gate = levels(graph.HardSigmoid(levels(graph.GlobalMaxPool(x)), alpha=0.25), 1 / 128)
+    x = levels(graph.Concat(levels(graph.Add(depthwise, x)), levels(graph.Mul(grouped, gate)), x, axis=1), 1 / 4)
+    x = levels(graph.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4), 1 / 4)
+    x = levels(graph.AveragePool(x, kernel_shape=[2, 2], strides=[2, 2]), 1 / 4)
+    graph.outputs(levels(graph.Conv(x, weights(graph, 16, 96, 1, 1, axis=0)), 1.0))
+    model = graph.save(tmp_path / "model.onnx")
+    assert_equal(run_model(model, inputs), outputs_of(model, inputs))
+    *inner, last = (launch["dtype"] for launch in manifest(compile_model(model, tmp_path / "out"))["launches"])
+    assert (set(inner) <= {"u8", "i8"}, last) == (True, "f32"), inner

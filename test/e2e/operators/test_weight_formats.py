@@ -119,7 +119,7 @@ def test_block_weights_keep_their_size_and_their_kernel_before_a_cast(dtype, tmp
     y = block_product(graph, graph.Tanh(y), 256, 512, dtype=dtype)[0]
     model = graph.outputs(graph.Cast(y, to=11)).save(tmp_path / "model.onnx")
     folder = compile_model(model, tmp_path / "out")
-    assert schedules(folder) == ["panel", "panel"]
+    assert schedules(folder) == ["pointwise"] * (dtype == "f2") + ["panel", "panel"]  # The first widens the input.
     assert (folder / "net.weights").stat().st_size <= 1.1 * stored_bytes(graph)
     inputs = {"x": floats(1, 5, 512).astype(dtype) / 8}
     assert relative_error(run_model(model, inputs)[0], outputs_of(model, inputs)[0]) < (1e-2 if dtype == "f2" else 1e-5)
