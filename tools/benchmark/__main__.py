@@ -7,9 +7,25 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from pathlib import Path
 
-from benchmark import chart, decoder, llama_cpp, models, networks, parallel, perplexity, report, results, scaling, tags
+from benchmark import (
+    chart,
+    decoder,
+    llama_cpp,
+    models,
+    networks,
+    parallel,
+    perplexity,
+    report,
+    results,
+    scaling,
+    tags,
+    zoo,
+    zoo_models,
+    zoo_report,
+)
 from benchmark.measure import BenchmarkError
 from benchmark.session import Session
+from benchmark.zoo_architectures import ARCHITECTURES
 
 DEFAULT_WEIGHTS = ["f32", "f16", "bf16", "q8", "q4"]
 LARGE_DECODERS = {
@@ -73,6 +89,14 @@ def parse_arguments() -> argparse.Namespace:
         help=f"only time decoders, against llama.cpp (default: {','.join(DECODERS)})",
     )
     subject.add_argument(
+        "--zoo",
+        type=names_from(ARCHITECTURES),
+        nargs="?",
+        const=list(ARCHITECTURES),
+        default=[],
+        help="time many architectures beside ONNX Runtime instead, or only these; it resumes from --json's file",
+    )
+    subject.add_argument(
         "--render",
         type=existing_file,
         nargs="+",
@@ -88,6 +112,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--weights", type=names_from(llama_cpp.FORMATS), help=f"135m's formats (default: {','.join(DEFAULT_WEIGHTS)})"
     )
+    parser.add_argument("--forms", type=names_from(zoo_models.FORMS), help="for --zoo (default: f32,f16,int8)")
+    parser.add_argument("--sample", type=positive, metavar="N", help="for --zoo: only N of its models, always the same")
     parser.add_argument("--json", type=new_file, metavar="FILE", help="save the results, after each row")
     parser.add_argument("--chart", type=new_file, metavar="FILE", help="draw the ratios and their targets as SVG")
     parser.add_argument(
@@ -96,14 +122,17 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--list-missing", action="store_true", help="only name the models that have yet to be made")
     args = parser.parse_args()
     other = args.perplexity or args.tags or args.parallel or args.scaling
-    if not (args.rows or args.decoder or args.render or other):
+    if not (args.rows or args.decoder or args.zoo or args.render or other):
         args.rows, args.decoder = list(networks.JOBS), DECODERS
     if args.weights and "135m" not in args.decoder:
         parser.error("--weights is for --decoder 135m")
     if (args.json and (other or args.render)) or (args.chart and other):
-        parser.error("--json is for --rows and --decoder, and --chart for those and --render")
+        parser.error("--json is for --rows, --decoder and --zoo, and --chart for those and --render")
     if args.text and not args.perplexity:
         parser.error("--text is for --perplexity")
+    if (args.forms or args.sample) and not args.zoo:
+        parser.error("--forms and --sample are for --zoo")
+    args.zoo = zoo.cases(args.zoo, args.forms or zoo_models.FORMS, args.sample)
     args.weights = args.weights or DEFAULT_WEIGHTS
     return args
 
@@ -116,6 +145,8 @@ def decoder_cases(args: argparse.Namespace) -> list[decoder.Case]:
 def needed_files(args: argparse.Namespace) -> set[str]:
     if args.tags:
         return set(models.ONNX_MAKERS)
+    if args.zoo:
+        return {zoo_models.file_name(name, form) for name, own in args.zoo for form in (own, "f32")}
     if args.parallel:
         return {models.SMOLLM2}
     if args.scaling:
@@ -133,8 +164,11 @@ def needed_files(args: argparse.Namespace) -> set[str]:
 
 
 def show(runs: Sequence[results.Run], chart_file: Path | None) -> None:
-    print(report.render(runs), flush=True)
-    if chart_file:
+    is_zoo = any(run.failures for run in runs) or bool(results.merged(runs, "zoo"))
+    print((zoo_report if is_zoo else report).render(runs), flush=True)
+    if chart_file and is_zoo:
+        zoo_report.draw(runs, chart_file)
+    elif chart_file:
         rows = [row for row, _ in results.merged(runs, "main")]
         if not rows:
             raise BenchmarkError("no row has a peer, so there is nothing to draw")
@@ -180,6 +214,11 @@ def main() -> None:
                 perplexity.benchmark(args.text, max(args.threads), Path(scratch))
             if args.rows or args.decoder:
                 benchmark(args, Path(scratch))
+            if args.zoo:
+                run = zoo.benchmark(args.zoo, args.rounds, Path(scratch), args.json)
+                show([run], args.chart)
+                if run.failures:
+                    raise BenchmarkError(f"could not measure {'; '.join(run.failures)}")
             if args.render:
                 show([results.load(path) for path in args.render], args.chart)
     except BenchmarkError as error:

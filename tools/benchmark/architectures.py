@@ -102,3 +102,88 @@ def vit() -> Any:
 
 def distilbert() -> Any:
     return HiddenStates(transformers.AutoModel.from_pretrained("distilbert/distilbert-base-uncased"))
+
+
+class FirstOutput(nn.Module):  # type: ignore[misc]
+    """Of a model that gives a tensor, or a tuple or dictionary of them. The token 0 is padding."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, x: Any) -> Any:
+        result = self.model(x) if x.is_floating_point() else self.model(x, attention_mask=(x != 0).long())
+        return result if isinstance(result, torch.Tensor) else next(iter(getattr(result, "values", lambda: result)()))
+
+
+class DetectorNetwork(nn.Module):  # type: ignore[misc]
+    def __init__(self, detector: Any) -> None:
+        super().__init__()
+        self.backbone, self.head = detector.backbone, detector.head
+
+    def forward(self, x: Any) -> Any:
+        return torch.cat(list(self.head(list(self.backbone(x).values())).values()), 2)
+
+
+class UNet(nn.Module):  # type: ignore[misc]
+    """With GroupNorm and SiLU, as in diffusion models."""
+
+    def __init__(self, widths: tuple[int, ...] = (32, 64, 128)) -> None:
+        super().__init__()
+
+        def block(before: int, after: int) -> Any:
+            layers = [
+                (nn.Conv2d(inputs, after, 3, padding=1), nn.GroupNorm(8, after), nn.SiLU())
+                for inputs in (before, after)
+            ]
+            return nn.Sequential(*layers[0], *layers[1])
+
+        self.down = nn.ModuleList(map(block, (3, *widths[:-1]), widths))
+        self.widen = nn.ModuleList(nn.ConvTranspose2d(2 * width, width, 2, 2) for width in widths[-2::-1])
+        self.up = nn.ModuleList(block(2 * width, width) for width in widths[-2::-1])
+        self.head = nn.Conv2d(widths[0], 1, 3, padding=1)
+
+    def forward(self, x: Any) -> Any:
+        skips: list[Any] = []
+        for block in self.down:
+            skips.append(block(nn.functional.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for widen, block in zip(self.widen, self.up, strict=True):
+            x = block(torch.cat([skips.pop(), widen(x)], 1))
+        return self.head(x)
+
+
+class Recurrent(nn.Module):  # type: ignore[misc]
+    """Two bidirectional layers, and a class for each step."""
+
+    def __init__(self, kind: str) -> None:
+        super().__init__()
+        self.layers = getattr(nn, kind)(80, 256, num_layers=2, batch_first=True, bidirectional=True)
+        self.head = nn.Linear(512, 40)
+
+    def forward(self, x: Any) -> Any:
+        return self.head(self.layers(x)[0]).log_softmax(2)
+
+
+def s3d() -> Any:
+    """Its own pool is too large for a short clip."""
+    import torchvision
+
+    model = torchvision.models.video.s3d()
+    model.avgpool = nn.AdaptiveAvgPool3d(1)
+    return model
+
+
+def calibrated(module: Any, sample: Any) -> Any:
+    """Gives batch norms the sample's statistics, and makes vectors differ that the exporter would merge or drop."""
+    with torch.no_grad():
+        for parameter in module.parameters():
+            if parameter.dim() == 1:
+                parameter += 0.1 * torch.randn_like(parameter)
+        norms = [layer for layer in module.eval().modules() if isinstance(layer, nn.modules.batchnorm._BatchNorm)]
+        for norm in norms:
+            norm.train().momentum = 1.0
+            norm.bias += 0.5
+        if norms:
+            module(sample)
+    return module.eval()

@@ -47,8 +47,12 @@ def calibrated_turn(session: Session, side: str, command: Command, threads: int)
     return partial(turn, measure.iterations_for(turn(1)["ms"]))
 
 
+def peer_version(peer: str) -> str:
+    return f"{peer} {importlib.metadata.version(PEERS[peer])}"
+
+
 def peer_command(session: Session, peer: str, row: Row, inputs: Command, threads: int, fixed: bool = True) -> Command:
-    session.name_peer(f"{peer} {importlib.metadata.version(PEERS[peer])}")
+    session.name_peer(peer_version(peer))
     options: Command = ["--threads", str(threads), "--fixed-dims", json.dumps(row.dims if fixed else {})]
     start: Command = [sys.executable, "-m", "benchmark.peer", PEERS[peer], models.location(row.model), *inputs]
     # NumPy's own thread pool spins for a while after it starts.
@@ -114,7 +118,10 @@ def time_row(row: Row, session: Session) -> None:
     for threads in session.thread_counts:
         with ExitStack() as stack:
             workers, first = {}, {}
-            for peer, fixed in [*(("ONNX Runtime", fixed) for fixed in shapes), ("OpenVINO", True)]:
+            for peer, fixed in [
+                *(("ONNX Runtime", fixed) for fixed in shapes),
+                *[("OpenVINO", True)] * row.has_openvino,
+            ]:
                 command = [*peer_command(session, peer, row, inputs, threads, fixed), *options]
                 workers[peer, fixed] = stack.enter_context(Worker(command))
                 first[peer] = workers[peer, fixed].ask(1)
@@ -126,8 +133,9 @@ def time_row(row: Row, session: Session) -> None:
             sides: dict[str, Turn] = {
                 "airc": partial(program_turn, session, "airc", build.command(inputs), threads, iterations),
                 "ONNX Runtime": partial(workers["ONNX Runtime", shapes[0]].ask, iterations),
-                "OpenVINO": partial(workers["OpenVINO", True].ask, iterations),
             }
+            if row.has_openvino:
+                sides["OpenVINO"] = partial(workers["OpenVINO", True].ask, iterations)
             if exact:
                 result = compare_quantised(session, row, threads, sides, exact)
             elif is_rounded:

@@ -23,7 +23,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Comparison:
-    table: str  # "main", "precision", "quantised", "compilers" or "threads".
+    table: str  # "main", "precision", "quantised", "compilers", "threads" or "zoo".
     title: str
     threads: int
     ours: Timing
@@ -35,6 +35,7 @@ class Comparison:
     flops: float = 0  # One of these two is set if the work has a limit to be held against.
     bytes_read: float = 0
     enough_bytes_per_s: float = 0  # If set, reading this fast meets the target too.
+    note: str = ""
 
     @property
     def peer(self) -> Timing:
@@ -69,6 +70,7 @@ class Run:
     limits: dict[int, Limits] = field(default_factory=dict)
     builds: dict[str, list[float]] = field(default_factory=dict)  # The seconds of airc, and of the C compiler.
     comparisons: list[Comparison] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)  # What could not be measured, and why.
 
 
 def save(run: Run, path: Path) -> None:
@@ -86,7 +88,7 @@ def load(path: Path) -> Run:
             Comparison(**each | {"ours": Timing(**each["ours"]), "peers": [Timing(**peer) for peer in each["peers"]]})
             for each in saved["comparisons"]
         ]
-        return Run(saved["machine"], saved["peers"], limits, saved["builds"], comparisons)
+        return Run(saved["machine"], saved["peers"], limits, saved["builds"], comparisons, saved.get("failures", {}))
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise BenchmarkError(f"{path} is not a file of results: {error!r}") from None
 

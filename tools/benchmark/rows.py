@@ -48,6 +48,7 @@ class Row:
     target: float
     original: str = ""  # The float model, if this one is quantised.
     precision: str = "f32"  # A coarser one has its target only with AMX.
+    has_openvino: bool = True  # It cannot read every model.
 
     @property
     def tries_symbolic_peer(self) -> bool:
@@ -104,7 +105,9 @@ ROWS |= {
     "minilm16_int8": quantised(ROWS["minilm16"], "dynamic int8", "minilm_int8.onnx"),
     "minilm128_int8": quantised(ROWS["minilm128"], "dynamic int8", "minilm_int8.onnx"),
     "resnet50_qdq": quantised(ROWS["resnet50"], "QDQ", "resnet_qdq.onnx"),
-    "resnet50_qoperator": quantised(ROWS["resnet50"], "QOperator", "resnet_qoperator.onnx"),
+    "resnet50_qoperator": replace(
+        quantised(ROWS["resnet50"], "QOperator", "resnet_qoperator.onnx"), has_openvino=False
+    ),
 }
 ROUNDED_TARGETS = {
     "bf16": dict.fromkeys(["minilm16", "minilm128", "bert", "vit"], 1.1)

@@ -27,13 +27,20 @@ def interleave(sides: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, l
 
 
 class Session:
-    def __init__(self, thread_counts: Sequence[int], rounds: int, scratch: Path, json_file: Path | None) -> None:
+    def __init__(
+        self,
+        thread_counts: Sequence[int],
+        rounds: int,
+        scratch: Path,
+        json_file: Path | None,
+        resumed: results.Run | None = None,
+    ) -> None:
         self.thread_counts = thread_counts
         self.rounds = rounds
         self.scratch = scratch
         self.json_file = json_file
         self.builds: dict[str, measure.Build] = {}
-        self.run = results.Run(report.machine(), limits=measure.measure_limits(thread_counts))
+        self.run = resumed or results.Run(report.machine(), limits=measure.measure_limits(thread_counts))
         self.limits_time = time.monotonic()
         self.save()
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from benchmark import chart, decoder, large_decoder, measure, report, results
+from benchmark import chart, decoder, large_decoder, measure, report, results, zoo, zoo_report
 from benchmark.measure import BenchmarkError, Limits
 from benchmark.results import Comparison, Run, Timing
 from benchmark.session import interleave
@@ -119,3 +119,35 @@ def test_the_large_decoder_has_the_same_weights_in_each_encoding():
     assert (matrix.values() == expected).all()
     assert (q4[:2].view(np.float16) * (np.concatenate([q4[2:] & 15, q4[2:] >> 4]) - 8.0) == expected).all()
     assert (q8[:2].view(np.float16) * q8[2:].view(np.int8) == expected).all()
+
+
+def zoo_run():
+    def row(name, form, sizes, ms, note=""):
+        ours, peer = Timing("airc", [ms], 2_000_000), Timing("ONNX Runtime", [10], 5_000_000)
+        return Comparison("zoo", zoo.title(name, form, sizes), 1, ours, [peer], 0, 1, zoo.TARGET, note=note)
+
+    rows = [row("gru", "f32", "fixed", 5), row("gru", "f32", "dynamic", 20, "Linear"), row("llama", "int8", "fixed", 2)]
+    return dataclasses.replace(run_of(*rows), failures={"lstm, f16": "it failed"})
+
+
+def test_the_zoo_reports_means_the_worst_rows_and_what_failed():
+    lines = zoo_report.render([zoo_run()]).splitlines()
+    assert "| f32 | 2 | 1.00x, **missed** | 0.50x | 1 | 1 of 1 | 0 | 0 |" in lines
+    assert "| int8, held out | 1 | 5.00x, met | 5.00x | 0 | 0 of 0 | 0 | 0 |" in lines
+    first = next(line for line in lines if line.startswith("| gru"))
+    assert first == "| gru, f32, dynamic | 20 ms | 10 ms | 0.50x (0.50 to 0.50) | 2 / 5 | Linear |"
+    assert lines[-1] == "| lstm, f16 | it failed |"
+
+
+def test_the_zoo_resumes_with_what_is_left(tmp_path, monkeypatch):
+    results.save(zoo_run(), tmp_path / "zoo.json")
+    timed = []
+    monkeypatch.setattr(zoo, "time_case", lambda _, *case: timed.append(case))
+    run = zoo.benchmark([("gru", "f32"), ("lstm", "f16")], 1, tmp_path, tmp_path / "zoo.json")
+    assert (timed, run.failures, len(run.comparisons)) == ([("lstm", "f16")], {}, 3)
+
+
+def test_a_sample_of_the_zoo_is_always_the_same():
+    names = list(zoo.ARCHITECTURES)
+    assert zoo.cases(names, ["f32", "int8"], 7) == zoo.cases(names, ["f32", "int8"], 7)
+    assert len(set(zoo.cases(names, ["f32", "int8"], 7))) == 7
