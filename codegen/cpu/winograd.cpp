@@ -3,6 +3,7 @@
 // (m + 2)^2 matrix products. The matrices evaluate and interpolate polynomials at 0, 1, -1, infinity, and for m = 4
 // also at 2 and -2.
 #include <algorithm>
+#include <map>
 
 #include "air/opt/inline.h"
 #include "air/tensor/likely_sizes.h"
@@ -77,8 +78,6 @@ std::optional<CONVOLUTION> CONVOLUTION::Of(const BODY& body) {
   if (!product || !product->batch.empty() || product->depth.size() != 3 || axes.size() < 3 ||
       product->column != axes.back() || !Is_direct_load(product->left) || !Is_all_f32(body))
     return std::nullopt;
-  // Transformed weights are floats, and four times as many. Narrow ones were chosen to save memory.
-  if (product->Stored_right() != product->right) return std::nullopt;
   CONVOLUTION found{*product, {axes.begin(), axes.end() - 3}, {axes.end() - 3, axes.end() - 1}, {}, {}};
   const EXPRS index = found.left.As<LOAD>().index;
   for (const NODE_PTR place : found.places) {
@@ -123,6 +122,36 @@ int64_t Choose_side(const BODY& body, const CONVOLUTION& conv, const TARGET& tar
     if (time(side) < 0.85 * time(best)) best = side;
   }
   return best;
+}
+
+// The side of the tile for each node, or 0. Transformed weights are floats, and up to four times as many. Narrow ones
+// were chosen to save memory, so only the smallest filters may grow. Those slide over the largest images.
+ID_MAP<NODE_ID, int64_t> Choose_sides(const FUNC_SCOPE& func, const TARGET& target) {
+  constexpr double MAX_GROWTH = 0.06;
+  const auto is_constant = Constant_nodes(func);
+  const LIKELY_SIZES likely(func);
+  double model_bytes = 0;
+  for (const NODE_PTR constant : func.Nodes(OPCODE::CONSTANT))
+    model_bytes += static_cast<double>(constant.Constant().Size());
+  ID_MAP<NODE_ID, int64_t> sides;
+  std::multimap<int64_t, NODE_ID> narrow;  // By the bytes that they would gain.
+  for (const NODE_PTR node : func.Nodes(OPCODE::CONTRACT)) {
+    if (is_constant[node.Id()] || node.Rank() + 2 > TYPE_PTR::MAX_RANK) continue;
+    const BODY body(node.Func());
+    const auto conv = CONVOLUTION::Of(body);
+    if (!conv || !Is_from_weights(node, conv->right, is_constant)) continue;
+    const int64_t side = sides[node.Id()] = Choose_side(body, *conv, target, model_bytes, likely);
+    if (side == 0 || conv->Stored_right() == conv->right) continue;
+    const int64_t filters = Volume(body, {conv->channel, conv->column}).Range().max;
+    narrow.emplace(filters * ((side + 2) * (side + 2) * Size_of(DTYPE::F32) - TAPS * TAPS * Size_of(DTYPE::F16)),
+                   node.Id());
+  }
+  double spare = MAX_GROWTH * model_bytes;
+  for (const auto& [growth, node] : narrow) {
+    spare -= static_cast<double>(growth);
+    if (spare < 0) sides[node] = 0;
+  }
+  return sides;
 }
 
 class WINOGRAD {
@@ -247,27 +276,20 @@ class WINOGRAD {
 
 FUNC_SCOPE Use_winograd(const FUNC_SCOPE& func, const TARGET& target) {
   const auto is_constant = Constant_nodes(func);
-  const LIKELY_SIZES likely(func);
-  double model_bytes = 0;
-  for (const NODE_PTR constant : func.Nodes(OPCODE::CONSTANT))
-    model_bytes += static_cast<double>(constant.Constant().Size());
-  ID_MAP<NODE_ID, bool> is_tiled;
+  const auto sides = Choose_sides(func, target);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();
     if (!node.Meta().Has(PROP_BODY) || is_constant[node.Id()]) return std::nullopt;
     // A result is a view of whole tiles, which its users read through.
     const opt::ELEMENT_LOADER load = [&](BODY_BUILDER& into, NODE_PTR operand, const EXPRS& at, const EXPRS& guard) {
       const NODE_PTR image = match.Image(operand);
-      return is_tiled[operand.Id()] ? SPLICE(into, image).Element(at, guard) : into.Load(image, at, guard);
+      return sides[operand.Id()] != 0 ? SPLICE(into, image).Element(at, guard) : into.Load(image, at, guard);
     };
-    const BODY body(node.Func());
-    const auto conv = node.Rank() + 2 <= TYPE_PTR::MAX_RANK ? CONVOLUTION::Of(body) : std::nullopt;
-    const int64_t side = conv && Is_from_weights(node, conv->right, is_constant)
-                             ? Choose_side(body, *conv, target, model_bytes, likely)
-                             : 0;
-    is_tiled[node.Id()] = side != 0;
-    if (side != 0) return WINOGRAD(match, load, build, body, *conv, side).Replace();
-    if (std::ranges::none_of(node.Operands(), [&](NODE_PTR operand) { return is_tiled[operand.Id()]; }))
+    if (const int64_t side = sides[node.Id()]; side != 0) {
+      const BODY body(node.Func());
+      return WINOGRAD(match, load, build, body, CONVOLUTION::Of(body).value(), side).Replace();
+    }
+    if (std::ranges::none_of(node.Operands(), [&](NODE_PTR operand) { return sides[operand.Id()] != 0; }))
       return std::nullopt;
     return opt::Rebuild(build, node, load);
   });

@@ -35,6 +35,20 @@ TEST(Winograd, TheTileGoesByTheSizesAndThinOrStridedLayersStayDirect) {
   EXPECT_EQ(Sides(One_layer(CHANNELS, 12, 2)), std::vector<int64_t>{0});
 }
 
+TEST(Winograd, HalfFiltersAreTransformedOnlyIfTheyAreASmallPartOfTheWeights) {
+  const auto with_head = [](int outputs) -> RECIPE {
+    return [=](PROGRAM_BUILDER& b) -> NODES {
+      const auto filter = [&](int64_t features, int64_t taps) {
+        const std::vector<NUMBER> ones(static_cast<size_t>(features * CHANNELS * taps * taps), {.real = 1});
+        return b.Map({b.Constant(HOST_TENSOR::Of(DTYPE::F16, {features, CHANNELS, taps, taps}, ones))}, Widen);
+      };
+      return {b.Convolve(b.Convolve(b.Input({1, CHANNELS, 12, 12}), filter(CHANNELS, 3), 1), filter(outputs, 1))};
+    };
+  };
+  EXPECT_EQ(Sides(with_head(4096)), (std::vector<int64_t>{0, 0}));
+  EXPECT_EQ(Sides(with_head(40000)), (std::vector<int64_t>{6, 0}));
+}
+
 TEST(Winograd, AResidualBlockIsRightWhereTilesPassTheEdge) {
   const RECIPE block = [](PROGRAM_BUILDER& b) -> NODES {
     const NODE_PTR first = Layer(b, b.Input({b.Dim("n"), CHANNELS, b.Dim("h", 3), b.Dim("w", 3)}), 0);
