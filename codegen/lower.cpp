@@ -163,6 +163,10 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   // Verifying costs as much as a pass, so it is done where a stage ends. `airc opt` does it after each.
   const auto run = [&](std::string_view pass) { Run(glob, pass, options, false); };
   const auto end_with = [&](std::string_view pass) { Run(glob, pass, options, true); };
+  // Even a pass that changes nothing copies the whole graph.
+  const auto run_on = [&](OPCODE subject, std::string_view pass) {
+    if (!glob.Entry().Nodes(subject).empty()) run(pass);
+  };
   const auto level = [&] { return Level_of(glob.Entry()); };
   if (glob.Entry().Nodes(OPCODE::RESULT).empty()) Fail("the program has no results");
   if (level() > options.level) Fail("the program is already at the {} level", Level_name(level()));
@@ -196,10 +200,10 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     run("match-gelu");
     run("match-layer-norm");
     run("match-softmax");
-    run("match-attention");  // Needs softmax by name.
-    run("keep");             // After matching, so that attention does not keep its scores.
-    if (options.fusion != FUSION_SCOPE::OPERATION) run("split-norms");  // It plans for `layout`.
-    run("decompose");                                                   // From here on, every node has a body.
+    run_on(OPCODE::SOFTMAX, "match-attention");  // Needs softmax by name.
+    run("keep");                                 // After matching, so that attention does not keep its scores.
+    if (options.fusion != FUSION_SCOPE::OPERATION) run_on(OPCODE::LAYER_NORM, "split-norms");  // It plans for `layout`.
+    run("decompose");                                              // From here on, every node has a body.
     if (MESH::Of(glob).Shards() > 1) run("shard");                 // Before fusion, which then stops at each exchange.
     if (options.fusion != FUSION_SCOPE::OPERATION) run("layout");  // Leaves views behind for fusion to remove.
     end_with("fuse");
@@ -214,13 +218,13 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   if (level() == LEVEL::TENSOR && !options.is_naive) {
     const bool has_bf16 = Choose_staged_mma(target, DTYPE::BF16, DTYPE::BF16) != nullptr;
     if (target.lanes > 1) run("tabulate");
-    if (target.lanes > 1) run("split-taps");
+    if (target.lanes > 1) run_on(OPCODE::CONTRACT, "split-taps");
     if (has_bf16) run("round");  // Those up to `pack` plan for the instruction that it picks.
-    if (target.lanes > 1 && !DECODER_INFO::Of(glob)) run("merge-products");
+    if (target.lanes > 1 && !DECODER_INFO::Of(glob)) run_on(OPCODE::CONTRACT, "merge-products");
     // A microcontroller has no room for larger weights, and no cache.
-    if (target.lanes > 1) run("winograd");
-    if (target.lanes > 1) run("split-depth");
-    if (target.lanes > 1) run("split-reductions");
+    if (target.lanes > 1) run_on(OPCODE::CONTRACT, "winograd");
+    if (target.lanes > 1) run_on(OPCODE::CONTRACT, "split-depth");
+    if (target.lanes > 1) run_on(OPCODE::REDUCE, "split-reductions");
     if (target.is_cuda) run("merge");
     run("pack");                  // After fusion, which settles each operand's strides.
     if (has_bf16) run("narrow");  // Once no more kernels come between a tensor and its readers.

@@ -138,7 +138,8 @@ NODE_PTR By_convolution(TENSOR_BUILDER& build, NODE_PTR x, const std::string& na
   const EXPR two = length.Lift(2);
   const NODE_PTR exponent = build.Compute({}, [&](BODY_BUILDER& body, const EXPRS&) {
     return body.Fold(OPCODE::SUM, EXPRS{two.Lift(MAX_ROUNDS)}, [&](const EXPRS& bit) {
-      return Cast(Literal(body, DTYPE::I64, 1) << Value_of(body, bit[0]) < Value_of(body, length * 2 - 1), DTYPE::I64);
+      return Cast((Literal(body, DTYPE::I64, 1) << Value_of(body, bit[0])) < Value_of(body, length * 2 - 1),
+                  DTYPE::I64);
     });
   });
   const NODE_PTR power = build.Map({exponent}, [](SCALAR bits) { return bits.Like(1) << bits; });

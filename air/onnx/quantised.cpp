@@ -78,7 +78,8 @@ std::optional<std::pair<double, int64_t>> QUANTISED::Known_parameters() const {
     return Read_element(parameter.Dtype(), parameter.Constant().Bytes().data());
   };
   constexpr double LARGE = 1e30;
-  if (scale.Dtype() != DTYPE::F32 || !(value(scale).real > 1 / LARGE && value(scale).real < LARGE)) return std::nullopt;
+  const bool is_ordinary = scale.Dtype() == DTYPE::F32 && value(scale).real > 1 / LARGE && value(scale).real < LARGE;
+  if (!is_ordinary) return std::nullopt;
   return std::pair(value(scale).real, zero ? value(zero).integer : 0);
 }
 

@@ -238,7 +238,9 @@ class PANEL_BUILDER : PANEL_PLAN {
     // Streams take turns by the line here too.
     const int64_t width = streams == 1 ? tile.columns : std::min(tile.columns, LINE_BYTES / Size_of(format.Unit()));
     std::vector<REGISTER_TILE> sums;
-    for (int64_t i = 0; i < tile.columns / width * streams; ++i) sums.emplace_back(_loop, TILE{tile.rows, width});
+    const int64_t pieces = tile.columns / width * streams;
+    sums.reserve(static_cast<size_t>(pieces));
+    for (int64_t i = 0; i < pieces; ++i) sums.emplace_back(_loop, TILE{tile.rows, width});
     const auto for_each_piece = [&](const std::function<void(const REGISTER_TILE&, EXPR, int64_t)>& work) {
       for (int64_t i = 0; i < std::ssize(sums); ++i)
         work(sums[static_cast<size_t>(i)], first_column + i / streams * width, first_stream + i % streams);

@@ -55,6 +55,7 @@ class TAP_SPLITTER {
 
   NODE_PTR Replace(TENSOR_BUILDER& build) const {
     std::vector<std::pair<NODE_PTR, NODE_PTR>> parts;  // The product, and what the tap gives on the padding.
+    parts.reserve(_regions.size());
     for (size_t tap = 0; tap < _regions.size(); ++tap)
       parts.emplace_back(Over_image(build, tap), Over_padding(build, tap));
     build.Declare(_match.Node().Type().Tensor_attrs());

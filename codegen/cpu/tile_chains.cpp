@@ -128,7 +128,7 @@ class CHAIN_TILER {
         if (strips < 2) break;
         // Taller strips compute less of their halos twice.
         for (auto count = static_cast<int64_t>(std::ceil(std::min(strips, length))); count > 1; count = count * 2 / 3) {
-          const opt::CHAIN chain{nodes, axis, rows(static_cast<double>(count))};
+          opt::CHAIN chain{nodes, axis, rows(static_cast<double>(count))};
           if (Work_ratio(chain) <= MAX_WORK_RATIO) return chain;
         }
       } else if (shape.size() > 3 && shape[axis].Range().max > rows(strips) && Has_no_halo(nodes, axis)) {

@@ -226,6 +226,7 @@ SCALAR LOOP_BUILDER::Pack(const std::function<SCALAR(int)>& value) {
 
 SCALAR LOOP_BUILDER::Zip(SCALAR a, SCALAR b, int64_t half, int64_t unit) {
   std::vector<int64_t> lanes;
+  lanes.reserve(static_cast<size_t>(_lanes));
   for (int64_t lane = 0; lane < _lanes; ++lane)
     lanes.push_back(lane / unit % 2 * _lanes + half * _lanes / 2 + lane / (2 * unit) * unit + lane % unit);
   return Permute(a, b, lanes);

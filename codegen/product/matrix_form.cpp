@@ -94,7 +94,9 @@ bool MATRIX_FORM::Pays(const TARGET& target, const BODY& body, const PRODUCT& pr
   const NODES row_axes = format != nullptr ? Joined(product.batch, product.rows) : product.rows;
   const int64_t m = std::clamp<int64_t>(Volume(body, row_axes).Range().max, 1, LARGE);
   const int64_t n = std::clamp<int64_t>(product.column.Type().Bound().Range().max, 1, LARGE);
-  const auto padded = [](int64_t size, int64_t unit) { return static_cast<double>((size + unit - 1) / unit * unit); };
+  const auto padded = [](int64_t size, int64_t unit) {
+    return static_cast<double>(size + (unit - size % unit) % unit);
+  };
   const auto rows = static_cast<double>(m);
   const double lanes = target.lanes;
 

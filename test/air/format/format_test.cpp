@@ -26,7 +26,8 @@ TEST(Format, EveryBlockGivesBackWhatWasPackedIntoIt) {
     if (!format.Has_blocks()) continue;
     UNPACKED_BLOCK block(format);
     for (float& scale : block.scales) scale = static_cast<float>(random() % 64) / 8 - 4;
-    for (float& zero : block.zeros) zero = static_cast<float>(format.zero ? random() % 4 : format.Fixed_zero());
+    for (float& zero : block.zeros)
+      zero = static_cast<float>(format.zero ? static_cast<int64_t>(random() % 4) : format.Fixed_zero());
     for (auto& step : block.levels) {
       for (uint8_t& level : step) level = static_cast<uint8_t>(random() % (1U << format.bits));
     }
