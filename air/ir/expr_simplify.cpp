@@ -171,8 +171,8 @@ DIVISION Divide_uncached(EXPR a, EXPR b) {
   if (dividend && divisor) return {a.Lift(Floor_div(*dividend, *divisor)), a.Lift(Floor_mod(*dividend, *divisor))};
   if (divisor && *divisor < 0) return Opaque_division(a, b);
   const DIVISION parts = Split(a, b);
-  // A size such as n - 2 has no sign that can be proved, but an exact quotient needs none.
-  if (b.Range().min < 0) return parts.remainder == 0 ? parts : Opaque_division(a, b);
+  // A size such as n - 2 has no sign that can be proved. An exact quotient needs none, and an index below it gives one.
+  if (b.Range().min < 0) return parts.remainder == 0 || Lies_below(parts.remainder, b) ? parts : Opaque_division(a, b);
   if (a.Tab().Terms(b).size() > 1 && parts.remainder != 0 && !Lies_below(parts.remainder, b)) {
     return Opaque_division(a, b);
   }

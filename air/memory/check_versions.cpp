@@ -173,7 +173,7 @@ class REPLAY {
 
 void Check_versions(const FUNC_SCOPE& dag) {
   GLOB_SCOPE& glob = dag.Glob();
-  std::set<std::vector<int64_t>> samples = {Dims_near(glob, 1), Dims_near(glob, TYPICAL_SIZE), Dims_near(glob, 509)};
+  std::set<std::vector<int64_t>> samples = {Dims_near(glob, 1), Dims_near(glob, 509)};
   // One dimension large and the others small, and the reverse, since those reorder the buffers' sizes.
   for (size_t i = 0; i < std::min<size_t>(glob.Given_dims().size(), 4); ++i) {
     for (const auto& [most, one] : {std::pair{3, 251}, {251, 3}}) {
@@ -182,12 +182,8 @@ void Check_versions(const FUNC_SCOPE& dag) {
       samples.insert(glob.With_bounds(dims));
     }
   }
-  std::erase_if(samples, [&](const std::vector<int64_t>& dims) {
-    return dims != Dims_near(glob, TYPICAL_SIZE) &&
-           std::ranges::any_of(glob.Requirements(), [&](const REQUIREMENT& fact) {
-             return !fact.nonnegative.Is_measured() && fact.nonnegative.Evaluate(dims) < 0;
-           });
-  });
+  std::erase_if(samples, [&](const std::vector<int64_t>& dims) { return !Accepts(glob, dims); });
+  samples.insert(Typical_dims(glob));
   const ORDER order(dag);
   for (const std::vector<int64_t>& dims : samples) REPLAY(dag, order, dims).Run();
 }

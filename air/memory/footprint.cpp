@@ -122,4 +122,19 @@ std::vector<int64_t> Dims_near(GLOB_SCOPE& glob, int64_t size) {
   return glob.With_bounds(Mapped(glob.Given_dims(), nearest));
 }
 
+std::vector<int64_t> Typical_dims(GLOB_SCOPE& glob) {
+  // Products of several sizes must not overflow.
+  const int64_t largest = glob.Given_dims().size() <= 3 ? 4096 : 512;
+  for (int64_t size = TYPICAL_SIZE; size <= largest; size *= 2) {
+    if (std::vector<int64_t> dims = Dims_near(glob, size); Accepts(glob, dims)) return dims;
+  }
+  return Dims_near(glob, TYPICAL_SIZE);
+}
+
+bool Accepts(GLOB_SCOPE& glob, std::span<const int64_t> dims) {
+  return std::ranges::all_of(glob.Requirements(), [&](const REQUIREMENT& fact) {
+    return fact.nonnegative.Is_measured() || fact.nonnegative.Evaluate(dims) >= 0;
+  });
+}
+
 }  // namespace air::dag

@@ -41,5 +41,9 @@ std::vector<int64_t> Dims_near(GLOB_SCOPE& glob, int64_t size);
 
 // The size for which a plan with symbolic dimensions is made as tight as it can be.
 constexpr int64_t TYPICAL_SIZE = 64;
+// Dimensions near that, or near the least of its doublings that the program accepts, as a speech model needs.
+std::vector<int64_t> Typical_dims(GLOB_SCOPE& glob);
+// Whether they meet the requirements that are checked on entry.
+bool Accepts(GLOB_SCOPE& glob, std::span<const int64_t> dims);
 
 }  // namespace air::dag

@@ -24,8 +24,8 @@ struct BLOCK : LIFETIME {
   EXPR offset = {};
 };
 
-// Memory is planned before anything is measured.
-EXPR Room_for(EXPR bytes) { return Round_up(bytes.Is_measured() ? Max(bytes.Upper_bound(), 0) : bytes, ALIGNMENT); }
+// Memory is planned before anything is measured. In a branch that is not taken, a size may be negative.
+EXPR Room_for(EXPR bytes) { return Round_up(Max(bytes.Upper_bound(), 0), ALIGNMENT); }
 
 // Gives up, and returns false, if there are too many.
 bool Find_neighbours(std::vector<BLOCK>& blocks) {
@@ -42,7 +42,7 @@ bool Find_neighbours(std::vector<BLOCK>& blocks) {
 
 // Returns the blocks from the lowest up.
 std::vector<BLOCK*> Place_typical(GLOB_SCOPE& glob, std::vector<BLOCK>& blocks) {
-  const std::vector<int64_t> dims = Dims_near(glob, TYPICAL_SIZE);
+  const std::vector<int64_t> dims = Typical_dims(glob);
   std::vector<BLOCK*> order;
   for (BLOCK& block : blocks) {
     // A buffer that is empty at these sizes still needs a place in the order.

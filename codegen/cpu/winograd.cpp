@@ -93,20 +93,22 @@ std::optional<CONVOLUTION> CONVOLUTION::Of(const BODY& body) {
   return found;
 }
 
-// The side of the output tile that takes the fewest cycles, or 0 for the direct product.
-int64_t Choose_side(const BODY& body, const CONVOLUTION& conv, const TARGET& target, double model_bytes,
-                    const LIKELY_SIZES& likely) {
+int64_t Points_of(int64_t side) { return side == 0 ? TAPS * TAPS : (side + 2) * (side + 2); }
+
+// The sides of the output tile that are worth using, each with the cycles that it saves for each weight that it adds.
+std::map<int64_t, double> Gainful_sides(const BODY& body, const CONVOLUTION& conv, const TARGET& target,
+                                        double model_bytes, const LIKELY_SIZES& likely) {
   const auto cycles_per_float = [&](double live_bytes) {
     return live_bytes <= static_cast<double>(target.cache_bytes) / 4 ? 0.125 : 1;
   };
   const auto channels = conv.channel.Type().Bound().Constant();
   const auto features = conv.column.Type().Bound().Constant();
-  if (!channels || !features || std::min(*channels, *features) < 16) return 0;
+  if (!channels || !features || std::min(*channels, *features) < 16) return {};
   const auto cycles = [&](int64_t side) {
     auto tiles = static_cast<double>(std::max<int64_t>(likely(Volume(body, conv.outer)), 1));
     for (const EXPR length : Extents(conv.places))
       tiles *= static_cast<double>(likely(Ceil_div(length, std::max<int64_t>(side, 1))));
-    const auto points = static_cast<double>((side == 0 ? TAPS : side + 2) * (side == 0 ? TAPS : side + 2));
+    const auto points = static_cast<double>(Points_of(side));
     const double weights = points * static_cast<double>(*channels * *features);
     // A transformed value is written and read again, and takes about ten operations.
     const double transformed = side == 0 ? 0 : tiles * points * static_cast<double>(*channels + *features);
@@ -117,39 +119,66 @@ int64_t Choose_side(const BODY& body, const CONVOLUTION& conv, const TARGET& tar
   // Transforms would magnify the error of rounded operands, so only the direct product can use the matrix unit.
   const auto time = [&](int64_t side) { return cycles(side) / (side == 0 && form ? form->Speedup(target) : 1); };
   // A larger tile has larger weights and a larger error, so it must be clearly faster.
+  std::map<int64_t, double> gains;
   int64_t best = 0;
   for (const int64_t side : {2, 4}) {
-    if (time(side) < 0.85 * time(best)) best = side;
+    if (time(side) >= 0.85 * time(best)) continue;
+    const int64_t added = (Points_of(side) - Points_of(best)) * *channels * *features;
+    gains[side] = (time(best) - time(side)) / static_cast<double>(added);
+    best = side;
   }
-  return best;
+  return gains;
 }
 
-// The side of the tile for each node, or 0. Transformed weights are floats, and up to four times as many. Narrow ones
-// were chosen to save memory, so only the smallest filters may grow. Those slide over the largest images.
+// One convolution's change to a larger tile.
+struct UPGRADE {
+  NODE_ID node, filter;
+  int64_t side;
+  int64_t pairs;  // Of a channel and a feature.
+  bool is_narrow;
+};
+
+// The side of the tile for each node, or 0 for the direct product. Transformed weights are floats, and up to four times
+// as many, so those that gain the most get what memory there is to spare. Narrow weights were chosen to save memory.
 ID_MAP<NODE_ID, int64_t> Choose_sides(const FUNC_SCOPE& func, const TARGET& target) {
-  constexpr double MAX_GROWTH = 0.06;
+  constexpr int64_t SPARE_BYTES = 20 << 20;
+  constexpr double NARROW_GROWTH = 0.06;
   const auto is_constant = Constant_nodes(func);
   const LIKELY_SIZES likely(func);
   double model_bytes = 0;
   for (const NODE_PTR constant : func.Nodes(OPCODE::CONSTANT))
     model_bytes += static_cast<double>(constant.Constant().Size());
-  ID_MAP<NODE_ID, int64_t> sides;
-  std::multimap<int64_t, NODE_ID> narrow;  // By the bytes that they would gain.
+  std::multimap<double, UPGRADE, std::greater<>> upgrades;
+  std::map<std::pair<NODE_ID, int64_t>, int> users;  // Of each filter, at each side.
   for (const NODE_PTR node : func.Nodes(OPCODE::CONTRACT)) {
     if (is_constant[node.Id()] || node.Rank() + 2 > TYPE_PTR::MAX_RANK) continue;
     const BODY body(node.Func());
     const auto conv = CONVOLUTION::Of(body);
     if (!conv || !Is_from_weights(node, conv->right, is_constant)) continue;
-    const int64_t side = sides[node.Id()] = Choose_side(body, *conv, target, model_bytes, likely);
-    if (side == 0 || conv->Stored_right() == conv->right) continue;
-    const int64_t filters = Volume(body, {conv->channel, conv->column}).Range().max;
-    narrow.emplace(filters * ((side + 2) * (side + 2) * Size_of(DTYPE::F32) - TAPS * TAPS * Size_of(DTYPE::F16)),
-                   node.Id());
+    const NODE_PTR stored = conv->Stored_right();
+    const NODE_ID filter = (stored.Is(OPCODE::LOAD) ? node.Operand(body.Position(stored.Operand(0))) : node).Id();
+    const int64_t pairs = Volume(body, {conv->channel, conv->column}).Range().max;
+    ++users[{filter, 0}];
+    for (const auto& [side, gain] : Gainful_sides(body, *conv, target, model_bytes, likely))
+      upgrades.emplace(gain, UPGRADE{node.Id(), filter, side, pairs, stored != conv->right});
   }
-  double spare = MAX_GROWTH * model_bytes;
-  for (const auto& [growth, node] : narrow) {
-    spare -= static_cast<double>(growth);
-    if (spare < 0) sides[node] = 0;
+  ID_MAP<NODE_ID, int64_t> sides;
+  int64_t wide_spare = SPARE_BYTES;
+  auto narrow_spare = static_cast<int64_t>(NARROW_GROWTH * model_bytes);
+  for (const auto& entry : upgrades) {
+    const UPGRADE& step = entry.second;
+    const int64_t old = sides[step.node];
+    const auto bytes = [&](int64_t side, int if_users) {
+      const DTYPE dtype = side == 0 && step.is_narrow ? DTYPE::F16 : DTYPE::F32;
+      return users[{step.filter, side}] == if_users ? step.pairs * Points_of(side) * Size_of(dtype) : 0;
+    };
+    const int64_t growth = bytes(step.side, 0) - bytes(old, 1);
+    int64_t& spare = step.is_narrow ? narrow_spare : wide_spare;
+    if (step.side < old || growth > spare) continue;
+    spare -= growth;
+    --users[{step.filter, old}];
+    ++users[{step.filter, step.side}];
+    sides[step.node] = step.side;
   }
   return sides;
 }

@@ -130,6 +130,14 @@ TEST(Expr, RangesAndProofsOfSignHoldAtEveryPoint) {
   }
 }
 
+TEST(Expr, AnIndexBelowASizeOfUnknownSignDividesOut) {
+  SPACE s;
+  const EXPR size = s.glob.New_dim({"t"}) / 5 - 1;
+  const EXPR within = s.Axis(size);
+  EXPECT_EQ((s.j * size + within) / size, s.j);
+  EXPECT_EQ((s.j * size + within) % size, within);
+}
+
 TEST(Expr, AStrideIsTheStepAtEveryPoint) {
   SPACE s;
   const size_t step = s.points.size() / 4;  // j varies slowest.

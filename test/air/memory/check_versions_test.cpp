@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "air/dag/dag.h"
+#include "air/memory/footprint.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/lower.h"
 #include "codegen/run/loaded_model.h"
@@ -44,6 +45,16 @@ PROGRAM Planted(const std::string& lines, const std::string& last) {
 void Check(const std::string& lines, const std::string& last) { dag::Check_versions(Planted(lines, last)->Entry()); }
 
 const std::string ODD_HALF = "%odd = view %first : f32[n]<strides=[2], storage_offset=1>\n%part = view %x : f32[n]\n";
+
+TEST(CheckVersions, AProgramThatNeedsLongInputsIsCheckedAtSuchSizes) {
+  const PROGRAM program = Make_program([](PROGRAM_BUILDER& b) -> NODES {
+    const NODE_PTR frames = b.Convolve(b.Input({1, 1, b.Dim("t")}), b.Weights({4, 1, 400}), 0, 2);
+    const NODE_PTR peak = b.Reduce(OPCODE::GREATEST, frames, {2});
+    return {b.Op(OPCODE::SUB, {b.Op(OPCODE::DIV, {frames, peak}), b.Reduce(OPCODE::SUM, frames, {1, 2})})};
+  });
+  EXPECT_EQ(dag::Typical_dims(*program), DIMS{512});
+  EXPECT_NO_THROW(codegen::Lower(*program, {.target = "generic", .level = LEVEL::DAG}));
+}
 
 TEST(CheckVersions, AStaleReadNamesTheTensorTheWriterTheReaderAndBothVersions) {
   EXPECT_FAILS_WITH(Check(Launch("second", "first", "first"), "first"),

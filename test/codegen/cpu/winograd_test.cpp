@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "codegen/lower.h"
 #include "test/support/program.h"
 
 namespace air::test {
@@ -47,6 +48,22 @@ TEST(Winograd, HalfFiltersAreTransformedOnlyIfTheyAreASmallPartOfTheWeights) {
   };
   EXPECT_EQ(Sides(with_head(4096)), (std::vector<int64_t>{0, 0}));
   EXPECT_EQ(Sides(with_head(40000)), (std::vector<int64_t>{6, 0}));
+}
+
+TEST(Winograd, TheLayersThatGainTheMostGetTheMemoryThatThereIsToSpare) {
+  const PROGRAM program = Make_program([](PROGRAM_BUILDER& b) -> NODES {
+    const auto layer = [&](int channels, int size) {
+      return b.Convolve(b.Input({1, channels, size, size}), b.Weights({channels, channels, 3, 3}), 1);
+    };
+    return {layer(620, 32), layer(620, 64)};
+  });
+  for (const char* pass : {"layout", "fuse", "winograd"}) codegen::Run_pass(*program, pass, {.target = "avx2"});
+  const auto is_constant = Constant_nodes(program->Entry());
+  std::vector<size_t> ranks;
+  for (const NODE_PTR node : program->Entry().Nodes(CONTRACT)) {
+    if (!is_constant[node.Id()]) ranks.push_back(node.Rank());
+  }
+  EXPECT_EQ(ranks, (std::vector<size_t>{4, 6}));
 }
 
 TEST(Winograd, AResidualBlockIsRightWhereTilesPassTheEdge) {
