@@ -2,12 +2,14 @@
 #include <map>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/base/text.h"
 #include "air/dag/dag.h"
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
 #include "air/ir/rewrite.h"
 #include "air/ir/verify.h"
+#include "air/memory/updated_inputs.h"
 #include "air/tensor/body.h"
 #include "air/tensor/builder.h"
 #include "air/tensor/infer.h"
@@ -45,12 +47,18 @@ bool Is_in_state(NODE_PTR value) { return value.Is(OPCODE::STATE) || Kind_of(val
 class DAG_BUILDER {
  public:
   explicit DAG_BUILDER(const FUNC_SCOPE& func) : _is_constant(Constant_nodes(func)), _repeats(func) {
+    for (const NODE_PTR node : func.Nodes()) {
+      for (const NODE_PTR operand : node.Operands()) ++_uses[operand.Id()];
+      if (node.Is(OPCODE::SCATTER)) _is_overwritten[Scatter_base(node.Func(), node.Operands()).Id()] = true;
+    }
     for (const NODE_PTR result : func.Nodes(OPCODE::RESULT)) {
       NODE_PTR writer = Viewed_in_place(result);
       if (!writer || !Can_write_output(writer)) writer = result.Operand(0);
-      const NODE_PTR blank = Filled_in_strips(result);
-      if (!blank && !Can_write_output(writer)) continue;
-      _result[(blank ? blank : writer).Id()] = result;
+      const NODE_PTR base = Scattered_into(result);
+      if (!base && !Can_write_output(writer)) continue;
+      const NODE_PTR first = !base ? writer : Has_spare_operand(base) ? base.Operand(0) : base;
+      _result[first.Id()] = result;
+      if (base) _result[base.Id()] = result;
       _writer[result.Id()] = writer;
     }
   }
@@ -78,22 +86,45 @@ class DAG_BUILDER {
            !node.Is(OPCODE::SCATTER);
   }
 
-  // The mutable that starts blank, if one scatter makes it the result. It can lie in the output.
-  NODE_PTR Filled_in_strips(NODE_PTR result) const {
-    const NODE_PTR value = result.Operand(0);
-    const NODE_PTR base = value.Is(OPCODE::SCATTER) ? Scatter_base(value.Func(), value.Operands()) : NODE_PTR();
-    const bool is_blank = base && base.Is(OPCODE::MUTABLE) && base.Operand_count() == 0 && !_result[base.Id()];
-    return is_blank && base.Type().Storage_type() == result.Type().Storage_type() ? base : NODE_PTR();
+  // The mutable that scatters make the result, if it can lie in the output.
+  NODE_PTR Scattered_into(NODE_PTR result) const {
+    NODE_PTR base = result.Operand(0);
+    if (!base.Is(OPCODE::SCATTER) || _is_overwritten[base.Id()]) return {};
+    while (base.Is(OPCODE::SCATTER)) base = Scatter_base(base.Func(), base.Operands());
+    const bool fits =
+        base.Is(OPCODE::MUTABLE) && !_result[base.Id()] && (base.Operand_count() == 0 || !_repeats.Around(base));
+    return fits && base.Type().Storage_type() == result.Type().Storage_type() ? base : NODE_PTR();
   }
 
   // A buffer that nothing else needs is as good as a copy of it.
+  bool Has_spare_operand(NODE_PTR node) const {
+    if (node.Operand_count() == 0) return false;
+    const NODE_PTR initial = node.Operand(0);
+    return Is_launched(initial) && !_is_constant[initial.Id()] && !Is_lazy(initial) && !initial.Is(OPCODE::SCATTER) &&
+           _uses[initial.Id()] == 1 && initial.Type() == node.Type() &&
+           _repeats.Around(initial) == _repeats.Around(node);
+  }
+
   NODE_PTR Mutable(const MATCH& match, BUILDER& build) {
     const NODE_PTR node = match.Node();
     if (node.Operand_count() == 0) return Storage(build, node, _result[node.Id()]);
     const NODE_PTR initial = node.Operand(0);
-    const bool is_spare = Can_write_output(initial) && match.Users(initial) == 1 && initial.Type() == node.Type() &&
-                          _repeats.Around(initial) == _repeats.Around(node);
-    return is_spare ? match.Image(initial) : Launch(match, build, {});
+    if (_is_constant[initial.Id()] && !_is_overwritten[node.Id()]) return Input(match, build, initial);
+    return Has_spare_operand(node) ? match.Image(initial) : Launch(match, build, _result[node.Id()]);
+  }
+
+  // The input that a node only copies, and perhaps pads at its end, if nothing else reads that.
+  NODE_PTR Sole_copy_of(NODE_PTR node) const {
+    const NODE_PTR input = node.Operand_count() == 1 ? node.Operand(0) : NODE_PTR();
+    if (!input || !input.Is(OPCODE::PARAM) || _uses[input.Id()] != 1 || !input.Type().Is_plain() ||
+        !node.Type().Is_plain() || input.Rank() != node.Rank() || !input.Type().Tensor_attrs().device.empty())
+      return {};
+    if (node.Is(OPCODE::MUTABLE)) return input;
+    if (!node.Is(OPCODE::MAP) || !node.Func().Last().Operand(0).Is(OPCODE::LOAD)) return {};
+    const BODY body(node.Func());
+    const LOAD load = body.Value().As<LOAD>();
+    const bool is_in_place = load.index == Mapped(body.Axes(), &NODE_PTR::Var);
+    return is_in_place && load.guard == Inside(load.index, input.Shape()) ? input : NODE_PTR();
   }
 
   // The tensor that a result is a view of, if that tensor's row-major bytes are just what the output should hold.
@@ -155,7 +186,10 @@ class DAG_BUILDER {
     const auto closure = Kernel(match, build);
     NODE_PTR destination = Scatter_base(*closure.body, closure.operands);
     if (!destination) destination = Storage(build, node, result);
-    if (result && result != node && result.Operand(0) != node)
+    const bool is_scattered_into = result && result != node && result.Operand(0).Is(OPCODE::SCATTER);
+    if (const NODE_PTR input = is_scattered_into ? Sole_copy_of(node) : NODE_PTR())
+      destination.Sym().Set_attr(UPDATES_KEY, input.Sym().Name());
+    if (result && result != node && result.Operand(0) != node && !is_scattered_into)
       destination = build.Make(OPCODE::VIEW, node.Type(), {destination});
     GLOB_SCOPE& glob = build.Glob();
     SCHEDULE schedule{"naive", {}, glob.Int(0), glob.Int(1)};
@@ -181,7 +215,9 @@ class DAG_BUILDER {
 
   ID_MAP<NODE_ID, bool> _is_constant;
   REPEATS _repeats;
-  ID_MAP<NODE_ID, NODE_PTR> _result;  // For a node that writes an output, the result; and the reverse.
+  ID_MAP<NODE_ID, int> _uses;
+  ID_MAP<NODE_ID, bool> _is_overwritten;  // By a scatter.
+  ID_MAP<NODE_ID, NODE_PTR> _result;      // For a node that writes an output, the result; and the reverse.
   ID_MAP<NODE_ID, NODE_PTR> _writer;
   struct WEIGHTS_FILE {
     ID_MAP<NODE_ID, NODE_PTR> weights;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <set>
 
 #include "air/base/lists.h"
+#include "air/ir/rewrite.h"
 
 namespace air {
 namespace {
@@ -16,6 +18,18 @@ ATTR_ID Copy_attrs(ATTR_TAB& tab, ATTR_LIST attrs) {
   ATTR_ID list;
   for (const ATTR_PTR attr : attrs.Oldest_first()) list = tab.Prepend(list, attr.Key_id(), attr.Val_id());
   return list;
+}
+
+bool Is_from_constants(NODE_PTR root) {
+  std::set<NODE_ID> seen;
+  for (NODES pending = {root}; !pending.empty();) {
+    const NODE_PTR node = pending.back();
+    pending.pop_back();
+    if (!seen.insert(node.Id()).second) continue;
+    if (!node.Meta().Has(PROP_EXPR) || (node.Meta().Has(PROP_BODY) && !Is_static(node.Func()))) return false;
+    for (const NODE_PTR operand : node.Operands()) pending.push_back(operand);
+  }
+  return true;
 }
 
 }  // namespace
@@ -77,11 +91,12 @@ NODE_PTR BUILDER::Make(OPCODE opcode, TYPE_PTR type, const NODES& operands, cons
     for (const NODE_PTR operand : operands) seed = seed * MIX + operand.Id().Value();
     id = _index.Find_or_add(Hash_bytes(std::as_bytes(fields.Words()), seed), fresh, [&](uint32_t other) {
       if (other == fresh) return false;  // Left by a node that could not be made.
-      if (other < _first_shared && (meta.Has(PROP_BODY) || opcode == OPCODE::SOFTMAX || opcode == OPCODE::LAYER_NORM))
-        return false;
       const NODE_PTR known = _func->Node(NODE_ID(other));
-      return known.Is(opcode) && known.Type() == type && std::ranges::equal(known.Fields(), fields.Words()) &&
-             known.Operands() == operands;
+      if (!known.Is(opcode) || known.Type() != type || !std::ranges::equal(known.Fields(), fields.Words()) ||
+          known.Operands() != operands)
+        return false;
+      const bool is_work = meta.Has(PROP_BODY) || opcode == OPCODE::SOFTMAX || opcode == OPCODE::LAYER_NORM;
+      return other >= _first_shared || !is_work || Is_from_constants(known);
     });
   }
   const NODE_PTR node =
@@ -93,7 +108,7 @@ NODE_PTR BUILDER::Make(OPCODE opcode, TYPE_PTR type, const NODES& operands, cons
   }
   // A value is out of reach once its block ends, so nothing is merged across an end.
   if (opcode == OPCODE::END) _index = {};
-  // Phases share no work, and what a repeat holds may not have run.
+  // Phases share no work, and what a repeat holds may not have run. Weights are computed before either.
   if (opcode == OPCODE::BEGIN_PHASE || opcode == OPCODE::END_REPEAT) _first_shared = id;
   return node;
 }

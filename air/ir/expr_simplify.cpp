@@ -104,6 +104,16 @@ bool Is_nonnegative_by_parts(EXPR expr, int depth) {
              Is_nonnegative_by_parts(Plain_sum(cases.remainder, cases.quotient), depth - 1);
     }
     const ATOM* atom = tab.Sole_atom(term);
+    if (atom != nullptr && atom->kind == ATOM_KIND::DIV && tab.Left(*atom).Vars().empty()) {
+      // A size that was rounded to a multiple lies less than the divisor below the dividend.
+      const int64_t divisor = tab.Right(*atom).Constant().value_or(0);
+      if (divisor <= 1 || term.coefficient % divisor != 0) continue;
+      const EXPR least = Plain_sum(tab.Left(*atom), expr.Lift(term.coefficient > 0 ? 1 - divisor : 0));
+      if (Is_nonnegative_by_parts(Plain_sum(Plain_sum(expr, -tab.Of(term)), least * (term.coefficient / divisor)),
+                                  depth - 1))
+        return true;
+      continue;
+    }
     if (atom == nullptr || (atom->kind != ATOM_KIND::MIN && atom->kind != ATOM_KIND::MAX)) continue;
     const EXPR rest = Plain_sum(expr, -tab.Of(term));
     const auto holds = [&](EXPR side) {

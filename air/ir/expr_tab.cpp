@@ -79,6 +79,11 @@ EXPR EXPR_TAB::Add_dim(DIM_DATA dim) {
   }
   if (dim.bound ? dim.min != 0 || EXPR(*this, dim.bound).Is_measured() : !_dims.empty() && _dims.back().bound)
     Fail("measured dimensions start at 0, come after the given ones and are bounded by those, unlike {}", dim.name);
+  const EXPR usual(*this, dim.usual);
+  const bool follows_listed =
+      dim.usual && !dim.bound && (usual.Constant() || (usual.As_dim() && !_dims[usual.As_dim().Value()].usual));
+  if (dim.usual ? !follows_listed : !dim.bound && !_dims.empty() && _dims.back().usual)
+    Fail("a usual size is a number or a listed dimension, and those come first, unlike for {}", dim.name);
   _dims.push_back(std::move(dim));
   return Dim(DIM_ID(_dims.size() - 1));
 }

@@ -46,6 +46,7 @@ class EXPR_TAB {
   EXPR Add_dim(DIM_DATA dim);
   EXPR Dim(DIM_ID dim);
   const std::vector<DIM_DATA>& Dims() const { return _dims; }
+  DIM_DATA& Dim_data(DIM_ID dim) { return _dims[dim.Value()]; }
   // The value of node `var`, in [0, bound). The bound may be unset.
   EXPR Var(NODE_ID var, EXPR bound);
 

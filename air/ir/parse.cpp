@@ -71,6 +71,7 @@ class PARSER : VALUE_PARSER {
     if (in.Accept("dim")) {
       DIM_DATA dim{in.Word_or_string()};
       if (in.Peek() == '[') std::tie(dim.min, dim.max) = Parse_pair();
+      if (in.Accept("usually")) dim.usual = Parse_expr().Id();
       if (in.Accept("<=")) dim.bound = Parse_expr().Id();
       Declare_dim(dim);
     } else if (in.Accept("require")) {
@@ -104,7 +105,7 @@ class PARSER : VALUE_PARSER {
            dim.max);
     }
     if (given != _sizes.dims.end())
-      dim = {dim.name, std::max(dim.min, given->second.min), std::min(dim.max, given->second.max)};
+      dim = {dim.name, std::max(dim.min, given->second.min), std::min(dim.max, given->second.max), {}, dim.usual};
     const EXPR size = given != _sizes.dims.end() && dim.min == dim.max ? _glob.Int(dim.min) : _glob.New_dim(dim);
     Define(dims, "dimension ", dim.name, size);
     if (size.Constant()) _glob.Alias_dim(dim.name, size);

@@ -48,6 +48,7 @@ class PRINTER {
       const bool is_free = dim.min == 0 && dim.max == DIM_DATA::LIMIT;
       const EXPR size = _glob.Dim(DIM_ID(i));
       _text += "dim " + size.Text() + (is_free ? "" : fmt::format(" [{}, {}]", dim.min, dim.max));
+      if (dim.usual) _text += " usually " + EXPR(_glob.Exprs(), dim.usual).Text();
       _text += dim.bound ? fmt::format(" <= {}\n", size.Upper_bound().Text()) : "\n";
     }
     for (const REQUIREMENT& fact : _glob.Requirements()) {

@@ -4,6 +4,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/base/lists.h"
+#include "air/ir/expr_facts.h"
 #include "air/ir/expr_tab.h"
 #include "air/ir/tensor_attrs_form.h"
 #include "air/ir/views.h"
@@ -100,6 +101,11 @@ std::span<const DIM_DATA> GLOB_SCOPE::Given_dims() const {
   return {Dims().begin(), std::ranges::partition_point(Dims(), [](const DIM_DATA& dim) { return !dim.bound; })};
 }
 
+std::span<const DIM_DATA> GLOB_SCOPE::Listed_dims() const {
+  const std::span<const DIM_DATA> given = Given_dims();
+  return {given.begin(), std::ranges::partition_point(given, [](const DIM_DATA& dim) { return !dim.usual; })};
+}
+
 std::vector<int64_t> GLOB_SCOPE::With_bounds(std::vector<int64_t> sizes) {
   sizes.resize(Dims().size());
   for (size_t i = Given_dims().size(); i < sizes.size(); ++i)
@@ -119,9 +125,16 @@ EXPR GLOB_SCOPE::Product(std::span<const EXPR> factors) {
 
 void GLOB_SCOPE::Require(EXPR nonnegative, const std::string& reason) {
   if (_is_required[nonnegative.Id()] || nonnegative.Is_nonnegative()) return;
-  if (nonnegative.Range().max < 0) Fail("{}", reason);
+  if (nonnegative.Range().max < 0) throw REFUTED(reason);
   _is_required[nonnegative.Id()] = true;
   _requirements.push_back({nonnegative, reason});
+}
+
+std::vector<REQUIREMENT> GLOB_SCOPE::Take_requirements(size_t kept) {
+  std::vector<REQUIREMENT> taken(_requirements.begin() + static_cast<ptrdiff_t>(kept), _requirements.end());
+  _requirements.resize(kept);
+  for (const REQUIREMENT& fact : taken) _is_required[fact.nonnegative.Id()] = false;
+  return taken;
 }
 
 TYPE_PTR GLOB_SCOPE::Intern_type(TYPE_KIND kind, DTYPE dtype, int lanes, std::span<const EXPR> shape,

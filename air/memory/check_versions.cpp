@@ -14,6 +14,7 @@
 #include "air/memory/footprint.h"
 #include "air/memory/lifetimes.h"
 #include "air/memory/order.h"
+#include "air/memory/updated_inputs.h"
 
 namespace air::dag {
 namespace {
@@ -66,6 +67,8 @@ class REPLAY {
       if (input != storage || storage.Is(OPCODE::STATE)) Read(input, node);  // A mutable may start blank.
     }
     Write(storage, node);
+    // The caller may have given one buffer for both.
+    if (const NODE_PTR input = Updated_input(_dag, storage); input && !Copied_input(_dag, node)) Write(input, node);
     // A kernel that reads its destination in any other order than it writes it meets its own writes.
     for (size_t i = 0; i < launch.inputs.size() && _has_bodies; ++i) {
       if (_storages[launch.inputs[i].Id()] == storage && !Can_overwrite(BODY(*launch.kernel), i, node.Type()))

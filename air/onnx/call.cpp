@@ -9,8 +9,8 @@
 
 namespace air::onnx {
 
-NODE_PTR ONNX_CALL::As(std::string_view name, NODES inputs) const {
-  ONNX_CALL call = With_inputs(std::move(inputs));
+NODE_PTR ONNX_CALL::As(std::string_view name, const NODES& inputs) const {
+  ONNX_CALL call = With_inputs(inputs);
   return _context.Operators().at(name)(call);
 }
 
@@ -22,7 +22,16 @@ NODE_PTR ONNX_CALL::Input(size_t position, size_t rank) const {
 
 NODE_PTR ONNX_CALL::Input(size_t position) const {
   if (!Has_input(position)) Fail("input {} is missing", position);
-  return _inputs[position];
+  const VALUE& value = _inputs[position];
+  if (value.labels) Fail("a ZipMap's result can only be an output of the model");
+  if (!value.tensor)
+    Fail("input {} must be a tensor, but is {}", position, value.sequence ? "a sequence" : "an empty optional");
+  return value.tensor;
+}
+
+const SEQUENCE& ONNX_CALL::Sequence(size_t position) const {
+  if (!Has_input(position) || !_inputs[position].sequence) Fail("input {} must be a sequence", position);
+  return *_inputs[position].sequence;
 }
 
 QUANTISED ONNX_CALL::Levels(size_t position) const {
@@ -51,8 +60,9 @@ NODE_PTR ONNX_CALL::Dequantised(const QUANTISED& tensor) const {
 }
 
 NODES ONNX_CALL::Inputs() const {
-  for (size_t i = 0; i < std::max<size_t>(_inputs.size(), 1); ++i) Input(i);
-  return _inputs;
+  NODES tensors;
+  while (tensors.size() < std::max<size_t>(_inputs.size(), 1)) tensors.push_back(Input(tensors.size()));
+  return tensors;
 }
 
 EXPRS ONNX_CALL::Sizes(size_t position) const {
@@ -145,6 +155,11 @@ std::vector<double> ONNX_CALL::Floats(std::string_view name) const {
   return found != nullptr ? found->floats : std::vector<double>();
 }
 
+std::vector<std::string_view> ONNX_CALL::Strings(std::string_view name) const {
+  const ATTRIBUTE_PROTO* found = Typed(name, ATTRIBUTE_PROTO::TYPE::STRINGS, "a list of strings");
+  return found != nullptr ? found->strings : std::vector<std::string_view>();
+}
+
 std::string_view ONNX_CALL::Choice(std::string_view name, std::initializer_list<std::string_view> choices) const {
   const std::string_view choice = String(name, *choices.begin());
   if (std::ranges::count(choices, choice) == 0) Fail("its {} {} is none of {}", name, Quote(choice), Join(choices));
@@ -159,6 +174,20 @@ const GRAPH_PROTO& ONNX_CALL::Graph(std::string_view name) const {
 std::string_view ONNX_CALL::String(std::string_view name, std::string_view absent) const {
   const ATTRIBUTE_PROTO* found = Typed(name, ATTRIBUTE_PROTO::TYPE::STRING, "a string");
   return found != nullptr ? found->s : absent;
+}
+
+NODE_PTR Give(ONNX_CALL& call, const VALUES& outputs) {
+  if (outputs.empty()) Fail("it has no outputs");
+  for (size_t i = 0; i < outputs.size(); ++i) call.Set_output(i, outputs[i]);
+  return outputs[0].tensor;
+}
+
+NODES Plain_tensors(const VALUES& values) {
+  return Mapped(values, [](const VALUE& value) {
+    if (!value.tensor || value.small_type != nullptr || value.labels)
+      Fail("its graph must give a plain tensor for each round");
+    return value.tensor;
+  });
 }
 
 size_t Axis(int64_t axis, size_t rank) {

@@ -20,7 +20,7 @@ class NOT_CONSTANT : public std::exception {
 // One node of the model, as its operator's function sees it.
 class ONNX_CALL {
  public:
-  ONNX_CALL(GRAPH_IMPORTER& context, const NODE_PROTO& node, NODES inputs)
+  ONNX_CALL(GRAPH_IMPORTER& context, const NODE_PROTO& node, VALUES inputs)
       : _context(context), _node(node), _inputs(std::move(inputs)) {}
 
   GRAPH_IMPORTER& Context() const { return _context; }
@@ -28,16 +28,24 @@ class ONNX_CALL {
   GLOB_SCOPE& Glob() const { return Builder().Glob(); }
   TENSOR_READER& Tensors() const { return _context.Tensors(); }
   int64_t Opset() const { return _context.Opset(); }
-  ONNX_CALL With_inputs(NODES inputs) const { return {_context, _node, std::move(inputs)}; }
+  ONNX_CALL With_inputs(const NODES& inputs) const { return With_values({inputs.begin(), inputs.end()}); }
+  ONNX_CALL With_values(VALUES inputs) const { return {_context, _node, std::move(inputs)}; }
   // What another operator makes of these inputs, with this node's attributes.
-  NODE_PTR As(std::string_view name, NODES inputs) const;
+  NODE_PTR As(std::string_view name, const NODES& inputs) const;
 
   bool Has_input(size_t position) const { return position < _inputs.size() && _inputs[position]; }
   NODE_PTR Input(size_t position) const;
-  NODE_PTR Optional(size_t position) const { return Has_input(position) ? _inputs[position] : NODE_PTR(); }
+  NODE_PTR Optional(size_t position) const { return Has_input(position) ? Input(position) : NODE_PTR(); }
   size_t Input_count() const { return _inputs.size(); }
   // Fails for another rank.
   NODE_PTR Input(size_t position, size_t rank) const;
+  const SEQUENCE& Sequence(size_t position) const;
+  // Of any kind, and absent ones too.
+  const VALUES& Values() const { return _inputs; }
+  // The type of which an input holds the codes, or null.
+  const SMALL_TYPE* Small_type(size_t position) const {
+    return Has_input(position) ? _inputs[position].small_type : nullptr;
+  }
   // The levels behind an input. They are null unless it is a dequantised tensor, or a view of one.
   QUANTISED Levels(size_t position) const;
   // What the levels stand for, in f32. Levels finds them again.
@@ -63,16 +71,18 @@ class ONNX_CALL {
   // A number from 1 to the limit on dimensions.
   int64_t Count(std::string_view name, std::optional<int64_t> absent = {}) const;
   std::vector<double> Floats(std::string_view name) const;
+  std::vector<std::string_view> Strings(std::string_view name) const;
   // One of the choices; the first if it is absent.
   std::string_view Choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
   const GRAPH_PROTO& Graph(std::string_view name) const;
   std::string_view String(std::string_view name, std::string_view absent) const;
 
-  // An operator's function returns its first output, and gives any others here.
+  // An operator's function returns its first output if that is a plain tensor, and gives any others here.
   size_t Output_count() const { return _node.outputs.size(); }
   bool Wants_output(size_t position) const { return position < Output_count() && !_node.outputs[position].empty(); }
-  void Set_output(size_t position, NODE_PTR value) { _outputs[position] = value; }
-  const std::map<size_t, NODE_PTR>& Outputs() const { return _outputs; }
+  void Set_output(size_t position, VALUE value) { _outputs[position] = std::move(value); }
+  NODE_PTR Output(size_t position) const { return _outputs.at(position).tensor; }
+  const std::map<size_t, VALUE>& Outputs() const { return _outputs; }
 
  private:
   std::string_view Input_name(size_t position) const {
@@ -84,9 +94,14 @@ class ONNX_CALL {
 
   GRAPH_IMPORTER& _context;
   const NODE_PROTO& _node;
-  NODES _inputs;
-  std::map<size_t, NODE_PTR> _outputs;
+  VALUES _inputs;
+  std::map<size_t, VALUE> _outputs;
 };
+
+// Sets all of the call's outputs, for its function to return.
+NODE_PTR Give(ONNX_CALL& call, const VALUES& outputs);
+// Fails for any other kind of value.
+NODES Plain_tensors(const VALUES& values);
 
 // A negative axis counts from the end.
 size_t Axis(int64_t axis, size_t rank);

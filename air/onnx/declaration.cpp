@@ -7,6 +7,7 @@
 #include "air/onnx/node_tags.h"
 #include "air/onnx/operators.h"
 #include "air/onnx/proto.h"
+#include "air/onnx/small_types.h"
 #include "air/onnx/tensor_reader.h"
 
 namespace air::onnx {
@@ -19,7 +20,11 @@ MODEL_PROTO Read_named(const std::string& path) {
 // What the file leaves open is null.
 JSON Value_json(const VALUE_PROTO& value) {
   JSON entry = {{"name", value.name}, {"dtype", nullptr}, {"shape", value.shape ? JSON::array() : JSON()}};
-  if (value.elem_type != 0) entry["dtype"] = Name_of(Dtype_of(value.elem_type));
+  if (value.elem_type != 0) entry["dtype"] = Name_of(Stored_dtype_of(value.elem_type));
+  if (const SMALL_TYPE* small = SMALL_TYPE::Of(value.elem_type)) entry["small_type"] = small->name;
+  if (value.is_sequence) entry["is_sequence"] = true;
+  if (value.is_optional) entry["is_optional"] = true;
+  if (value.key_type != 0) entry["is_map"] = true;
   for (const DIM_PROTO& dim : value.shape.value_or(std::vector<DIM_PROTO>()))
     entry["shape"].push_back(dim.value >= 0 ? JSON(dim.value) : dim.param.empty() ? JSON() : JSON(dim.param));
   return entry;
@@ -45,16 +50,6 @@ void Gather_locations(const GRAPH_PROTO& graph, std::set<std::string_view>& loca
 }
 
 }  // namespace
-
-std::vector<std::string> Input_names(const std::string& path) {
-  const MODEL_PROTO model = Read_named(path);
-  const INTERFACE interface(model, {});
-  std::vector<std::string> names;
-  for (const VALUE_PROTO& input : model.inputs) {
-    if (!interface.Has_default(input.name)) names.emplace_back(input.name);
-  }
-  return names;
-}
 
 JSON Declaration_json(const std::string& path) {
   const MODEL_PROTO model = Read_named(path);

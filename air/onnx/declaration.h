@@ -6,9 +6,6 @@
 // What a model's file says of itself, without importing it.
 namespace air::onnx {
 
-// The inputs that have no default, in the file's order.
-std::vector<std::string> Input_names(const std::string& path);
-
 // Its `inputs`, those with `defaults`, its `outputs` and its `metadata`. Fails if airc lacks one of its operators.
 JSON Declaration_json(const std::string& path);
 

@@ -26,14 +26,14 @@ std::pair<MODEL_PROTO, IMPORT_OPTIONS> Read_part(const std::string& path, IMPORT
   if (options.modules.empty()) return {std::move(model), std::move(options)};
   const tag::DATA_FLOW flow = Data_flow(model);
   const std::vector<SOURCE_ID> selected = tag::Select(flow.Sources(), options.modules);
-  const INTERFACE_NAMES whole(model);
+  const INTERFACE_NAMES whole(model.inputs);
   IMPORT_OPTIONS first = options;
   first.offered.clear();
   Drop_options(
       first, [&](const std::string& dim) { return !whole.dims.contains(dim); },
       [&](const std::string& input) { return !whole.inputs.contains(input); });
   MODEL_PROTO part = Cut(model, flow, selected, Infer_facts(model, first));
-  const INTERFACE_NAMES own(part);
+  const INTERFACE_NAMES own(part.inputs);
   Drop_options(
       options, [&](const std::string& dim) { return whole.dims.contains(dim) && !own.dims.contains(dim); },
       [&](const std::string& input) { return whole.inputs.contains(input) && !own.inputs.contains(input); });

@@ -3,84 +3,28 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/base/text.h"
+#include "air/onnx/containers.h"
 #include "air/onnx/tensor_reader.h"
 
 namespace air::onnx {
-namespace {
 
-std::string Dim_name(const VALUE_PROTO& input, size_t axis, const DIM_PROTO& dim) {
-  return dim.param.empty() || dim.param == "?" ? fmt::format("{}_dim{}", input.name, axis) : std::string(dim.param);
-}
-
-template <typename MAP>
-void Check_names(const MAP& given, const std::set<std::string>& known, std::string_view what) {
-  for (const auto& entry : given) {
-    if (known.contains(entry.first)) continue;
-    const std::string names = Quoted_list(std::vector(known.begin(), known.end()));
-    Fail("the model has no {} {}; it has {}", what, Quote(entry.first), known.empty() ? "none" : names);
-  }
-}
-
-// Under the name of a node's output, a range bounds the sizes that the node measures.
-void Drop_bounds(const GRAPH_PROTO& graph, std::map<std::string, RANGE>& ranges) {
-  for (const NODE_PROTO& node : graph.nodes) {
-    for (const std::string_view output : node.outputs) ranges.erase(std::string(output));
-    for (const ATTRIBUTE_PROTO& attribute : node.attributes) {
-      for (const GRAPH_PROTO& inner : attribute.graphs) Drop_bounds(inner, ranges);
-    }
-  }
-}
-
-// A shape that the user gives for an input also fixes the dimensions that it names, wherever else they appear.
-void Fix_dims(const VALUE_PROTO& input, const std::vector<int64_t>& shape, std::map<std::string, RANGE>& dims) {
-  if (!input.shape) return;
-  bool fits = input.shape->size() == shape.size();
-  for (size_t axis = 0; fits && axis < shape.size(); ++axis) {
-    const DIM_PROTO& dim = (*input.shape)[axis];
-    RANGE declared{dim.value, dim.value};
-    if (dim.value < 0) declared = dims.try_emplace(Dim_name(input, axis, dim), RANGE{0, DIM_DATA::LIMIT}).first->second;
-    fits = declared.min <= shape[axis] && shape[axis] <= declared.max;
-    if (!fits && dim.value < 0) {
-      Fail("input {} was given the shape [{}], but another option has set its dimension {} to {}", Quote(input.name),
-           Join(shape), Quote(Dim_name(input, axis, dim)),
-           declared.min == declared.max ? std::to_string(declared.min)
-                                        : fmt::format("{}:{}", declared.min, declared.max));
-    }
-    if (dim.value < 0) dims[Dim_name(input, axis, dim)] = {shape[axis], shape[axis]};
-  }
-  if (fits) return;
-  const auto text = [](const DIM_PROTO& dim) {
-    return dim.value >= 0 ? std::to_string(dim.value) : dim.param.empty() ? "?" : Printable(dim.param);
-  };
-  Fail("input {} was given the shape [{}], which does not fit its declared [{}]", Quote(input.name), Join(shape),
-       Join(*input.shape, ", ", text));
-}
-
-}  // namespace
-
-INTERFACE_NAMES::INTERFACE_NAMES(const MODEL_PROTO& model) {
-  for (const VALUE_PROTO& input : model.inputs) {
-    inputs.emplace(input.name);
-    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) {
-      if ((*input.shape)[axis].value < 0) dims.insert(Dim_name(input, axis, (*input.shape)[axis]));
-    }
-  }
-}
-
-INTERFACE::INTERFACE(const MODEL_PROTO& model, IMPORT_OPTIONS options) : _options(std::move(options)) {
+INTERFACE::INTERFACE(const MODEL_PROTO& model, IMPORT_OPTIONS options, bool is_relaxed)
+    : _options(std::move(options)), _inputs(Tensor_inputs(model, _options)), _is_relaxed(is_relaxed) {
   for (const TENSOR_PROTO& tensor : model.initializers) _defaults.insert(tensor.name);
   for (const SPARSE_PROTO& tensor : model.sparse_initializers) _defaults.insert(tensor.values.name);
-  const INTERFACE_NAMES names(model);
-  std::map<std::string, RANGE> of_inputs = _options.dims;
-  Drop_bounds(model, of_inputs);
-  for (const FUNCTION_PROTO& function : model.functions) Drop_bounds(function, of_inputs);
-  Check_names(of_inputs, names.dims, "dimension");
-  Check_names(_options.shapes, names.inputs, "input");
-  Check_names(_options.constants, names.inputs, "input");
-  Check_names(_options.offered, names.inputs, "input");
+  INTERFACE_NAMES(_inputs).Check(model, _options);
+  Convert_given_values();
+  for (const VALUE_PROTO& input : _inputs) {
+    if (Has_default(input.name)) Take_offers({std::string(input.name)});
+  }
+  _could_relax = Apply_shapes(model, _inputs, _options, is_relaxed);
+  _facts.ranges = _options.dims;
+}
 
-  for (const VALUE_PROTO& input : model.inputs) {
+void INTERFACE::Convert_given_values() {
+  for (const VALUE_PROTO& input : _inputs) {
     const std::string name(input.name);
     for (auto* values : {&_options.constants, &_options.offered}) {
       const auto given = values->find(name);
@@ -94,13 +38,6 @@ INTERFACE::INTERFACE(const MODEL_PROTO& model, IMPORT_OPTIONS options) : _option
         given->second = *converted;
       }
     }
-    if (Has_default(name)) Take_offers({name});
-    if (const auto shape = _options.shapes.find(name); shape != _options.shapes.end())
-      Fix_dims(input, shape->second, _options.dims);
-    if (const HOST_TENSOR* constant = Constant(name)) Fix_dims(input, constant->shape, _options.dims);
-    // Without a declared shape, the offered value's is the only one there is.
-    const auto offer = _options.offered.find(name);
-    if (!input.shape && offer != _options.offered.end()) _options.shapes.emplace(name, offer->second.shape);
   }
 }
 
@@ -109,50 +46,120 @@ const HOST_TENSOR* INTERFACE::Constant(std::string_view input) const {
   return found == _options.constants.end() ? nullptr : &found->second;
 }
 
+void INTERFACE::Warn(const std::string& message) const {
+  if (_options.tags.warn) _options.tags.warn(message);
+}
+
+void INTERFACE::List_dims_of(GLOB_SCOPE& strict) {
+  std::map<std::string_view, const VALUE_PROTO*> declared;
+  for (const VALUE_PROTO& input : _inputs) declared[input.name] = &input;
+  _listed_names.resize(strict.Given_dims().size());
+  for (const NODE_PTR param : strict.Entry().Nodes(OPCODE::PARAM)) {
+    for (size_t axis = 0; axis < param.Rank(); ++axis) {
+      const EXPR size = param.Shape()[axis];
+      const size_t dim = size.As_dim() ? size.As_dim().Value() : 0;
+      _strict_sizes[{std::string(param.Sym().Name()), axis}] = {size.Constant(), dim};
+      if (size.As_dim() && _listed_names[dim].empty())
+        _listed_names[dim] = Dim_name(*declared.at(param.Sym().Name()), axis);
+    }
+  }
+}
+
+void INTERFACE::Begin(GLOB_SCOPE& glob) {
+  _listed = Mapped(_listed_names, [&](const std::string& name) { return Dimension(glob, name, {}); });
+}
+
+EXPR INTERFACE::Usual_size(GLOB_SCOPE& glob, const PLACE& place) const {
+  if (_strict_sizes.empty()) return {};
+  const auto found = _strict_sizes.find(place);
+  if (found == _strict_sizes.end()) return glob.Int(1);
+  return found->second.number ? glob.Int(*found->second.number) : _listed[found->second.dim];
+}
+
 TYPE_PTR INTERFACE::Declare(GLOB_SCOPE& glob, const VALUE_PROTO& input) const {
-  if (!input.is_tensor) Fail("it is not a tensor; sequences, maps and optionals are not supported");
-  const DTYPE dtype = Dtype_of(input.elem_type);
+  if (!input.is_tensor) Fail("it is not a tensor, or a sequence or an optional of those; maps are not supported");
+  const DTYPE dtype = Stored_dtype_of(input.elem_type);
   if (const HOST_TENSOR* constant = Constant(input.name)) {
-    if (const auto conversion = _conversions.find(std::string(input.name));
-        conversion != _conversions.end() && _options.tags.warn)
-      _options.tags.warn(conversion->second);
+    if (const auto conversion = _conversions.find(std::string(input.name)); conversion != _conversions.end())
+      Warn(conversion->second);
     if (constant->dtype != dtype) Fail("it takes {}, but was given {}", Name_of(dtype), constant->Type_text());
     return glob.Tensor_type(dtype, glob.Ints(constant->shape));
-  }
-  if (const auto given = _options.shapes.find(std::string(input.name));
-      given != _options.shapes.end() && !input.shape) {
-    return glob.Tensor_type(dtype, glob.Ints(given->second));
   }
   if (!input.shape) Fail("it has no declared shape; give one with --shape");
   EXPRS shape;
   for (const DIM_PROTO& dim : *input.shape) {
-    const std::string name = Dim_name(input, shape.size(), dim);
-    shape.push_back(dim.value >= 0 ? glob.Int(dim.value) : Dimension(glob, name));
-    if (dim.value < 0) glob.Alias_dim(name, shape.back());
+    const std::string name = Dim_name(input, shape.size());
+    shape.push_back(dim.value >= 0 ? glob.Int(dim.value)
+                                   : Dimension(glob, name, Usual_size(glob, {std::string(input.name), shape.size()})));
+    if (dim.value < 0 || !dim.param.empty()) glob.Alias_dim(name, shape.back());
   }
   return glob.Tensor_type(dtype, shape);
 }
 
-EXPR INTERFACE::Dimension(GLOB_SCOPE& glob, std::string name) const {
-  while (_aliases.contains(name)) name = _aliases.at(name);
+EXPR INTERFACE::Dimension(GLOB_SCOPE& glob, std::string name, EXPR usual) const {
+  while (_facts.aliases.contains(name)) name = _facts.aliases.at(name);
   for (size_t i = 0; i < glob.Dims().size(); ++i) {
     if (glob.Dims()[i].name == name) return glob.Dim(DIM_ID(i));
   }
-  const auto range = _options.dims.find(name);
-  if (range == _options.dims.end()) return glob.New_dim({name});
-  const auto [min, max] = range->second;
-  return min == max ? glob.Int(min) : glob.New_dim({name, min, max});
+  const auto range = _facts.ranges.find(name);
+  const auto [min, max] = range == _facts.ranges.end() ? RANGE{0, DIM_DATA::LIMIT} : range->second;
+  return min == max ? glob.Int(min) : glob.New_dim({name, min, max, {}, usual.Id()});
+}
+
+EXPR INTERFACE::Broadcast_size(GLOB_SCOPE& glob, const EXPRS& sizes) {
+  std::vector<DIM_ID> dims;
+  for (const EXPR size : sizes) dims.insert(dims.end(), size.Dims().begin(), size.Dims().end());
+  Sort_unique(dims);
+  const auto pair = [&](DIM_ID a, DIM_ID b) {
+    return std::pair(glob.Dims()[a.Value()].name, glob.Dims()[b.Value()].name);
+  };
+  // Of two that cover each other, the first stays.
+  for (size_t i = dims.size(); i-- > 0;) {
+    for (const DIM_ID other : dims) _broadcasts.insert({pair(dims[i], other), pair(other, dims[i])});
+    if (std::ranges::any_of(dims, [&](DIM_ID other) { return _facts.covers.contains(pair(other, dims[i])); }))
+      dims.erase(dims.begin() + static_cast<ptrdiff_t>(i));
+  }
+  EXPR size = glob.Dim(dims[0]);
+  for (const DIM_ID dim : dims) size = Max(size, glob.Dim(dim));
+  return size;
 }
 
 RANGE& INTERFACE::Range(const std::string& dim) {
-  return _options.dims.try_emplace(dim, RANGE{0, DIM_DATA::LIMIT}).first->second;
+  return _facts.ranges.try_emplace(dim, RANGE{0, DIM_DATA::LIMIT}).first->second;
+}
+
+// A fact that holds for equal sizes, and not once one of them is 1, as when a mask meets the keys of its attention.
+bool INTERFACE::Learn_covers(GLOB_SCOPE& glob, EXPR fact) {
+  constexpr int64_t SAMPLE = 32;
+  std::vector<int64_t> sizes =
+      Mapped(glob.Given_dims(), [](const DIM_DATA& dim) { return std::clamp(+SAMPLE, dim.min, dim.max); });
+  if (_broadcasts.empty() || fact.Evaluate(sizes) < 0) return false;
+  const std::vector<DIM_ID> dims(fact.Dims().begin(), fact.Dims().end());
+  bool has_learnt = false;
+  for (const DIM_ID dim : dims) {
+    const int64_t usual = std::exchange(sizes[dim.Value()], 1);
+    for (const DIM_ID other : fact.Evaluate(sizes) < 0 ? dims : std::vector<DIM_ID>()) {
+      const std::pair names(glob.Dims()[dim.Value()].name, glob.Dims()[other.Value()].name);
+      if (other != dim && _broadcasts.contains(names)) has_learnt |= _facts.covers.insert(names).second;
+    }
+    sizes[dim.Value()] = usual;
+  }
+  return has_learnt;
+}
+
+void INTERFACE::Fix(GLOB_SCOPE& glob, EXPR size, EXPR value) {
+  const std::optional<int64_t> number = value.Constant();
+  if (!size.As_dim() || size.Is_measured() || !number || *number < size.Range().min || *number > size.Range().max) return;
+  Range(glob.Dims()[size.As_dim().Value()].name) = {*number, *number};
+  _has_fixed = true;
 }
 
 bool INTERFACE::Learn_from(GLOB_SCOPE& glob) {
   const std::vector<REQUIREMENT>& facts = glob.Requirements();
-  bool has_learnt = false;
+  bool has_learnt = std::exchange(_has_fixed, false);
   for (const REQUIREMENT& fact : facts) {
     if (fact.nonnegative.Is_measured()) continue;
+    has_learnt |= Learn_covers(glob, fact.nonnegative);
     const auto dims = fact.nonnegative.Dims();
     const EXPR first = glob.Dim(dims[0]);
     const std::string& name = glob.Dims()[dims[0].Value()].name;
@@ -167,7 +174,7 @@ bool INTERFACE::Learn_from(GLOB_SCOPE& glob) {
                std::ranges::any_of(facts,
                                    [&](const REQUIREMENT& other) { return other.nonnegative == -fact.nonnegative; })) {
       const std::string& alias = glob.Dims()[dims[1].Value()].name;
-      if (!_aliases.emplace(alias, name).second) continue;
+      if (!_facts.aliases.emplace(alias, name).second) continue;
       range = {std::max(range.min, Range(alias).min), std::min(range.max, Range(alias).max)};
       has_learnt = true;
     }
@@ -175,9 +182,21 @@ bool INTERFACE::Learn_from(GLOB_SCOPE& glob) {
   return has_learnt;
 }
 
+bool INTERFACE::Try_other_branches() {
+  _facts = {_options.dims, {}, {}};
+  return _branches.Try_another();
+}
+
 int64_t INTERFACE::Bound_of(const std::string& tensor) const {
   const auto range = _options.dims.find(tensor);
   return range == _options.dims.end() ? DIM_DATA::LIMIT : range->second.max;
+}
+
+bool INTERFACE::Assume_bound(const std::string& tensor) {
+  if (!_options.assumed_bound || !_options.dims.emplace(tensor, RANGE{0, *_options.assumed_bound}).second) return false;
+  Warn(fmt::format("taking the size of {} to be at most {}; compiling needs --dim {}", Quote(tensor),
+                   *_options.assumed_bound, Quote(tensor + "=0:N")));
+  return true;
 }
 
 bool INTERFACE::Has_offers(const std::vector<std::string>& inputs) const {

@@ -1,22 +1,12 @@
 // Attention, and the operators that stand around it or in its place.
 #include <cmath>
 
-#include "air/onnx/idioms.h"
+#include "air/onnx/heads.h"
+#include "air/onnx/stretch.h"
 #include "air/tensor/control.h"
 
 namespace air::onnx {
 namespace {
-
-// [batch, length, heads * width] as [batch, heads, length, width].
-NODE_PTR Split_heads(TENSOR_BUILDER& build, NODE_PTR x, int64_t heads) {
-  const EXPRS shape = x.Shape();
-  return build.Transpose(build.Reshape(x, {shape[0], shape[1], shape[0].Lift(heads), shape[2] / heads}), {0, 2, 1, 3});
-}
-
-NODE_PTR Join_heads(TENSOR_BUILDER& build, NODE_PTR x) {
-  const EXPRS shape = x.Shape();
-  return build.Reshape(build.Transpose(x, {0, 2, 1, 3}), {shape[0], shape[2], shape[1] * shape[3]});
-}
 
 // Gives each of `heads` the one of axis 1 that its group shares.
 NODE_PTR Share_heads(TENSOR_BUILDER& build, NODE_PTR x, EXPR heads) {
@@ -52,6 +42,7 @@ class ATTENTION_MASK {
     if (call.Int("is_causal", 0) != 0) _right = 0;
     if (_used) Require_shape(_build, _used, {_shape[0]}, "nonpad_kv_seqlen");
     if (!_mask) return;
+    _mask = STRETCH(call.Context(), {Part(_mask.Shape(), 0, Axis(-1, _mask.Rank())), Part(_shape, 0, 3)}).Of(_mask, 1);
     const EXPRS outer = Part(_mask.Shape(), 0, Axis(-1, _mask.Rank()));
     if (_build.Broadcast_shapes(outer, Part(_shape, 0, 3)).size() != 3) Fail("its mask has more than four axes");
     for (size_t i = 0; i < outer.size(); ++i) {
@@ -128,7 +119,7 @@ NODE_PTR Import_attention(ONNX_CALL& call) {
     const NODE_PTR fresh = heads(position, "kv_num_heads");
     call.Set_output(position,
                     call.Has_input(position + 3) ? build.Concat({call.Input(position + 3, 4), fresh}, 2) : fresh);
-    return call.Outputs().at(position);
+    return call.Output(position);
   };
   const NODE_PTR queries = heads(0, "q_num_heads");
   const EXPRS shape = queries.Shape();
@@ -164,26 +155,14 @@ NODE_PTR Import_rotary_embedding(ONNX_CALL& call) {
   const EXPR rotated =
       call.Int("rotary_embedding_dim", 0) == 0 ? shape[3] : shape[3].Lift(call.Count("rotary_embedding_dim"));
   const EXPR half = rotated / 2;
-  call.Glob().Require(Min(shape[3], half * 2) - rotated,
-                      "it rotates an odd number of elements, or more than a head has");
   const NODE_PTR positions = call.Optional(3);
   if (positions) Require_shape(build, positions, {shape[0], shape[2]}, "position_ids");
   const EXPRS table = positions ? EXPRS{call.Input(1, 2).Shape()[0], half} : EXPRS{shape[0], shape[2], half};
   Require_shape(build, call.Input(1), table, "cosines");
   Require_shape(build, call.Input(2), table, "sines");
-  const bool is_interleaved = call.Int("interleaved", 0) != 0;
-  const NODE_PTR result = build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
-    const EXPR at = Min(index[3], rotated - 1);
-    const EXPR is_second = is_interleaved ? at % 2 : at / half;
-    const EXPRS token = {index[0], index[2]};
-    const EXPRS angle = Chained({positions ? EXPRS{Data_index(body, positions, token, table[0])} : token,
-                                 {is_interleaved ? at / 2 : at % half}});
-    const SCALAR own = Widen(body.Load(x, index));
-    const EXPR partner = at + (is_second * -2 + 1) * (is_interleaved ? at.Lift(1) : half);
-    const SCALAR cross = Widen(body.Load(x, With(index, 3, partner))) * Widen(Load_picked(body, call.Input(2), angle));
-    const SCALAR turned = own * Widen(Load_picked(body, call.Input(1), angle)) +
-                          Select(Within_guard(body, {is_second - 1}), cross, -cross);
-    return Cast(Select(Within_guard(body, {rotated - 1 - index[3]}), turned, own), x.Dtype());
+  const ROTATION rotation{call.Input(1), call.Input(2), rotated, call.Int("interleaved", 0) != 0};
+  const NODE_PTR result = Rotated(build, x, rotation, [&](BODY_BUILDER& body, const EXPRS& token) {
+    return positions ? EXPRS{Data_index(body, positions, token, table[0])} : token;
   });
   return is_joined ? Join_heads(build, result) : result;
 }

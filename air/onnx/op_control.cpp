@@ -1,44 +1,105 @@
 // If, Loop and Scan.
 #include <algorithm>
 
+#include "air/base/text.h"
 #include "air/onnx/idioms.h"
-#include "air/tensor/control.h"
+#include "air/onnx/loop.h"
 
 namespace air::onnx {
 namespace {
 
-NODE_PTR Give(ONNX_CALL& call, const NODES& outputs) {
-  if (outputs.empty()) Fail("it has no outputs");
-  for (size_t i = 0; i < outputs.size(); ++i) call.Set_output(i, outputs[i]);
-  return outputs[0];
-}
-
-NODES Some(const NODES& nodes, size_t from, size_t to = SIZE_MAX) {
-  if (from > nodes.size() || (to != SIZE_MAX && to > nodes.size()))
+template <typename T>
+std::vector<T> Some(const std::vector<T>& values, size_t from, size_t to = SIZE_MAX) {
+  if (from > values.size() || (to != SIZE_MAX && to > values.size()))
     Fail("it or its graph has too few inputs or outputs");
-  return {nodes.begin() + static_cast<ptrdiff_t>(from),
-          nodes.begin() + static_cast<ptrdiff_t>(std::min(to, nodes.size()))};
+  return {values.begin() + static_cast<ptrdiff_t>(from),
+          values.begin() + static_cast<ptrdiff_t>(std::min(to, values.size()))};
 }
 
-NODES Both(NODES first, const NODES& second) {
+template <typename T>
+std::vector<T> Both(std::vector<T> first, const NODES& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
 
-std::optional<bool> Known_truth(ONNX_CALL& call, NODE_PTR condition) {
-  const auto known = condition ? call.Context().Known_sizes(condition) : std::nullopt;
-  if (!known || known->size() != 1 || !known->at(0).Constant()) return std::nullopt;
-  return known->at(0) != 0;
-}
+class IF_IMPORTER {
+ public:
+  explicit IF_IMPORTER(ONNX_CALL& call) : _call(call), _context(call.Context()), _mark(_context.Mark()) {}
 
-NODE_PTR Import_if(ONNX_CALL& call) {
-  const auto branch = [&](std::string_view name) { return call.Context().Import_graph(call.Graph(name), {}, {}); };
-  if (const auto known = Known_truth(call, call.Input(0)))
-    return Give(call, branch(*known ? "then_branch" : "else_branch"));
-  return Give(call, Choose(
-                        call.Builder(), call.Input(0), [&] { return branch("then_branch"); },
-                        [&] { return branch("else_branch"); }, call.Context().Size_name()));
-}
+  VALUES Run() {
+    if (const auto known = _context.Known_truth(_call.Input(0))) return Branch(*known);
+    if (auto results = Both_branches()) return *results;
+    _context.Roll_back(_mark);
+    if (!_only) return Both_branches().value();
+    _context.Require_truth(_call.Input(0), *_only, Verdict());
+    return Branch(*_only);
+  }
+
+ private:
+  const GRAPH_PROTO& Graph(bool is_then) const { return _call.Graph(is_then ? "then_branch" : "else_branch"); }
+  VALUES Branch(bool is_then) const { return _context.Import_graph(Graph(is_then), {}, {}); }
+
+  std::string Verdict() const {
+    return fmt::format("the If of {} can only take its {} branch, since {}", Quote(_mark.size_name),
+                       _only == true ? "then" : "else", _why);
+  }
+
+  // Nothing if only one can be taken, or if their results first need a common form.
+  std::optional<VALUES> Both_branches() {
+    BRANCH_BUILDER branches(_call.Builder(), _context.Size_name(), _call.Input(0));
+    const bool has_forms = !_forms.empty();
+    bool has_widened = false;
+    for (const bool is_then : {true, false}) {
+      try {
+        branches.Add([&](EXPR counter) {
+          const size_t unconditional = _call.Glob().Requirements().size();
+          const VALUES results = Branch(is_then);
+          Defer_requirements(unconditional, counter);
+          if (is_then && !has_forms) _forms = Forms_of(results);
+          const bool is_wider = Widen_forms(Forms_of(results));
+          has_widened |= is_wider && !is_then && !has_forms;
+          return Tensors_of(_call.Builder(), _forms, results);
+        });
+      } catch (const DIAGNOSTIC& error) {
+        if (!_context.Has_refuted()) throw;
+        _only = !is_then;
+        _why = fmt::format("in the other, {}", error.what());
+        _context.Interface().Warn(Verdict());
+      }
+      if (_only) return std::nullopt;
+    }
+    return has_widened ? std::nullopt : std::optional(Values_of(_forms, branches.Finish()));
+  }
+
+  // A requirement that names the counter, which is 0, is checked only once the branch is entered.
+  void Defer_requirements(size_t unconditional, EXPR counter) const {
+    if (_call.Glob().Requirements().size() == unconditional || !_context.May_relax()) return;
+    for (const REQUIREMENT& fact : _call.Glob().Take_requirements(unconditional))
+      _call.Glob().Require(fact.nonnegative - counter, fact.reason);
+  }
+
+  bool Widen_forms(const std::vector<FORM>& forms) {
+    if (forms.size() != _forms.size()) Fail("its branches differ in their number of results");
+    bool has_changed = false;
+    for (size_t i = 0; i < forms.size(); ++i) {
+      if (!_only && _forms[i].Differs_in_rank(forms[i])) {
+        _only = _context.Takes_then(Graph(true));
+        _why = "the other gives another rank; fix the sizes with --shape or --dim to take that";
+      }
+      has_changed |= _forms[i].Widen(forms[i], _mark.dims);
+    }
+    return has_changed;
+  }
+
+  ONNX_CALL& _call;
+  GRAPH_IMPORTER& _context;
+  GRAPH_IMPORTER::MARK _mark;
+  std::vector<FORM> _forms;
+  std::optional<bool> _only;  // Which branch, if only one can be taken.
+  std::string _why;
+};
+
+NODE_PTR Import_if(ONNX_CALL& call) { return Give(call, IF_IMPORTER(call).Run()); }
 
 // Whether the body only hands on a condition that is true, as an exporter's `for` loop does.
 bool Always_goes_on(ONNX_CALL& call, const GRAPH_PROTO& body) {
@@ -51,7 +112,7 @@ bool Always_goes_on(ONNX_CALL& call, const GRAPH_PROTO& body) {
   if (name == body.inputs[1].name) return true;
   const bool is_own = std::ranges::count(body.inputs, name, &VALUE_PROTO::name) != 0 ||
                       std::ranges::count(body.initializers, name, &TENSOR_PROTO::name) != 0;
-  return !is_own && Known_truth(call, call.Context().Find(name)) == true;
+  return !is_own && call.Context().Known_truth(call.Context().Find(name).tensor) == true;
 }
 
 EXPR Trip_limit(ONNX_CALL& call) {
@@ -66,26 +127,27 @@ EXPR Trip_limit(ONNX_CALL& call) {
 NODE_PTR Import_loop(ONNX_CALL& call) {
   TENSOR_BUILDER& build = call.Builder();
   const GRAPH_PROTO& body = call.Graph("body");
-  NODES initial;
-  for (size_t position = 2; position < call.Input_count(); ++position) initial.push_back(call.Input(position));
+  const VALUES initial = Some(call.Values(), std::min<size_t>(call.Input_count(), 2));
+  if (!std::ranges::all_of(initial, &VALUE::operator bool)) Fail("one of its carried values is missing");
   if (body.inputs.size() != initial.size() + 2 || body.outputs.empty())
     Fail("its body does not fit its {} carried values", initial.size());
   const bool is_counted =
-      !call.Has_input(1) || (Known_truth(call, call.Input(1)) == true && Always_goes_on(call, body));
+      !call.Has_input(1) || (call.Context().Known_truth(call.Input(1)) == true && Always_goes_on(call, body));
   if (is_counted && !call.Has_input(0)) Fail("it never ends");
 
-  REPEAT_BUILDER repeat(build, call.Context().Size_name(),
-                        {Trip_limit(call), is_counted ? NODE_PTR() : call.Input(1), call.Context().Size_bound()},
-                        initial);
   const auto scalar = [&](size_t position, DTYPE dtype, EXPR value) {
     const auto& declared = body.inputs[position].shape;
     return build.Sizes(dtype, EXPRS(declared ? std::min<size_t>(declared->size(), 1) : 0, value.Lift(1)), {value});
   };
-  NODES inputs = {scalar(0, DTYPE::I64, repeat.Counter()), scalar(1, DTYPE::BOOL, call.Glob().Int(1))};
-  for (size_t i = 0; i < initial.size(); ++i) inputs.push_back(repeat.Carried(i));
-  const NODES outputs = call.Context().Import_graph(body, inputs, repeat.Counter());
-  const auto results =
-      repeat.Finish(Some(outputs, 1, initial.size() + 1), Some(outputs, initial.size() + 1), outputs[0]);
+  const auto step = [&](EXPR counter, VALUES inputs) -> ROUND {
+    inputs.insert(inputs.begin(), {scalar(0, DTYPE::I64, counter), scalar(1, DTYPE::BOOL, call.Glob().Int(1))});
+    const VALUES outputs = call.Context().Import_graph(body, inputs, counter);
+    return {Some(outputs, 1, initial.size() + 1), Plain_tensors(Some(outputs, initial.size() + 1)),
+            Plain_tensors({outputs[0]})[0]};
+  };
+  const LOOP_RESULTS results =
+      Run_loop(call.Context(), {Trip_limit(call), is_counted ? NODE_PTR() : call.Input(1), call.Context().Size_bound()},
+               initial, step);
   return Give(call, Both(results.carried, results.stacked));
 }
 
@@ -122,7 +184,7 @@ NODES Scan_one(ONNX_CALL& call, const NODES& inputs) {
       sequences[i] = Reversed(build, sequences[i], 0);
   }
   NODES outputs = Scanned(call, Some(inputs, 0, states), sequences, [&](const NODES& rows, EXPR round) {
-    return call.Context().Import_graph(call.Graph("body"), rows, round);
+    return Plain_tensors(call.Context().Import_graph(call.Graph("body"), Both(VALUES(), rows), round));
   });
   for (size_t i = 0; states + i < outputs.size(); ++i) {
     NODE_PTR& stacked = outputs[states + i];
@@ -133,12 +195,13 @@ NODES Scan_one(ONNX_CALL& call, const NODES& inputs) {
 }
 
 NODE_PTR Import_scan(ONNX_CALL& call) {
-  if (call.Opset() >= 9) return Give(call, Scan_one(call, call.Inputs()));
+  if (call.Opset() >= 9) return Give(call, Both(VALUES(), Scan_one(call, call.Inputs())));
   // In opset 8 everything has a batch axis first.
   if (call.Has_input(0)) Fail("sequence_lens is not supported");
   NODES batches = {call.Input(1)};
   for (size_t position = 2; position < call.Input_count(); ++position) batches.push_back(call.Input(position));
-  return Give(call, Scanned(call, {}, batches, [&](const NODES& inputs, EXPR) { return Scan_one(call, inputs); }));
+  return Give(call, Both(VALUES(), Scanned(call, {}, batches,
+                                           [&](const NODES& inputs, EXPR) { return Scan_one(call, inputs); })));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "air/onnx/idioms.h"
+#include "air/onnx/stretch.h"
 
 namespace air::onnx {
 namespace {
@@ -14,7 +15,7 @@ NODE_PTR Import_unary(ONNX_CALL& call) {
 // Before opset 7, `axis` lines the right operand up with the left instead of with its end.
 NODES Binary_inputs(ONNX_CALL& call) {
   NODES inputs = {call.Input(0), call.Input(1)};
-  if (call.Attribute("axis") == nullptr) return inputs;
+  if (call.Attribute("axis") == nullptr) return Stretched(call.Context(), inputs);
   EXPRS shape = inputs[1].Shape();
   shape.resize(std::max(shape.size(), inputs[0].Rank() - Axis(call.Int("axis"), inputs[0].Rank())), call.Glob().Int(1));
   return {inputs[0], call.Builder().Reshape(inputs[1], shape)};
@@ -29,7 +30,7 @@ NODE_PTR Import_binary(ONNX_CALL& call) {
 
 template <OPCODE OP>
 NODE_PTR Import_variadic(ONNX_CALL& call) {
-  const NODES inputs = call.Inputs();
+  const NODES inputs = Stretched(call.Context(), call.Inputs());
   NODE_PTR total = inputs[0];
   // Several at a time, which leaves fusion less to copy.
   constexpr ptrdiff_t TOGETHER = 8;
@@ -70,6 +71,14 @@ NODE_PTR Import_pow(ONNX_CALL& call) {
 
 NODE_PTR Import_mod(ONNX_CALL& call) {
   const bool truncates = call.Int("fmod", 0) != 0;
+  const auto sizes = call.Context().Known_sizes(call.Input(0));
+  const auto divisor = call.Context().Known_sizes(call.Input(1));
+  // An exporter writes -size % multiple so.
+  if (!truncates && sizes && divisor && divisor->size() == 1 && divisor->at(0).Range().min > 0 &&
+      call.Input(1).Rank() <= call.Input(0).Rank() && call.Input(1).Dtype() == call.Input(0).Dtype()) {
+    return call.Builder().Sizes(call.Input(0).Dtype(), call.Input(0).Shape(),
+                                Mapped(*sizes, [&](EXPR size) { return Size_modulo(size, divisor->at(0)); }));
+  }
   return call.Builder().Map(Binary_inputs(call), [&](SCALAR a, SCALAR b) {
     const SCALAR rest = Apply(OPCODE::REM, {a, b});
     if (truncates || Is_unsigned(a.Dtype())) return rest;
@@ -125,11 +134,22 @@ NODE_PTR Import_bit_shift(ONNX_CALL& call) {
 }
 
 NODE_PTR Import_where(ONNX_CALL& call) {
-  return call.Builder().Map({call.Input(0), call.Input(1), call.Input(2)}, Select);
+  return call.Builder().Map(Stretched(call.Context(), {call.Input(0), call.Input(1), call.Input(2)}), Select);
 }
 
-NODE_PTR Import_cast(ONNX_CALL& call) { return Converted(call.Builder(), call.Input(0), Dtype_of(call.Int("to"))); }
-NODE_PTR Import_cast_like(ONNX_CALL& call) { return Converted(call.Builder(), call.Input(0), call.Input(1).Dtype()); }
+NODE_PTR Cast_to(ONNX_CALL& call, DTYPE dtype, const SMALL_TYPE* small) {
+  TENSOR_BUILDER& build = call.Builder();
+  const SMALL_TYPE* from = call.Small_type(0);
+  const NODE_PTR x = from != nullptr ? Decoded(build, Kept_packed(build, call.Input(0)), *from) : call.Input(0);
+  if (small == nullptr) return Converted(build, x, dtype);
+  const ROUNDING rounding{call.Int("saturate", 1) != 0, call.Choice("round_mode", {"up", "down", "nearest"})};
+  return Give(call, {{Encoded(build, x, *small, rounding), small}});
+}
+
+NODE_PTR Import_cast(ONNX_CALL& call) {
+  return Cast_to(call, Stored_dtype_of(call.Int("to")), SMALL_TYPE::Of(call.Int("to")));
+}
+NODE_PTR Import_cast_like(ONNX_CALL& call) { return Cast_to(call, call.Input(1).Dtype(), call.Small_type(1)); }
 
 NODE_PTR Import_bit_cast(ONNX_CALL& call) {
   return call.Builder().Map({call.Input(0)}, [&](SCALAR x) { return Bitcast(x, Dtype_of(call.Int("to"))); });
@@ -144,7 +164,10 @@ NODE_PTR Import_dropout(ONNX_CALL& call) {
   return x;
 }
 
-NODE_PTR Import_identity(ONNX_CALL& call) { return call.Input(0); }
+NODE_PTR Import_identity(ONNX_CALL& call) {
+  if (!call.Has_input(0)) Fail("input 0 is missing");
+  return Give(call, {call.Values()[0]});
+}
 
 }  // namespace
 

@@ -17,7 +17,7 @@ NODE_PTR Import_quick_gelu(ONNX_CALL& call) {
 // The input, the skipped value and the bias at this position, which is also the fourth output.
 NODE_PTR Skipped_sum(ONNX_CALL& call, size_t bias) {
   call.Set_output(3, Plus(call.Builder(), Plus(call.Builder(), call.Input(0), call.Optional(bias)), call.Input(1)));
-  return call.Outputs().at(3);
+  return call.Output(3);
 }
 
 constexpr double SKIP_EPSILON = 1e-12F;

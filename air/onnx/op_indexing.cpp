@@ -179,7 +179,7 @@ NODE_PTR Import_split(ONNX_CALL& call) {
   start = call.Glob().Int(0);
   for (size_t part = 0; part < sizes.size(); start = start + sizes[part++])
     call.Set_output(part, Sliced(call.Builder(), call.Input(0), axis, start, sizes[part]));
-  return call.Outputs().at(0);
+  return call.Output(0);
 }
 
 NODE_PTR Import_concat(ONNX_CALL& call) {

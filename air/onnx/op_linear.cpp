@@ -3,6 +3,7 @@
 
 #include "air/base/text.h"
 #include "air/onnx/idioms.h"
+#include "air/onnx/stretch.h"
 #include "air/tensor/control.h"
 
 namespace air::onnx {
@@ -11,6 +12,7 @@ namespace {
 // Of the first two inputs.
 NODE_PTR Product(ONNX_CALL& call, const std::array<bool, 2>& is_transposed = {}) {
   TENSOR_BUILDER& build = call.Builder();
+  if (const NODE_PTR product = Product_with_blocks(call, is_transposed[0], is_transposed[1])) return product;
   std::array levels = {call.Levels(0), call.Levels(1)};
   std::array operands = {call.Input(0), call.Input(1)};
   for (size_t side = 0; side < 2; ++side) {
@@ -22,7 +24,14 @@ NODE_PTR Product(ONNX_CALL& call, const std::array<bool, 2>& is_transposed = {})
   return sums.levels ? call.Dequantised(sums) : build.Matmul(operands[0], operands[1]);
 }
 
-NODE_PTR Import_matmul(ONNX_CALL& call) { return Product(call); }
+NODE_PTR Import_matmul(ONNX_CALL& call) {
+  const auto batch = [&](size_t position) {
+    return Part(call.Input(position).Shape(), 0, std::max<size_t>(call.Input(position).Rank(), 2) - 2);
+  };
+  const STRETCH stretch(call.Context(), {batch(0), batch(1)});
+  ONNX_CALL stretched = call.With_inputs({stretch.Of(call.Input(0), 2), stretch.Of(call.Input(1), 2)});
+  return Product(stretched);
+}
 
 NODE_PTR Import_gemm(ONNX_CALL& call) {
   TENSOR_BUILDER& build = call.Builder();
@@ -36,7 +45,8 @@ NODE_PTR Import_gemm(ONNX_CALL& call) {
   };
   const NODE_PTR product = scaled(Product(call, {call.Int("transA", 0) != 0, call.Int("transB", 0) != 0}), "alpha");
   if (!call.Has_input(2) || call.Float("beta", 1) == 0) return product;
-  return Plus(build, product, scaled(call.Input(2), "beta"));
+  const NODES terms = Stretched(call.Context(), {product, scaled(call.Input(2), "beta")});
+  return Plus(build, terms[0], terms[1]);
 }
 
 // A tensor with a letter for each axis. Those under an ellipsis have small numbers, counted from the last of them.

@@ -29,7 +29,7 @@ class BLOCK_WEIGHTS {
     const std::optional<ENCODING> encoding = Encoding();
     if (!encoding) {
       return _build.Compute(_shape, [&](BODY_BUILDER& body, const EXPRS& at) {
-        return (Unpacked(body, _levels, at) - Zero(body, at)) * Scale(body, at);
+        return (Level(body, _levels, at) - Zero(body, at)) * Scale(body, at);
       });
     }
     const int64_t block = Format_of(*encoding).block;
@@ -58,11 +58,8 @@ class BLOCK_WEIGHTS {
   std::optional<ENCODING> Encoding() const {
     constexpr int64_t INT8_ACCURACY = 4;
     constexpr int64_t MAX_BLOCK = 256;  // A larger one repeats its scale.
-    const auto is_constant = [](NODE_PTR node) {
-      return node.Is(OPCODE::CONSTANT) || (node.Is(OPCODE::MAP) && Is_static(node.Func()));
-    };
     for (const NODE_PTR part : {_levels, _scales, _zeros}) {
-      if (part && !std::ranges::all_of(Subtree(part), is_constant)) return std::nullopt;
+      if (part && !Is_weight(part)) return std::nullopt;
     }
     const bool has_float_zeros = _zeros && Is_float(_zeros.Dtype());
     const bool is_f16 = _scales.Dtype() == DTYPE::F16 && (!has_float_zeros || _zeros.Dtype() == DTYPE::F16);
@@ -72,10 +69,8 @@ class BLOCK_WEIGHTS {
     return Lossless_encoding(format);
   }
 
-  SCALAR Unpacked(BODY_BUILDER& body, NODE_PTR bytes, const EXPRS& at) const {
-    const SCALAR byte = Cast(body.Load(bytes, {at[0], at[1] / (8 / _bits)}), DTYPE::I32);
-    const SCALAR low = byte >> Number(body, at[1] % (8 / _bits) * _bits, DTYPE::I32);
-    return Cast(And(low, byte.Like((1 << _bits) - 1)), DTYPE::F32);
+  SCALAR Level(BODY_BUILDER& body, NODE_PTR bytes, const EXPRS& at) const {
+    return Cast(Unpacked(body, bytes, {at[0]}, at[1], _bits), DTYPE::F32);
   }
 
   // Of the weight at an index.
@@ -85,7 +80,7 @@ class BLOCK_WEIGHTS {
   SCALAR Zero(BODY_BUILDER& body, const EXPRS& at) const {
     if (!_zeros) return Literal(body, DTYPE::F32, 1 << (_bits - 1));
     const EXPRS own = {at[0], at[1] / _block};
-    return Is_float(_zeros.Dtype()) ? Cast(body.Load(_zeros, own), DTYPE::F32) : Unpacked(body, _zeros, own);
+    return Is_float(_zeros.Dtype()) ? Cast(body.Load(_zeros, own), DTYPE::F32) : Level(body, _zeros, own);
   }
 
   ONNX_CALL& _call;
@@ -99,18 +94,7 @@ class BLOCK_WEIGHTS {
 
 NODE_PTR Import_mat_mul_n_bits(ONNX_CALL& call) {
   TENSOR_BUILDER& build = call.Builder();
-  const NODE_PTR x = call.Input(0);
-  const NODE_PTR matrix = BLOCK_WEIGHTS(call).Matrix();
-  const size_t last = Axis(-1, x.Rank());
-  if (!Is_float(x.Dtype())) Fail("it needs a float tensor, not {}", x.Type().Text());
-  Require_shape(build, x, With(x.Shape(), last, matrix.Shape()[1]), "input");
-  const NODE_PTR product =
-      build.Compute(With(x.Shape(), last, matrix.Shape()[0]), [&](BODY_BUILDER& body, const EXPRS& at) {
-        const AXES k = body.New_axes(Part(matrix.Shape(), 1));
-        const SCALAR left = Cast(body.Load(x, With(at, last, k.index[0])), DTYPE::F32);
-        return Cast(body.Fold(OPCODE::DOT, {left, body.Load(matrix, {at[last], k.index[0]})}, k.nodes), x.Dtype());
-      });
-  return Plus(build, product, call.Optional(5));
+  return Plus(build, Times_matrix(build, call.Input(0), BLOCK_WEIGHTS(call).Matrix()), call.Optional(5));
 }
 
 }  // namespace air::onnx

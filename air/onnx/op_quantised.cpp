@@ -38,8 +38,31 @@ NODE_PTR Steps(TENSOR_BUILDER& build, NODE_PTR x, const QUANTISED& given, NODE_P
   return given.bias ? Plus(build, steps, Over(build, given.bias, scale)) : steps;
 }
 
+// A scale or a zero point as numbers, whatever its type. It is null if it is absent.
+NODE_PTR Parameter(ONNX_CALL& call, size_t position) {
+  const SMALL_TYPE* small = call.Small_type(position);
+  const NODE_PTR given = position == 1 ? call.Input(1) : call.Optional(position);
+  return Spread(call, small != nullptr ? Decoded(call.Builder(), given, *small) : given, call.Input(0));
+}
+
+NODE_PTR Quantise_to_small(ONNX_CALL& call, const SMALL_TYPE& type) {
+  TENSOR_BUILDER& build = call.Builder();
+  const NODE_PTR zero = call.Has_input(2) ? Parameter(call, 2) : build.Constant(DTYPE::F32, 0);
+  const NODE_PTR levels =
+      build.Map({Over(build, call.Input(0), Parameter(call, 1)), zero}, [&](SCALAR steps, SCALAR origin) {
+        const SCALAR shift = Cast(origin, DTYPE::F32);
+        if (type.Is_float()) return call.Has_input(2) ? steps + shift : steps;
+        return Clamp(Apply(OPCODE::ROUND, {steps}) + shift, static_cast<double>(type.Lowest()),
+                     static_cast<double>(type.Highest()));
+      });
+  return Give(call, {{Encoded(build, levels, type, {call.Int("saturate", 1) != 0}), &type}});
+}
+
 NODE_PTR Import_quantize_linear(ONNX_CALL& call) {
   const NODE_PTR x = call.Input(0);
+  if (call.Small_type(0) != nullptr) Fail("its input is already {}", call.Small_type(0)->name);
+  if (const SMALL_TYPE* small = call.Has_input(2) ? call.Small_type(2) : SMALL_TYPE::Of(call.Int("output_dtype", 0)))
+    return Quantise_to_small(call, *small);
   const DTYPE dtype = call.Int("output_dtype", 0) != 0 ? Dtype_of(call.Int("output_dtype")) : DTYPE::U8;
   const QUANTISED given = call.Int("precision", 0) == 0 ? call.Levels(0) : QUANTISED();
   const NODE_PTR zero = call.Optional(2);
@@ -47,7 +70,7 @@ NODE_PTR Import_quantize_linear(ONNX_CALL& call) {
   if (given.Known_parameters() && (zero ? zero.Dtype() : dtype) == given.levels.Dtype() &&
       given.Known_parameters() == QUANTISED{given.levels, zero, call.Input(1)}.Known_parameters())
     return given.levels;
-  NODE_PTR steps = Steps(call.Builder(), x, given, Spread(call, call.Input(1), x));
+  NODE_PTR steps = Steps(call.Builder(), x, given, Parameter(call, 1));
   if (const int64_t precision = call.Int("precision", 0); precision != 0 && Is_half(Dtype_of(precision)))
     steps = Widened(call.Builder(), Converted(call.Builder(), steps, Dtype_of(precision)));
   return Levels(call.Builder(), steps, Spread(call, zero, x), dtype);
@@ -62,8 +85,27 @@ QUANTISED Quantised_input(ONNX_CALL& call, size_t position) {
 NODE_PTR Real_input(ONNX_CALL& call, size_t position) { return call.Dequantised(Quantised_input(call, position)); }
 
 NODE_PTR Import_dequantize_linear(ONNX_CALL& call) {
-  const DTYPE dtype = call.Int("output_dtype", 0) != 0 ? Dtype_of(call.Int("output_dtype")) : call.Input(1).Dtype();
-  return Converted(call.Builder(), Real_input(call, 0), dtype);
+  TENSOR_BUILDER& build = call.Builder();
+  const SMALL_TYPE* small = call.Small_type(0);
+  if (call.Has_input(2) && call.Small_type(2) != small) Fail("its zero point must have the type of its input");
+  const QUANTISED given{call.Input(0), Parameter(call, 2), Parameter(call, 1)};
+  if (!Is_float(given.scale.Dtype())) Fail("its scale is {}, not a float", given.scale.Type().Text());
+  const DTYPE dtype = call.Int("output_dtype", 0) != 0 ? Dtype_of(call.Int("output_dtype")) : given.scale.Dtype();
+  if (small != nullptr && small->Is_float()) {
+    const NODE_PTR values = Decoded(build, Kept_packed(build, given.levels), *small);
+    const NODE_PTR centred =
+        given.zero ? build.Map({values, given.zero}, [](SCALAR x, SCALAR zero) { return x - zero; }) : values;
+    return Converted(build, Times(build, centred, given.scale), dtype);
+  }
+  const NODE_PTR levels = small != nullptr ? Kept_packed(build, given.levels) : given.levels;
+  const NODE_PTR real = Converted(build, call.Dequantised({levels, given.zero, given.scale}), dtype);
+  const int64_t block = call.Int("block_size", 0);
+  if (levels.Rank() == 2 && Is_byte(levels.Dtype()) && (small != nullptr || block > 0)) {
+    const bool varies = given.scale.Rank() > 0 || (given.zero && given.zero.Rank() > 0);
+    call.Context().Block_matrices()[real.Id()] = {given, small != nullptr ? small->bits : 8,
+                                                  varies ? Axis(call.Int("axis", 1), 2) : 0, varies ? block : 0};
+  }
+  return real;
 }
 
 // The levels, the scale and the zero point that span a tensor's range, and 0.
@@ -211,6 +253,8 @@ OPERATORS Quantised_operators() {
       {"QuantizeLinear", Import_quantize_linear},
       {"com.microsoft.DequantizeLinear", Import_dequantize_linear},
       {"com.microsoft.DynamicQuantizeMatMul", Import_dynamic_quantize_mat_mul},
+      {"com.microsoft.GatherBlockQuantized", Import_gather_block_quantized},
+      {"com.microsoft.MatMulBnb4", Import_mat_mul_bnb4},
       {"com.microsoft.MatMulIntegerToFloat", Import_mat_mul_integer_to_float},
       {"com.microsoft.MatMulNBits", Import_mat_mul_n_bits},
       {"com.microsoft.QGemm", Import_q_gemm},

@@ -181,7 +181,7 @@ NODE_PTR Import_layer(ONNX_CALL& call, const CELL& cell) {
                               : (is_batch_first ? INTS{1, 0, 2} : INTS{0, 1, 2});
     call.Set_output(i, Converted(build, build.Transpose(build.Concat(outputs[i], 0), order), call.Input(0).Dtype()));
   }
-  return outputs[0].empty() ? NODE_PTR() : call.Outputs().at(0);
+  return outputs[0].empty() ? NODE_PTR() : call.Output(0);
 }
 
 NODE_PTR Import_rnn(ONNX_CALL& call) { return Import_layer(call, {1, 1, {"Tanh"}, Plain_step}); }

@@ -179,7 +179,7 @@ NODE_PTR Import_negative_log_likelihood_loss(ONNX_CALL& call) { return Loss(call
 
 NODE_PTR Import_softmax_cross_entropy_loss(ONNX_CALL& call) {
   call.Set_output(1, Log_softmax(call.Builder(), call.Input(0), Axes({1}, call.Input(0).Rank())));
-  return Loss(call, call.Outputs().at(1));
+  return Loss(call, call.Output(1));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "air/onnx/idioms.h"
+#include "air/onnx/stretch.h"
 
 namespace air::onnx {
 namespace {
@@ -17,7 +18,11 @@ HOST_TENSOR Constant_value(ONNX_CALL& call) {
   Fail("it has no value, or a string, which is not supported");
 }
 
-NODE_PTR Import_constant(ONNX_CALL& call) { return call.Builder().Constant(Constant_value(call)); }
+NODE_PTR Import_constant(ONNX_CALL& call) {
+  if (const auto* a = call.Attribute("value"); a != nullptr && a->tensor)
+    return Give(call, {call.Context().Stored(*a->tensor)});
+  return call.Builder().Constant(Constant_value(call));
+}
 
 EXPRS Checked_shape(ONNX_CALL& call, EXPRS shape) {
   for (const EXPR size : shape) call.Glob().Require(size, fmt::format("{} is not a valid shape", Shape_text(shape)));
@@ -28,9 +33,11 @@ NODE_PTR Import_constant_of_shape(ONNX_CALL& call) {
   const HOST_TENSOR fill =
       call.Attribute("value") != nullptr ? Constant_value(call) : From_list(DTYPE::F32, std::vector{0.0}, true);
   if (fill.Elements() != 1) Fail("its value must have one element, but is {}", fill.Type_text());
-  return call.Builder().Compute(Checked_shape(call, call.Sizes(0)), [&](BODY_BUILDER& body, const EXPRS&) {
-    return Literal(body, fill.dtype, fill.At(0));
-  });
+  const NODE_PTR filled =
+      call.Builder().Compute(Checked_shape(call, call.Sizes(0)),
+                             [&](BODY_BUILDER& body, const EXPRS&) { return Literal(body, fill.dtype, fill.At(0)); });
+  const ATTRIBUTE_PROTO* value = call.Attribute("value");
+  return Give(call, {{filled, value != nullptr && value->tensor ? SMALL_TYPE::Of(value->tensor->data_type) : nullptr}});
 }
 
 NODE_PTR Import_shape(ONNX_CALL& call) {
@@ -179,7 +186,9 @@ NODE_PTR Import_transpose(ONNX_CALL& call) {
 }
 
 NODE_PTR Import_expand(ONNX_CALL& call) {
-  return call.Builder().Broadcast(call.Input(0), Checked_shape(call, call.Sizes(1)));
+  const EXPRS shape = Checked_shape(call, call.Sizes(1));
+  const STRETCH stretch(call.Context(), {call.Input(0).Shape(), shape});
+  return call.Builder().Broadcast(stretch.Of(call.Input(0)), stretch.Of(shape));
 }
 
 }  // namespace

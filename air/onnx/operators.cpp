@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t NEWEST_OPSET = 27;
 
-constexpr std::array<std::pair<std::string_view, OPERATORS (*)()>, 20> FAMILIES = {{
+constexpr std::array<std::pair<std::string_view, OPERATORS (*)()>, 23> FAMILIES = {{
     {"Arithmetic, logic and casts", Elementwise_operators},
     {"Activations", Activation_operators},
     {"Shapes and constants", Shape_operators},
@@ -29,9 +29,12 @@ constexpr std::array<std::pair<std::string_view, OPERATORS (*)()>, 20> FAMILIES 
     {"Signals and n-grams", Signal_operators},
     {"Recurrent layers", Recurrent_operators},
     {"Control flow", Control_operators},
+    {"Sequences and optionals", Sequence_operators},
     {"Random numbers", Random_operators},
     {"Quantised", Quantised_operators},
     {"Fused by ONNX Runtime", Fused_operators},
+    {"ONNX Runtime's transformer blocks", Transformer_operators},
+    {"Classical machine learning", Classical_operators},
 }};
 
 OPERATORS All_operators() {

@@ -29,10 +29,23 @@ OPERATORS Sampling_operators();
 OPERATORS Signal_operators();
 OPERATORS Recurrent_operators();
 OPERATORS Control_operators();
+OPERATORS Sequence_operators();
 OPERATORS Random_operators();
 OPERATORS Quantised_operators();
 OPERATORS Fused_operators();
+OPERATORS Transformer_operators();
+OPERATORS Classical_operators();
 NODE_PTR Import_mat_mul_n_bits(ONNX_CALL& call);
+// The product of the first two inputs, if the second is dequantised from blocks that a format can keep; or null.
+NODE_PTR Product_with_blocks(ONNX_CALL& call, bool transposes_left, bool transposes_right);
+NODE_PTR Import_mat_mul_bnb4(ONNX_CALL& call);
+NODE_PTR Import_gather_block_quantized(ONNX_CALL& call);
+NODE_PTR Import_group_query_attention(ONNX_CALL& call);
+NODE_PTR Import_svm_classifier(ONNX_CALL& call);
+NODE_PTR Import_svm_regressor(ONNX_CALL& call);
+NODE_PTR Import_tree_ensemble(ONNX_CALL& call);
+NODE_PTR Import_tree_ensemble_classifier(ONNX_CALL& call);
+NODE_PTR Import_tree_ensemble_regressor(ONNX_CALL& call);
 NODE_PTR Import_non_max_suppression(ONNX_CALL& call);
 
 // What the nodes of one model can call: airc's operators, and the model's own functions.
@@ -62,6 +75,10 @@ std::string Operator_name(const NODE_PROTO& node);
 // A function's graph, with the attributes that it refers to taken from the call.
 GRAPH_PROTO Instantiate(const FUNCTION_PROTO& function, const NODE_PROTO& call);
 
+// Whether an operator's results have the elements of its operands, of whatever type.
+bool Moves_elements(std::string_view operator_name);
+// Whether its function knows the types of small_types.h.
+bool Takes_small_types(std::string_view operator_name);
 // Whether the operator's function reads an attribute of this name, or the attribute cannot change its result.
 bool Is_known_attribute(std::string_view operator_name, std::string_view attribute);
 

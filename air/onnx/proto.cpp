@@ -155,13 +155,30 @@ std::vector<DIM_PROTO> Parse_shape(READER shape) {
 }
 
 void Parse_type(READER type, VALUE_PROTO& value) {
-  while (type.next(1)) {
-    value.is_tensor = true;
+  enum KIND : uint8_t { TENSOR = 1, SEQUENCE = 4, MAP = 5, OPTIONAL = 9 };
+  while (type.next()) {
+    const auto kind = type.tag();
+    // An optional may hold a sequence, and either a map. Deeper types stay without an element type.
+    const bool is_container =
+        value.key_type == 0 &&
+        (kind == MAP || (!value.is_sequence && (kind == SEQUENCE || (kind == OPTIONAL && !value.is_optional))));
+    if (kind != TENSOR && !is_container) {
+      type.skip();
+      continue;
+    }
+    value.is_sequence |= kind == SEQUENCE;
+    value.is_optional |= kind == OPTIONAL;
+    value.is_tensor = kind == TENSOR && !value.is_sequence && !value.is_optional && value.key_type == 0;
+    if (kind == MAP) value.key_type = -1;
     for (READER in = type.get_message(); in.next();) {
-      switch (in.tag()) {
-        case 1: value.elem_type = in.get_int32(); break;
-        case 2: value.shape = Parse_shape(in.get_message()); break;
-        default: in.skip();
+      if (in.tag() == 1 && (kind == TENSOR || kind == MAP)) {
+        (kind == MAP ? value.key_type : value.elem_type) = std::max(in.get_int32(), kind == MAP ? 1 : INT32_MIN);
+      } else if (in.tag() == 2 && kind == TENSOR) {
+        value.shape = Parse_shape(in.get_message());
+      } else if (in.tag() == (kind == MAP ? 2 : 1)) {
+        Parse_type(in.get_message(), value);
+      } else {
+        in.skip();
       }
     }
   }
@@ -287,6 +304,21 @@ TENSOR_PROTO Parse_tensor_message(std::string_view bytes) {
   TENSOR_PROTO tensor = Parse_message(WHAT, starts_well, [&] { return Parse_tensor({bytes.data(), bytes.size()}); });
   if (tensor.data_type == 0) Fail("this is not {}", WHAT);
   return tensor;
+}
+
+std::optional<std::vector<TENSOR_PROTO>> Parse_container_message(std::string_view bytes, const VALUE_PROTO& type) {
+  constexpr int TENSORS = 3;
+  constexpr int OPTIONAL_SEQUENCE = 5;
+  return Parse_message("an ONNX sequence or optional", false, [&]() -> std::optional<std::vector<TENSOR_PROTO>> {
+    READER in(bytes.data(), bytes.size());
+    if (type.is_optional && type.is_sequence) {
+      if (!in.next(OPTIONAL_SEQUENCE)) return std::nullopt;
+      in = in.get_message();
+    }
+    std::vector<TENSOR_PROTO> tensors;
+    while (in.next(TENSORS)) tensors.push_back(Parse_tensor(in.get_message()));
+    return tensors.empty() && !type.is_sequence ? std::nullopt : std::optional(tensors);
+  });
 }
 
 NODE_PROTO Parse_node_message(std::string_view bytes) { return Parse_node(bytes, 0); }

@@ -38,7 +38,7 @@ struct SPARSE_PROTO {
 
 struct ATTRIBUTE_PROTO {
   // onnx.proto's numbers, for the types that must be told apart.
-  enum class TYPE : int32_t { UNDEFINED = 0, FLOAT = 1, INT = 2, STRING = 3, FLOATS = 6, INTS = 7 };
+  enum class TYPE : int32_t { UNDEFINED = 0, FLOAT = 1, INT = 2, STRING = 3, FLOATS = 6, INTS = 7, STRINGS = 8 };
 
   std::string_view name;
   TYPE type = TYPE::UNDEFINED;
@@ -81,6 +81,10 @@ struct VALUE_PROTO {
   int elem_type = 0;
   std::optional<std::vector<DIM_PROTO>> shape;
   PAIRS metadata;
+  // If either is set, the element type and the shape are those of the content.
+  bool is_sequence = false;
+  bool is_optional = false;
+  int key_type = 0;  // Of a map.
 };
 
 struct GRAPH_PROTO {
@@ -115,6 +119,8 @@ struct MODEL_PROTO : GRAPH_PROTO {
 // If the file is not a model, the error says what it seems to be.
 MODEL_PROTO Read_model(const std::string& path);
 TENSOR_PROTO Parse_tensor_message(std::string_view bytes);
+// The tensors in a SequenceProto or an OptionalProto. Nothing for an optional without a value.
+std::optional<std::vector<TENSOR_PROTO>> Parse_container_message(std::string_view bytes, const VALUE_PROTO& type);
 
 NODE_PROTO Parse_node_message(std::string_view bytes);
 

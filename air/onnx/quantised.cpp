@@ -83,6 +83,23 @@ std::optional<std::pair<double, int64_t>> QUANTISED::Known_parameters() const {
   return std::pair(value(scale).real, zero ? value(zero).integer : 0);
 }
 
+bool Is_weight(NODE_PTR tensor) {
+  return std::ranges::all_of(Subtree(tensor), [](NODE_PTR node) {
+    return node.Is(OPCODE::CONSTANT) || (node.Is(OPCODE::MAP) && Is_static(node.Func()));
+  });
+}
+
+NODE_PTR Times_matrix(TENSOR_BUILDER& build, NODE_PTR x, NODE_PTR matrix) {
+  const size_t last = Axis(-1, x.Rank());
+  if (!Is_float(x.Dtype())) Fail("it needs a float tensor, not {}", x.Type().Text());
+  Require_shape(build, x, With(x.Shape(), last, matrix.Shape()[1]), "input");
+  return build.Compute(With(x.Shape(), last, matrix.Shape()[0]), [&](BODY_BUILDER& body, const EXPRS& at) {
+    const AXES k = body.New_axes(Part(matrix.Shape(), 1));
+    const SCALAR left = Cast(body.Load(x, With(at, last, k.index[0])), DTYPE::F32);
+    return Cast(body.Fold(OPCODE::DOT, {left, body.Load(matrix, {at[last], k.index[0]})}, k.nodes), x.Dtype());
+  });
+}
+
 NODE_PTR Centred(TENSOR_BUILDER& build, const QUANTISED& tensor) {
   if (Is_float(tensor.levels.Dtype())) Fail("{} is not quantised", tensor.levels.Type().Text());
   if (!tensor.zero) return Converted(build, tensor.levels, DTYPE::I32);

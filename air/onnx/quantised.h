@@ -18,6 +18,19 @@ struct QUANTISED {
   NODE_PTR bias = {};  // Added after scaling. Only the sums of a product have one.
 };
 
+// A constant matrix of integers, with scales and zero points that broadcast over it. Those are constants too.
+struct BLOCK_MATRIX {
+  QUANTISED parts;
+  int64_t bits = 0;
+  size_t axis = 0;    // Along which the parameters vary, if they do.
+  int64_t block = 0;  // If they also vary along the other: how many steps along this one share them.
+};
+
+// Whether it is known at compile time.
+bool Is_weight(NODE_PTR tensor);
+// The product of floats with an f32 matrix [columns, depth], which may be encoded.
+NODE_PTR Times_matrix(TENSOR_BUILDER& build, NODE_PTR x, NODE_PTR matrix);
+
 // The levels less the zero point, in i32.
 NODE_PTR Centred(TENSOR_BUILDER& build, const QUANTISED& tensor);
 // In f32.

@@ -24,9 +24,10 @@ NODES Score_chain(const MATCH& match, NODE_PTR scores, int steps_left) {
   const BODY body(scores.Func());
   for (const NODE_PTR operand : scores.Operands()) {
     const NODES loads = Loads_of(scores, body, operand);
-    if (loads.size() != 1 || !loads[0].As<LOAD>().guard.empty() ||
-        operand.Type().Elements() != scores.Type().Elements())
-      continue;
+    if (loads.size() != 1 || !loads[0].As<LOAD>().guard.empty()) continue;
+    // Scores may be broadcast at run time, which in the usual case repeats none.
+    const bool may_repeat = body.Is_view() && body.Free(loads[0]) == body.Free(body.Axes());
+    if (operand.Type().Elements() != scores.Type().Elements() && !may_repeat) continue;
     NODES chain = Score_chain(match, operand, steps_left - 1);
     if (chain.empty()) continue;
     chain.push_back(scores);

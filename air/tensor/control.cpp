@@ -4,17 +4,22 @@
 
 #include "air/base/diagnostic.h"
 #include "air/base/lists.h"
+#include "air/ir/expr_facts.h"
 
 namespace air {
 namespace {
 
-EXPR New_measured_dim(GLOB_SCOPE& glob, const std::string& name, EXPR bound) {
+EXPR New_measured_dim(GLOB_SCOPE& glob, const std::string& name, EXPR limit) {
   const bool is_taken = std::ranges::count(glob.Dims(), name, &DIM_DATA::name) != 0;
-  bound = bound.Upper_bound();
+  const bool is_open = Is_unbounded(limit);
+  EXPR bound = is_open ? limit.Lift(DIM_DATA::LIMIT) : limit.Upper_bound();
   if (bound.Range().max > DIM_DATA::LIMIT && !bound.As_dim()) bound = Min(bound, DIM_DATA::LIMIT);
-  return glob.New_dim({.name = is_taken ? fmt::format("{}#{}", name, glob.Dims().size()) : name,
-                       .max = std::max<int64_t>(bound.Range().max, 1),
-                       .bound = bound.Id()});
+  const EXPR dim = glob.New_dim({.name = is_taken ? fmt::format("{}#{}", name, glob.Dims().size()) : name,
+                                 .max = std::max<int64_t>(bound.Range().max, 1),
+                                 .bound = bound.Id()});
+  // Its limit may get a bound later, which then follows from this.
+  if (is_open) glob.Require(limit - dim, fmt::format("{} is at most {}", dim.Text(), limit.Text()));
+  return dim;
 }
 
 NODE_PTR As_scalar(TENSOR_BUILDER& build, NODE_PTR value, DTYPE dtype) {
@@ -33,14 +38,20 @@ EXPR End(TENSOR_BUILDER& build, const std::string& name, EXPR bound) {
   return count;
 }
 
-// Writes `value` over the part of `base` whose first indices are `at`.
-NODE_PTR Assign(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& at, NODE_PTR value) {
-  if (base.Type().Elements() == 0) return base;
+// Writes `value` over the part of `base` that starts at `corner`. The first axes may be ones that `value` lacks.
+NODE_PTR Assign(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& corner, NODE_PTR value) {
+  if (base.Type().Elements() == 0 || value.Type().Elements() == 0) return base;
   return build.Compute(value.Shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
-    EXPRS place = at;
-    place.insert(place.end(), index.begin(), index.end());
+    EXPRS place = corner;
+    place.resize(base.Rank(), body.Glob().Int(0));
+    for (size_t back = 1; back <= index.size(); ++back)
+      place[place.size() - back] = place[place.size() - back] + index[index.size() - back];
     return body.Place(base, place, body.Load(value, index));
   });
+}
+
+NODE_PTR Front_of(TENSOR_BUILDER& build, NODE_PTR tensor, const EXPRS& shape) {
+  return build.View(tensor, shape, [](EXPRS index) { return index; });
 }
 
 }  // namespace
@@ -60,14 +71,78 @@ EXPR Measure(TENSOR_BUILDER& build, NODE_PTR value, EXPR bound, const std::strin
   return dim;
 }
 
-REPEAT_BUILDER::REPEAT_BUILDER(TENSOR_BUILDER& build, std::string name, const LIMITS& limits, const NODES& carried)
+REPEAT_BUILDER::REPEAT_BUILDER(TENSOR_BUILDER& build, std::string name, const LIMITS& limits, const NODES& carried,
+                               const std::vector<EXPRS>& capacities)
     : _build(build),
       _name(std::move(name)),
       _bound(limits.bound ? Min(limits.bound, limits.rounds) : limits.rounds),
       _has_condition(static_cast<bool>(limits.condition)) {
-  for (const NODE_PTR initial : carried) _carried.push_back(Mutable(build, initial));
-  if (_has_condition) _carried.push_back(Mutable(build, As_scalar(build, limits.condition, DTYPE::BOOL)));
+  NODES initial = carried;
+  for (size_t i = 0; i < capacities.size(); ++i) {
+    const EXPRS shape = carried[i].Shape();
+    const EXPRS none(shape.size(), build.Glob().Int(0));
+    EXPRS spare = none;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!capacities[i][axis]) continue;
+      spare[axis] = capacities[i][axis] - shape[axis];
+      build.Glob().Require(spare[axis], "a carried value starts out past its bound");
+      _varying.push_back({i, axis, initial.size()});
+      initial.push_back(build.Sizes(DTYPE::I64, {}, {shape[axis]}));
+    }
+    if (spare != none) initial[i] = build.Pad(carried[i], none, spare);
+  }
+  if (_has_condition) initial.push_back(As_scalar(build, limits.condition, DTYPE::BOOL));
+  for (const NODE_PTR value : initial) _carried.push_back(Mutable(build, value));
   _counter = Begin(build, _name, limits.rounds, _bound, _has_condition ? NODES{_carried.back()} : NODES());
+  _current = In_use(_carried);
+}
+
+NODES REPEAT_BUILDER::In_use(NODES buffers) const {
+  std::vector<EXPRS> shapes = Mapped(buffers, &NODE_PTR::Shape);
+  for (const VARYING_AXIS& each : _varying) {
+    EXPR& size = shapes[each.value][each.axis];
+    size = Measure(_build, buffers[each.size], size, _name + ".size");
+  }
+  for (size_t i = 0; i < buffers.size(); ++i) buffers[i] = Front_of(_build, buffers[i], shapes[i]);
+  return buffers;
+}
+
+REPEAT_BUILDER::CHANGE REPEAT_BUILDER::Change_of(size_t position, NODE_PTR value) {
+  const NODE_PTR old = _current[position];
+  const auto complaint = [&] {
+    return fmt::format("a carried value must keep its shape, but {} becomes {}", old.Type().Text(),
+                       value.Type().Text());
+  };
+  if (value.Dtype() != old.Dtype() || value.Rank() != old.Rank()) Fail("{}", complaint());
+  EXPRS shape = old.Shape();
+  std::vector<size_t> changed;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const EXPR size = value.Shape()[axis];
+    const EXPR room = _carried[position].Shape()[axis];
+    if (size == shape[axis]) continue;
+    if (room == shape[axis]) {
+      _build.Unify(shape[axis], size, complaint);
+    } else {
+      _build.Glob().Require(room - size, "a carried value grows past its bound");
+      changed.push_back(axis);
+      shape[axis] = size;
+    }
+  }
+  EXPRS corner(shape.size(), _counter.Lift(0));
+  const auto part = [&](const EXPRS& sizes) {
+    return _build.Compute(sizes, [&](BODY_BUILDER& body, EXPRS index) {
+      for (size_t axis = 0; axis < index.size(); ++axis) index[axis] = index[axis] + corner[axis];
+      return SPLICE(body, value).Element(index);
+    });
+  };
+  // A value that is only appended to is not copied again, which would take quadratic time.
+  if (changed.size() == 1 && value.Is(OPCODE::MAP) && (shape[changed[0]] - old.Shape()[changed[0]]).Is_nonnegative() &&
+      part(old.Shape()) == old) {
+    corner[changed[0]] = old.Shape()[changed[0]];
+    shape[changed[0]] = shape[changed[0]] - corner[changed[0]];
+    return {Mutable(_build, part(shape)), corner};
+  }
+  return {Mutable(_build, Front_of(_build, value, shape)), corner};
 }
 
 NODE_PTR REPEAT_BUILDER::Stack(NODE_PTR row) {
@@ -81,66 +156,60 @@ NODE_PTR REPEAT_BUILDER::Stack(NODE_PTR row) {
 }
 
 REPEAT_BUILDER::RESULTS REPEAT_BUILDER::Finish(NODES next, const NODES& rows, NODE_PTR condition) {
+  const size_t values = next.size();
+  for (const VARYING_AXIS& each : _varying) {
+    if (next.at(each.value).Rank() <= each.axis) Fail("a carried value must keep its rank");
+    next.push_back(_build.Sizes(DTYPE::I64, {}, {next[each.value].Shape()[each.axis]}));
+  }
   if (_has_condition) next.push_back(As_scalar(_build, condition, DTYPE::BOOL));
   RESULTS results;
   for (const NODE_PTR row : rows) results.stacked.push_back(Stack(row));
   // All new values are complete before any old one is overwritten.
-  for (size_t i = 0; i < _carried.size(); ++i) {
-    const NODE_PTR old = _carried[i];
-    const NODE_PTR value = next.at(i);
-    if (value == old) continue;
-    const auto complaint = [&] {
-      return fmt::format("a carried value must keep its shape, but {} becomes {}", old.Type().Text(),
-                         value.Type().Text());
-    };
-    if (value.Dtype() != old.Dtype() || value.Rank() != old.Rank()) Fail("{}", complaint());
-    for (size_t axis = 0; axis < old.Rank(); ++axis) _build.Unify(old.Shape()[axis], value.Shape()[axis], complaint);
-    next[i] = Mutable(_build, _build.View(value, old.Shape(), [](EXPRS index) { return index; }));
-  }
+  std::vector<CHANGE> changes;
   for (size_t i = 0; i < _carried.size(); ++i)
-    results.carried.push_back(next[i] == _carried[i] ? next[i] : Assign(_build, _carried[i], {}, next[i]));
+    changes.push_back(next.at(i) == _current[i] ? CHANGE() : Change_of(i, next[i]));
+  for (size_t i = 0; i < _carried.size(); ++i)
+    results.carried.push_back(changes[i].part ? Assign(_build, _carried[i], changes[i].corner, changes[i].part)
+                                              : _carried[i]);
   results.count = End(_build, _name, _bound);
-  if (_has_condition) {
-    results.carried.pop_back();
-  } else {
-    results.count = _bound;  // A run that would pass it has failed.
-  }
+  if (!_has_condition) results.count = _bound;  // A run that would pass it has failed.
+  results.carried = In_use(results.carried);
+  results.carried.resize(values);
   for (NODE_PTR& stacked : results.stacked) {
     EXPRS shape = stacked.Shape();
     shape[0] = results.count;
-    stacked = _build.View(stacked, shape, [](EXPRS index) { return index; });
+    stacked = Front_of(_build, stacked, shape);
   }
   return results;
 }
 
-// A branch is a repeat of one round or none, so its count tells afterwards whether it ran.
-NODES Choose(TENSOR_BUILDER& build, NODE_PTR condition, const BRANCH& if_true, const BRANCH& if_false,
-             const std::string& name) {
-  const EXPR one = build.Glob().Int(1);
-  const auto run = [&](NODE_PTR is_taken, const BRANCH& branch, const std::string& own_name) {
-    Begin(build, own_name, one, one, {is_taken});
-    const NODES results = Mapped(branch(), [&](NODE_PTR result) { return Mutable(build, result); });
-    return std::pair(results, End(build, own_name, one));
-  };
-  condition = As_scalar(build, condition, DTYPE::BOOL);
-  const std::pair<NODES, EXPR> first = run(condition, if_true, name + ".then");
-  const std::pair<NODES, EXPR> second = run(build.Map({condition}, Not), if_false, name + ".else");
-  if (first.first.size() != second.first.size()) Fail("its branches differ in their number of results");
+BRANCH_BUILDER::BRANCH_BUILDER(TENSOR_BUILDER& build, std::string name, NODE_PTR condition)
+    : _build(build), _name(std::move(name)), _condition(As_scalar(build, condition, DTYPE::BOOL)) {}
+
+void BRANCH_BUILDER::Add(const std::function<NODES(EXPR counter)>& branch) {
+  const EXPR one = _build.Glob().Int(1);
+  const std::string name = _name + (_results.empty() ? ".then" : ".else");
+  const EXPR counter = Begin(_build, name, one, one, {_results.empty() ? _condition : _build.Map({_condition}, Not)});
+  _results.push_back(Mapped(branch(counter), [&](NODE_PTR result) { return Mutable(_build, result); }));
+  _counts.push_back(End(_build, name, one));
+}
+
+NODES BRANCH_BUILDER::Finish() const {
+  if (_results.at(0).size() != _results.at(1).size()) Fail("its branches differ in their number of results");
   NODES chosen;
-  for (size_t i = 0; i < first.first.size(); ++i) {
-    const NODE_PTR a = first.first[i];
-    const NODE_PTR b = second.first[i];
+  for (size_t i = 0; i < _results[0].size(); ++i) {
+    const NODE_PTR a = _results[0][i];
+    const NODE_PTR b = _results[1][i];
     if (a.Dtype() != b.Dtype() || a.Rank() != b.Rank())
       Fail("its branches give {} and {}, but a dtype and a rank are fixed at compile time", a.Type().Text(),
            b.Type().Text());
     EXPRS shape = a.Shape();
     for (size_t axis = 0; axis < shape.size(); ++axis) {
-      if (shape[axis] != b.Shape()[axis])
-        shape[axis] = Max(first.second * shape[axis], second.second * b.Shape()[axis]);
+      if (shape[axis] != b.Shape()[axis]) shape[axis] = Max(_counts[0] * shape[axis], _counts[1] * b.Shape()[axis]);
     }
-    chosen.push_back(build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
-      const EXPRS is_first = {first.second - 1};
-      return Select(Within_guard(body, is_first), body.Load(a, index, is_first), body.Load(b, index, {-first.second}));
+    chosen.push_back(_build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
+      const EXPRS is_first = _counts[0] > 0;
+      return Select(Within_guard(body, is_first), body.Load(a, index, is_first), body.Load(b, index, _counts[0] <= 0));
     }));
   }
   return chosen;

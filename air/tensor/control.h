@@ -26,28 +26,58 @@ class REPEAT_BUILDER {
     EXPR count;
   };
 
-  REPEAT_BUILDER(TENSOR_BUILDER& build, std::string name, const LIMITS& limits, const NODES& carried);
+  // A carried value may change its size along each axis for which `capacities` has one. A run that passes it fails.
+  REPEAT_BUILDER(TENSOR_BUILDER& build, std::string name, const LIMITS& limits, const NODES& carried,
+                 const std::vector<EXPRS>& capacities = {});
 
   EXPR Counter() const { return _counter; }
   // As the last round left it.
-  NODE_PTR Carried(size_t position) const { return _carried.at(position); }
-  // A carried value must keep its type and its shape, and a row must have the same shape in every round.
+  NODE_PTR Carried(size_t position) const { return _current.at(position); }
+  // A carried value must keep its type and its other sizes, and a row must have the same shape in every round.
   RESULTS Finish(NODES next, const NODES& rows = {}, NODE_PTR condition = {});
 
  private:
+  // An axis of a carried value whose size is itself carried.
+  struct VARYING_AXIS {
+    size_t value, axis, size;
+  };
+  // A complete copy of what a round changes in a carried value, and where that starts.
+  struct CHANGE {
+    NODE_PTR part;
+    EXPRS corner;
+  };
+
   NODE_PTR Stack(NODE_PTR row);
+  CHANGE Change_of(size_t position, NODE_PTR value);
+  // The parts in use of the values' buffers, which are followed by the sizes.
+  NODES In_use(NODES buffers) const;
 
   TENSOR_BUILDER& _build;
   std::string _name;
   EXPR _bound;
   EXPR _counter;
-  NODES _carried;  // With the condition last.
+  NODES _carried;  // The values' buffers, the varying sizes, and the condition.
+  NODES _current;
+  std::vector<VARYING_AXIS> _varying;
   bool _has_condition;
 };
 
-// Runs one of the two. Their results must agree in dtype and rank.
-using BRANCH = std::function<NODES()>;
-NODES Choose(TENSOR_BUILDER& build, NODE_PTR condition, const BRANCH& if_true, const BRANCH& if_false,
-             const std::string& name);
+// Runs one of two branches. Each is a repeat of one round or none, whose count tells afterwards whether it ran.
+class BRANCH_BUILDER {
+ public:
+  BRANCH_BUILDER(TENSOR_BUILDER& build, std::string name, NODE_PTR condition);
+
+  // First for a true condition, and then for a false one. `branch` gets the repeat's counter.
+  void Add(const std::function<NODES(EXPR counter)>& branch);
+  // The branches' results must agree in dtype and rank.
+  NODES Finish() const;
+
+ private:
+  TENSOR_BUILDER& _build;
+  std::string _name;
+  NODE_PTR _condition;
+  std::vector<NODES> _results;
+  EXPRS _counts;
+};
 
 }  // namespace air

@@ -223,8 +223,9 @@ std::vector<int64_t> Bind_dims(const FUNC_SCOPE& func, std::span<const HOST_TENS
       if (dim && dims[dim.Value()] >= 0)
         known += fmt::format("{} {} = {}", known.empty() ? " with" : ",", size.Text(), dims[dim.Value()]);
     }
-    Fail("input {} is {}, but the model takes {}{}", Quote(params[i].Sym().Name()), inputs[i].Type_text(),
-         params[i].Type().Text(), known);
+    Fail("input {} is {}, but the model takes {}{}{}", Quote(params[i].Sym().Name()), inputs[i].Type_text(),
+         params[i].Type().Text(), known,
+         known.empty() ? "" : "; if axes of one name may differ, rename them with --shape");
   };
   for (size_t i = 0; i < params.size(); ++i) {
     const EXPRS shape = params[i].Shape();

@@ -47,7 +47,8 @@ SCALAR Value_of(BUILDER& build, EXPR expr) {
 EXPRS Simplify_guard(const EXPRS& guard) {
   EXPRS kept;
   for (const EXPR part : guard) {
-    if (part.Range().max < 0) return {part.Lift(-1)};
+    // The range of a measured size says little.
+    if (part.Range().max < 0 || (part.Is_measured() && (-part - 1).Is_nonnegative())) return {part.Lift(-1)};
     if (!part.Is_nonnegative() && std::find(kept.begin(), kept.end(), part) == kept.end()) kept.push_back(part);
   }
   return kept;

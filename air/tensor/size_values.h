@@ -1,15 +1,8 @@
 #pragma once
 
-#include "air/ir/scope.h"
+#include "air/tensor/size_arithmetic.h"
 
 namespace air {
-
-// Exporters also compute sizes in floats, as in floor(length / 2). These follow such arithmetic while it is exact.
-struct FRACTION {
-  EXPR numerator;  // Unset if the value is not known.
-  int64_t denominator = 1;
-};
-using FRACTIONS = std::vector<FRACTION>;
 
 // Knows the elements of small integer tensors as expressions, where they depend only on shapes and constants. This is
 // how a chain of Shape, Gather and Concat becomes the target of a Reshape.
@@ -20,6 +13,8 @@ class SIZE_VALUES {
   // Nodes may be added to `func` between calls.
   explicit SIZE_VALUES(const FUNC_SCOPE& func) : _func(&func) {}
   std::optional<EXPRS> Of(NODE_PTR tensor);
+  // Its elements as far as they can be followed. Each is exact, or an estimate.
+  std::optional<FRACTIONS> Estimate(NODE_PTR tensor);
   // States a tensor's elements, as after a `measure`, or takes that back.
   void Assume(NODE_PTR tensor, std::optional<EXPRS> elements);
   // Whether it is small enough, and of a type that sizes have.

@@ -110,13 +110,13 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       }
       blocks.For_each_tile(_loop, _loop.Let(at[1], block_count), [&](EXPR first, EXPR count) {
         const KEY_SPAN span = Tile_span(head, first);
-        Score(head, first, span);
+        Score(head, first, count, span);
         _loop.Serial(count, [&](EXPR offset) {
           const LOWERING row = head.At(parts.rows, _loop.Let(first + offset, rows));
           _loop.Write(_scales, offset,
                       Softmax_row(_loop, parts, row, _loop.Advance(_scores, offset * _score_stride), span));
         });
-        Sum_values(head, first, count, span);
+        For_height(count, [&](int64_t height) { Sum_values(head, first, count, span, height); });
       });
     };
     parts.Has_range() ? _loop.Interleaved(head_count * block_count, task)
@@ -190,12 +190,13 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       _loop.Prefetch(at.Pointer(load), first + line / size);
   }
 
-  void Score(const LOWERING& head, EXPR first, KEY_SPAN span) {
+  void Score(const LOWERING& head, EXPR first, EXPR count, KEY_SPAN span) {
     _loop.Serial(first.Lift(key_tile.rows), [&](EXPR offset) {
       const LOWERING row = head.At(parts.rows, blocks.Clamped_row(_loop, first, offset));
       _loop.Vectorised(
           depth, [&](EXPR k) { _loop.Write(_queries, offset * depth + k, row.At(parts.depth, k).Value(parts.query)); });
     });
+    if (Has_keys_in_rows()) return Score_key_rows(head, span, count);
     const int64_t width = key_tile.columns;
     _loop.Range(span.first / width, Ceil_div(span.second, width), Ceil_div(keys, width), [&](EXPR panel) {
       const REGISTER_TILE sums(_loop, key_tile);
@@ -214,10 +215,43 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     });
   }
 
-  void Sum_values(const LOWERING& head, EXPR first, EXPR count, KEY_SPAN span) {
+  bool Has_keys_in_rows() const {
+    return parts.Has_range() && !Is_contiguous(_body, parts.key, parts.keys) &&
+           Is_contiguous(_body, parts.key, parts.depth) && depth % _loop.Lanes() == 0;
+  }
+
+  // The vectors run along the depth, so each score ends in a sum across lanes.
+  void Score_key_rows(const LOWERING& head, KEY_SPAN span, EXPR count) {
+    const auto score = [&](int64_t height) {
+      _loop.Range(span.first, span.second, keys, [&](EXPR key) {
+        const LOWERING own = head.At(parts.keys, key);
+        std::vector<ACCUMULATOR> sums;
+        while (std::ssize(sums) < height) sums.emplace_back(_loop, OPCODE::SUM);
+        _loop.Vectorised(depth, [&](EXPR k) {
+          const SCALAR element = own.At(parts.depth, k).Value(parts.key);
+          for (size_t row = 0; row < sums.size(); ++row)
+            sums[row].Add(_loop.Read(_queries, depth * static_cast<int64_t>(row) + k) * element);
+        });
+        for (size_t row = 0; row < sums.size(); ++row)
+          _loop.Write(_scores, _score_stride * static_cast<int64_t>(row) + key, sums[row].Total());
+      });
+    };
+    For_height(count, score);
+  }
+
+  // A decode step fills only a part of a tile that is sized for a prefill.
+  void For_height(EXPR count, const std::function<void(int64_t)>& block) {
+    const int64_t low =
+        Has_keys_in_rows() ? rows.Bind(std::vector<int64_t>(_loop.Glob().Dims().size(), 1)).Range().max : key_tile.rows;
+    if (low >= key_tile.rows || low < 1) return block(key_tile.rows);
+    _loop.If(count <= low, [&] { block(low); });
+    _loop.If(count > low, [&] { block(key_tile.rows); });
+  }
+
+  void Sum_values(const LOWERING& head, EXPR first, EXPR count, KEY_SPAN span, int64_t height) {
     const int64_t width = value_tile.columns;
     _loop.Serial(Ceil_div(columns, width), [&](EXPR panel) {
-      const REGISTER_TILE sums(_loop, value_tile);
+      const REGISTER_TILE sums(_loop, {height, width});
       sums.Summation().Range(span.first, span.second, keys, 1, [&](EXPR key) {
         // The first panel fetches whole values, for the others too.
         if (Prefetches()) {

@@ -36,6 +36,17 @@ JSON Value_json(STR_PTR value) {
 
 }  // namespace
 
+JSON Dims_json(std::span<const DIM_DATA> dims) {
+  return Mapped(dims, [](const DIM_DATA& dim) { return JSON{{"name", dim.name}, {"min", dim.min}, {"max", dim.max}}; });
+}
+
+JSON Unlisted_dims_json(GLOB_SCOPE& glob) {
+  const std::span<const DIM_DATA> dims = glob.Given_dims().subspan(glob.Listed_dims().size());
+  JSON list = Dims_json(dims);
+  for (size_t i = 0; i < dims.size(); ++i) list[i]["usual"] = Size_json(glob, {glob.Exprs(), dims[i].usual});
+  return list;
+}
+
 JSON Size_json(GLOB_SCOPE& glob, EXPR size) {
   if (const auto value = size.Constant()) return *value;
   return size.As_dim() ? glob.Dims()[size.As_dim().Value()].name : size.Text();

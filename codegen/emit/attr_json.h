@@ -7,6 +7,9 @@
 namespace air::codegen {
 
 // A number, a dimension's name, or an expression as `.air` writes it.
+JSON Dims_json(std::span<const DIM_DATA> dims);
+// Each also has its `usual` size.
+JSON Unlisted_dims_json(GLOB_SCOPE& glob);
 JSON Size_json(GLOB_SCOPE& glob, EXPR size);
 
 // Adds `dtype`, `shape`, `is_contiguous` and the tensor attributes that are set.

@@ -23,7 +23,7 @@ std::string Header_text(const UNIT& unit) {
   const auto define = [&](std::string_view macro, const auto& value) {
     text += fmt::format("#define {}{} {}\n", unit.macro_prefix, macro, value);
   };
-  const size_t given_dims = unit.glob.Given_dims().size();
+  const size_t listed_dims = unit.glob.Listed_dims().size();
   if (unit.dialect.Has_device()) {
     STREAM_EVENT last = {0, 0};
     for (const NODE_PTR node : unit.entry.Nodes()) {
@@ -40,7 +40,7 @@ std::string Header_text(const UNIT& unit) {
   }
   define("INPUT_COUNT", unit.inputs.size());
   define("OUTPUT_COUNT", unit.outputs.size());
-  define("DIM_COUNT", given_dims);
+  define("DIM_COUNT", listed_dims);
   define("MAX_RANK", unit.max_rank);
   if (unit.is_profiled) define("LAUNCH_COUNT", unit.launches.size());
   if (unit.shards.size() > 1) text += "/* Of the largest shard. */\n";
@@ -62,14 +62,14 @@ std::string Header_text(const UNIT& unit) {
     define("WORKSPACE_SIZE(threads)", fmt::format("((size_t){}u + (size_t){}u * (size_t)(threads))",
                                                   workspace.bytes.Text(), workspace.scratch.Text()));
   }
-  if (given_dims > 0) text += "\n/* Positions in the context's dims. */\n";
-  for (size_t i = 0; i < given_dims; ++i) {
+  if (listed_dims > 0) text += "\n/* Positions in the context's dims. */\n";
+  for (size_t i = 0; i < listed_dims; ++i) {
     const DIM_DATA& dim = unit.glob.Dims()[i];
     define(Upper_case(unit.dim_names[i]), fmt::format("{} /* {} to {} */", i, dim.min, dim.max));
   }
   text +=
       "\n/* Runs the model. A tensor is passed as the start of its storage, and is row-major unless its type says "
-      "otherwise.\n * An output must not overlap any other tensor. */\n" +
+      "otherwise.\n * An output must not overlap any other tensor, but for the input that it updates. */\n" +
       Run_prototype(unit) + ";";
   std::string more = unit.dialect.queues.empty() ? "" : "\n" + Named_prelude(unit.dialect.queues, unit.name);
   if (unit.decoder) more += "\n" + Named_prelude("decoder.h", unit.name);

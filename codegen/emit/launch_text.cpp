@@ -6,6 +6,7 @@
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
 #include "air/ir/loop_views.h"
+#include "air/memory/updated_inputs.h"
 #include "air/tensor/strided.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/kernel_text.h"
@@ -196,6 +197,17 @@ void LAUNCH_TEXT::Add_launch(STEPS& steps, NODE_PTR node, size_t number) const {
     steps.push_back({.code = ";", .label = "empty"});
   } else {
     auto conditions = Mapped(launch.guard, [&](EXPR guard) { return Text(guard + 1) + " > 0"; });
+    if (const NODE_PTR input = dag::Copied_input(_unit.entry, node)) {
+      const std::string& to = _slots[node.Operand(0).Sym().Id()];
+      const std::string& from = _slots[input.Sym().Id()];
+      const EXPR had = input.Type().Elements();
+      const std::string is_apart = fmt::format("({} != {} || {} == 0)", to, from, Text(had));
+      if (node.Type().Elements() != had) {
+        steps.push_back({fmt::format("if (!{} && {} != 0) return {}ERROR_ARGUMENT;", is_apart,
+                                     Text(node.Type().Elements() - had), _unit.macro_prefix)});
+      }
+      conditions.push_back(is_apart);
+    }
     if (launch.is_single) conditions.emplace_back(_unit.dialect.first_thread);
     const std::string call = Fill(_unit.dialect.step, Call(node, launch), number);
     steps.push_back({.code = conditions.empty() ? call : fmt::format("if ({}) {}", Join(conditions, " && "), call),

@@ -2,7 +2,7 @@
 #include <set>
 
 #include "air/dag/dag.h"
-
+#include "air/memory/updated_inputs.h"
 #include "air/tensor/builder.h"
 #include "codegen/emit/attr_json.h"
 #include "codegen/emit/unit.h"
@@ -123,9 +123,6 @@ JSON Removed_json(const SOURCE_TAB& sources) {
 }  // namespace
 
 std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
-  JSON dims = JSON::array();
-  for (const DIM_DATA& dim : unit.glob.Given_dims())
-    dims.push_back({{"name", dim.name}, {"min", dim.min}, {"max", dim.max}});
   JSON launches = JSON::array();
   const std::vector<PHASE> phases = Phases(unit.entry);
   for (const NODE_PTR launch : unit.launches) launches.push_back(Launch_json(unit, phases, launch));
@@ -135,11 +132,16 @@ std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
                    {"target", unit.target.name},
                    {"inputs", Tensors_json(unit.inputs)},
                    {"outputs", Tensors_json(unit.outputs)},
-                   {"dims", dims},
+                   {"dims", Dims_json(unit.glob.Listed_dims())},
                    {"weights", Weights_json(unit, 0, checksums[0])},
                    {"launches", launches},
                    {"saved", Saved_json(unit)},
                    {"removed", Removed_json(unit.glob.Sources())}};
+  if (const JSON unlisted = Unlisted_dims_json(unit.glob); !unlisted.empty()) manifest["unlisted_dims"] = unlisted;
+  for (size_t i = 0; i < unit.outputs.size(); ++i) {
+    if (const NODE_PTR input = dag::Updated_input(unit.entry, unit.outputs[i]))
+      manifest["outputs"][i]["updates"] = input.Sym().Name();
+  }
   if (unit.embeds_weights) manifest["weights"]["embedded"] = true;
   if (unit.shards[0].cache_size > 0) manifest["cache"] = Cache_json(unit, 0);
   if (unit.mesh.Ranks() > 1) {

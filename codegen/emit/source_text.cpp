@@ -6,6 +6,7 @@
 #include "air/dag/dag.h"
 #include "air/ir/expr_tab.h"
 #include "air/ir/loop_views.h"
+#include "air/memory/updated_inputs.h"
 #include "air/tensor/strided.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/decoder_text.h"
@@ -177,8 +178,10 @@ class SOURCE_PRINTER {
       const char* memory = _unit.dialect.Has_device() && attrs.device != "cpu" ? "DEVICE"
                            : attrs.pin_memory                                  ? "PINNED"
                                                                                : "HOST";
-      Line("  {{{}, \"{}\", {}, {}, {}MEMORY_{}}},", String_literal(tensor.Sym().Name()), Name_of(tensor.Dtype()),
-           Size_of(tensor.Dtype()), tensor.Rank(), _unit.macro_prefix, memory);
+      const auto updated = std::ranges::find(_unit.inputs, dag::Updated_input(_unit.entry, tensor));
+      Line("  {{{}, \"{}\", {}, {}, {}MEMORY_{}, {}}},", String_literal(tensor.Sym().Name()), Name_of(tensor.Dtype()),
+           Size_of(tensor.Dtype()), tensor.Rank(), _unit.macro_prefix, memory,
+           updated == _unit.inputs.end() ? -1 : updated - _unit.inputs.begin());
     }
     Line("}};\n\nstatic const {}_dim_info dim_infos[] = {{", _unit.name);
     for (size_t i = 0; i < _unit.glob.Given_dims().size(); ++i) {
@@ -187,11 +190,22 @@ class SOURCE_PRINTER {
       Line("  {{{}, {}, {}, {}, {}}},", String_literal(dim.name), dim.min, dim.max, place.first, place.second);
     }
     Line("  {{NULL, 0, 0, 0, 0}},\n}};");
+    Print_usual_sizes();
     if (!_unit.is_profiled && !_unit.dialect.Has_device()) return;
     Line("\n#if defined({}LAUNCH_COUNT) || defined(AIRC_NVTX)", _unit.macro_prefix);
     Line("static const char* const launch_labels[] = {{");
     for (const NODE_PTR launch : _unit.launches) Line("  {},", Label_literal(launch));
     Line("}};\n#endif");
+  }
+
+  void Print_usual_sizes() {
+    std::string cases;
+    for (size_t i = _unit.glob.Listed_dims().size(); i < _unit.glob.Given_dims().size(); ++i) {
+      Line("#define {}{} {}", _unit.macro_prefix, Upper_case(_unit.dim_names[i]), i);
+      cases += fmt::format("  if (dim == {}) return {};\n", i, Text({_unit.glob.Exprs(), _unit.glob.Dims()[i].usual}));
+    }
+    Line("\nstatic int64_t usual_size(int dim, const int64_t* dims) {{\n{}  return (void)dim, (void)dims, 0;\n}}",
+         cases);
   }
 
   void Print_decoder_tables(const DECODER_INFO& decoder) {

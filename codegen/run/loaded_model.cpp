@@ -49,7 +49,8 @@ LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
     Copy(_weights.get(), {on_host.get(), _weights_size});
   }
   _cache = _gpu ? Allocate(_cache_size) : Allocate_on_host(_cache_size, false);
-  _output_shapes.resize(unit.outputs.size() * unit.max_rank);
+  _max_rank = unit.max_rank;
+  _output_shapes.resize(unit.outputs.size() * _max_rank);
 }
 
 MEMORY LOADED_MODEL::Allocate(size_t size, model_memory kind) const {
@@ -68,6 +69,8 @@ void LOADED_MODEL::Copy(std::byte* to, std::span<const std::byte> from) const {
 void LOADED_MODEL::Set_inputs(std::span<const HOST_TENSOR> inputs) {
   _dims = Bind_dims(_entry, inputs);
   _input_count = inputs.size();
+  _input_shapes.assign((inputs.size() + 1) * _max_rank, 0);
+  for (size_t i = 0; i < inputs.size(); ++i) std::ranges::copy(inputs[i].shape, &_input_shapes[i * _max_rank]);
   _tensors.clear();
   for (const NODE_PTR param : _entry.Nodes(OPCODE::PARAM)) {
     const BLOB storage = To_storage(inputs[_tensors.size()].bytes, param.Type(), _dims);
@@ -78,8 +81,8 @@ void LOADED_MODEL::Set_inputs(std::span<const HOST_TENSOR> inputs) {
     _tensors.push_back(Allocate(Storage_bytes(Largest_type(result.Type()), _dims), Memory_of(_tensors.size())));
   _pointers.clear();
   for (const MEMORY& tensor : _tensors) _pointers.push_back(tensor.get());
-  const size_t size =
-      _library->Function<decltype(model_workspace_size)>("model_workspace_size")(_dims.data(), _threads);
+  const size_t size = _library->Function<decltype(model_workspace_size_for)>("model_workspace_size_for")(
+      _input_shapes.data(), _threads);
   if (size == SIZE_MAX) Check(MODEL_ERROR_DIMENSION);
   Make_workspace(size);
   const std::vector<std::byte> zeros(std::min(_cache_size, size_t{1} << 20U));
@@ -111,7 +114,7 @@ void LOADED_MODEL::Check(model_status status) const {
 }
 
 void LOADED_MODEL::Run(model_context context) {
-  context.dims = _dims.data();
+  context.input_shapes = _input_shapes.data();
   context.output_shapes = _output_shapes.data();
   Check(_run(&context, _pointers.data(), _pointers.data() + _input_count));
   if (_gpu) Check(_library->Function<model_status(const model_context*)>("model_wait")(&context));
@@ -150,7 +153,7 @@ std::vector<HOST_TENSOR> LOADED_MODEL::Outputs() const {
   std::vector<HOST_TENSOR> outputs;
   const NODES results = _entry.Nodes(OPCODE::RESULT);
   for (const NODE_PTR result : results) {
-    const size_t first = outputs.size() * (_output_shapes.size() / results.size());
+    const size_t first = outputs.size() * _max_rank;
     const EXPRS shape = _entry.Glob().Ints(std::span(_output_shapes).subspan(first, result.Rank()));
     const TYPE_PTR type =
         Largest_type(result.Type()) == result.Type() ? result.Type() : _entry.Glob().Tensor_type(result.Dtype(), shape);

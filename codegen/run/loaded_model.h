@@ -74,6 +74,8 @@ class LOADED_MODEL {
   size_t _cache_size;
   MEMORY _cache;
   std::vector<int64_t> _dims;
+  size_t _max_rank = 1;
+  std::vector<int64_t> _input_shapes;
   std::vector<int64_t> _output_shapes;
   size_t _workspace_size = 0;
   MEMORY _workspace;

@@ -44,6 +44,7 @@ struct MODEL_OPTIONS {
   bool validates = true;
   bool warns_of_unused_choices = true;
   bool warns_of_scalar_code = false;
+  bool assumes_bounds = false;  // For sizes that depend on data and have none.
 };
 
 struct COMPILE_OPTIONS {

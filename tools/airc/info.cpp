@@ -3,6 +3,7 @@
 #include "air/base/text.h"
 #include "air/dag/cost.h"
 #include "air/dag/dag.h"
+#include "air/ir/field_views.h"
 #include "codegen/emit/attr_json.h"
 #include "codegen/prelude/core/weights.h"
 #include "tools/airc/model.h"
@@ -21,9 +22,6 @@ JSON Tensors_json(const NODES& tensors) {
 }
 
 void Print_summary_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
-  JSON dims = JSON::array();
-  for (const DIM_DATA& dim : glob.Given_dims())
-    dims.push_back({{"name", dim.name}, {"min", dim.min}, {"max", dim.max}});
   JSON modules = JSON::array();
   for (const dag::MODULE_SUMMARY& module : summary.modules) {
     modules.push_back(
@@ -33,7 +31,8 @@ void Print_summary_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
                      {"version", 1},
                      {"inputs", Tensors_json(glob.Entry().Nodes(OPCODE::PARAM))},
                      {"outputs", Tensors_json(Outputs(glob.Entry()))},
-                     {"dims", dims},
+                     {"dims", codegen::Dims_json(glob.Listed_dims())},
+                     {"unlisted_dims", codegen::Unlisted_dims_json(glob)},
                      {"modules", modules},
                      {"parameters", summary.parameters},
                      {"flops", codegen::Size_json(glob, summary.modules[0].flops)},
@@ -55,7 +54,18 @@ std::string Count_text(EXPR count) {
   return count.Constant() ? Scaled(static_cast<double>(count.Range().min)) : count.Text();
 }
 
-void Print_summary(GLOB_SCOPE& glob, const dag::SUMMARY& summary, size_t depth) {
+std::string Measured_lines(GLOB_SCOPE& glob) {
+  std::string lines;
+  for (const NODE_PTR node : glob.Entry().Nodes()) {
+    if (!Is_control(node)) continue;
+    const EXPR dim = node.As<CONTROL>().dim;
+    lines += fmt::format("measured    {} up to {}\n", Printable(glob.Dims()[dim.As_dim().Value()].name),
+                         dim.Upper_bound().Text());
+  }
+  return lines;
+}
+
+void Print_summary(GLOB_SCOPE& glob, const dag::SUMMARY& summary, const std::string& measured, size_t depth) {
   for (const auto& [label, tensors] :
        {std::pair{"input", glob.Entry().Nodes(OPCODE::PARAM)}, {"output", Outputs(glob.Entry())}}) {
     for (const NODE_PTR tensor : tensors)
@@ -63,8 +73,7 @@ void Print_summary(GLOB_SCOPE& glob, const dag::SUMMARY& summary, size_t depth) 
   }
   for (const DIM_DATA& dim : glob.Given_dims())
     fmt::print("dimension   {} from {} to {}\n", Printable(dim.name), dim.min, dim.max);
-  for (size_t i = glob.Given_dims().size(); i < glob.Dims().size(); ++i)
-    fmt::print("measured    {} up to {}\n", Printable(glob.Dims()[i].name), glob.Dim(DIM_ID(i)).Upper_bound().Text());
+  fmt::print("{}", measured);
   fmt::print("parameters  {}\n", Count_text(glob.Int(summary.parameters)));
   fmt::print("FLOPs       {}\n", Count_text(summary.modules[0].flops));
   fmt::print("launches    {}, of {} kernels\n", summary.launches, summary.kernels);
@@ -91,13 +100,16 @@ void Print_summary(GLOB_SCOPE& glob, const dag::SUMMARY& summary, size_t depth) 
 }  // namespace
 
 int Info(const INFO_OPTIONS& options) {
-  const PROGRAM program = Load_model(options.model);
+  MODEL_OPTIONS model = options.model;
+  model.assumes_bounds = true;
+  const PROGRAM program = Load_model(model);
+  const std::string measured = Measured_lines(*program);  // Lowering adds loops of its own.
   const auto flops = Lower_with_flops(*program, options.model);
   const dag::SUMMARY summary = dag::Summarise(program->Entry(), flops);
   if (options.is_json) {
     Print_summary_json(*program, summary);
   } else {
-    Print_summary(*program, summary, options.depth);
+    Print_summary(*program, summary, measured, options.depth);
   }
   return 0;
 }

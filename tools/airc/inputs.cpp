@@ -28,7 +28,8 @@ std::vector<int64_t> Choose_dims(GLOB_SCOPE& glob, const NAMED_TENSORS& given) {
       const DIM_ID id = param.Shape()[axis].As_dim();
       if (!id || dims[id.Value()] >= 0) continue;
       const DIM_DATA& dim = glob.Dims()[id.Value()];
-      dims[id.Value()] = std::clamp<int64_t>(axis == 0 ? 1 : 32, dim.min, dim.max);
+      const int64_t usual = dim.usual ? EXPR(glob.Exprs(), dim.usual).Evaluate(dims) : -1;
+      dims[id.Value()] = std::clamp<int64_t>(usual >= 0 ? usual : axis == 0 ? 1 : 32, dim.min, dim.max);
       Note(fmt::format("taking {} = {}; choose with --dim or --input", Printable(dim.name), dims[id.Value()]));
     }
   }

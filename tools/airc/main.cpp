@@ -39,7 +39,8 @@ void Add_tag_options(CLI::App& command, MODEL_OPTIONS& options) {
 void Add_size_options(CLI::App& command, MODEL_OPTIONS& options) {
   Add_repeated(command, "--dim", options.dims, "NAME=N|NAME=LO:HI",
                "Fix or bound a named dimension; others stay symbolic");
-  Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224", "Fix an input's shape");
+  Add_repeated(command, "--shape", options.shapes, "INPUT=1x3x224x224",
+               "Fix an input's sizes, or rename its axes, as in 1x3xHxW");
 }
 
 // [PATH=]NAME, as the path and the name.

@@ -52,6 +52,25 @@ std::vector<int64_t> Sizes(std::string_view text, char separator, std::string_vi
   return sizes;
 }
 
+constexpr std::string_view SHAPE_FORM = "INPUT=1x3x224x224";
+
+// Axes stand apart by `x`, or by commas if there are any, since a name may hold an `x`.
+void Add_shape(onnx::IMPORT_OPTIONS& options, const std::string& input, std::string_view text) {
+  const char separator = text.find(',') == std::string_view::npos ? 'x' : ',';
+  std::vector<int64_t>& shape = options.shapes[input];
+  std::vector<std::string> names;
+  for (size_t at = 0; at < text.size() + (text.ends_with('x') && separator == 'x' ? 1 : 0);) {
+    const std::string_view word = text.substr(at, text.find(separator, at) - at);
+    const bool is_name = Is_identifier(word);
+    const std::vector<int64_t> size = is_name ? std::vector<int64_t>{-1} : Sizes(word, separator, SHAPE_FORM);
+    if (size.empty()) throw USAGE_ERROR(fmt::format("{} does not fit the form {}", Quote(text), SHAPE_FORM));
+    shape.push_back(size[0]);
+    names.emplace_back(is_name ? word : "");
+    at += word.size() + 1;
+  }
+  if (std::ranges::count(shape, -1) > 0) options.axis_names[input] = names;
+}
+
 // A tensor's name may hold `:`, as TensorFlow's do, and so may a value.
 std::vector<opt::ATTR_DECLARATION> Declarations(const std::vector<std::string>& words) {
   std::vector<opt::ATTR_DECLARATION> declarations;
@@ -85,6 +104,8 @@ PROGRAM Load_checkpoint(const MODEL_OPTIONS& options) {
 
 PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
   if (!options.constants.empty()) throw USAGE_ERROR("--const applies to ONNX models; in a .air file, write a constant");
+  if (!options.axis_names.empty())
+    throw USAGE_ERROR("--shape renames the axes of ONNX models; in a .air file, edit the type");
   if (!options.modules.empty() || !options.tags.sidecar.empty())
     throw USAGE_ERROR("--module and --tags apply to ONNX models; give them when the .air file is made");
   PROGRAM program = Read_air(path, options);
@@ -168,7 +189,7 @@ bool Is_onnx(const MODEL_OPTIONS& options) { return !Is_checkpoint(options) && !
 
 onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
   constexpr std::string_view DIM_FORM = "NAME=N or NAME=LO:HI";
-  constexpr std::string_view SHAPE_FORM = "INPUT=1x3x224x224";
+  constexpr int64_t ASSUMED_BOUND = 256;
   onnx::IMPORT_OPTIONS parsed;
   for (const auto& [name, text] : Assignments(options.dims, DIM_FORM, false)) {
     const std::vector<int64_t> ends = Sizes(text, ':', DIM_FORM);
@@ -177,8 +198,8 @@ onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
     }
     parsed.dims[name] = {ends.front(), ends.back()};
   }
-  for (const auto& [name, text] : Assignments(options.shapes, SHAPE_FORM, false))
-    parsed.shapes[name] = Sizes(text, 'x', SHAPE_FORM);
+  for (const auto& [name, text] : Assignments(options.shapes, SHAPE_FORM, false)) Add_shape(parsed, name, text);
+  if (options.assumes_bounds) parsed.assumed_bound = ASSUMED_BOUND;
   parsed.constants = Read_tensors(options.constants);
   parsed.tags = {options.sidecar, Warn};
   parsed.modules = options.modules;

@@ -36,8 +36,8 @@ void Note_if_untagged(const SOURCE_TAB& sources, const MODEL_OPTIONS& options);
 
 // An ONNX model, a checkpoint or a .air file. Any of `inputs` that decides a shape is compiled in as a constant.
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs = {});
-// The same for a run on just these inputs. Symbolic sizes let one program serve all inputs but those in which such a
-// size is 1 and broadcasts; then the sizes are fixed.
+// The same for a run on just these inputs. Symbolic sizes let one program serve most inputs. For others, such as
+// those in which axes of one name differ, the sizes are fixed.
 PROGRAM Load_fitting(const MODEL_OPTIONS& options, const NAMED_TENSORS& given);
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level = LEVEL::LOOP);
 // Takes a program to its planned dag, and returns what dag::Operation_flops said before.

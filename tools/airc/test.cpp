@@ -3,8 +3,7 @@
 #include <filesystem>
 
 #include "air/base/text.h"
-#include "air/onnx/declaration.h"
-#include "air/onnx/import.h"
+#include "air/onnx/test_data.h"
 #include "codegen/run/loaded_model.h"
 #include "tools/airc/model.h"
 
@@ -30,21 +29,28 @@ void Compare(const HOST_TENSOR& actual, const HOST_TENSOR& expected) {
   }
 }
 
+void Compare_items(const onnx::TEST_VALUE& actual, const onnx::TEST_VALUE& expected) {
+  const auto text = [](const onnx::TEST_VALUE& value) {
+    return value ? fmt::format("{} tensor(s)", value->size()) : "no value";
+  };
+  if (text(actual) != text(expected)) Fail("it has {}, not {}", text(actual), text(expected));
+  for (size_t i = 0; actual && expected && i < actual->size(); ++i) Compare(actual->at(i), expected->at(i));
+}
+
 void Check_data_set(const TEST_OPTIONS& options, const MODEL_OPTIONS& model_options, const fs::path& folder) {
-  NAMED_TENSORS inputs;
-  for (const std::string& name : onnx::Input_names(model_options.path)) {
-    inputs.emplace(name, Read_tensor(folder / fmt::format("input_{}.pb", inputs.size())));
-  }
+  const onnx::TEST_DATA data(model_options.path, folder);
+  const NAMED_TENSORS& inputs = data.inputs;
   const PROGRAM program = Load_model(model_options, inputs);
   Lower_model(*program, model_options);
   codegen::LOADED_MODEL model(*program, options.threads);
   model.Set_inputs(Arrange_inputs(*program, inputs));
   model.Run();
-  size_t index = 0;
-  for (const HOST_TENSOR& output : model.Outputs()) {
-    const std::string file = fmt::format("output_{}.pb", index++);
-    const HOST_TENSOR expected = Read_tensor(folder / file);
-    Within([&] { return (folder.filename() / file).string(); }, [&] { Compare(output, expected); });
+  const std::vector<HOST_TENSOR> results = model.Outputs();
+  for (size_t index = 0; index < data.outputs.size(); ++index) {
+    const auto& [name, expected] = data.outputs[index];
+    const onnx::TEST_VALUE actual = onnx::Gathered_output(program->Entry(), results, name);
+    Within([&] { return (folder.filename() / fmt::format("output_{}.pb", index)).string(); },
+           std::bind_front(Compare_items, actual, expected));
   }
 }
 

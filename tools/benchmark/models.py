@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmark import large_decoder
+from benchmark import downloads, large_decoder
 
 ROOT = Path(__file__).resolve().parents[2]
 DIGITS = "digits.onnx"
@@ -134,6 +134,12 @@ MAKERS: dict[str, Maker] = ONNX_MAKERS | {
     "minilm_int8.onnx": partial(download, MINILM, "onnx/model_quantized.onnx"),
     "resnet_qdq.onnx": partial(quantise_resnet, "QDQ"),
     "resnet_qoperator.onnx": partial(quantise_resnet, "QOperator"),
+    "minilm_optimised.onnx": lambda path: downloads.optimise_bert(fetch("minilm.onnx"), path),
+    "swin.onnx": downloads.export_swin,
+    "mask_rcnn.onnx": downloads.export_mask_rcnn,
+    "boosted_trees.onnx": downloads.train_boosted_trees,
+    "smollm2_genai": lambda path: downloads.build_grouped_decoder(fetch(SMOLLM2), path),
+    "t5_merged": downloads.export_merged_t5,
     LLAMA_1B: large_decoder.write_checkpoint,
     "gpt2": partial(download_checkpoint, "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
     SMOLLM2: partial(

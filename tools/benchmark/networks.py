@@ -17,6 +17,7 @@ from benchmark.measure import Command
 from benchmark.results import Comparison, Timing
 from benchmark.rows import ROWS, Row
 from benchmark.session import Session, interleave
+from benchmark.steps import STEPS
 from benchmark.worker import HUGE_PAGES, Worker
 
 PEERS = {"ONNX Runtime": "onnxruntime", "OpenVINO": "openvino"}
@@ -147,6 +148,36 @@ def time_row(row: Row, session: Session) -> None:
         session.record(dataclasses.replace(result, target=target, flops=flops))
 
 
+def steps_worker(session: Session, side: str, form: str, model: Path, threads: int) -> Worker:
+    start: Command = [sys.executable, "-m", "benchmark.steps", "airc" if side == "airc" else "onnxruntime", form, model]
+    options: Command = ["--threads", str(threads), "--output-dir", outputs(session, side)]
+    return Worker([*HUGE_PAGES, "OPENBLAS_NUM_THREADS=1", f"AIRC={measure.AIRC}", *start, *options])
+
+
+def time_steps(row: Row, form: str, file: str, session: Session) -> None:
+    """The row's model is a folder. That of a quantised one also has exact.onnx."""
+    folder = models.fetch(row.model)
+    session.name_peer(peer_version("ONNX Runtime"))
+    for threads in session.thread_counts:
+        with ExitStack() as stack:
+            sides: dict[str, Turn] = {}
+            for side in ("airc", "ONNX Runtime"):
+                worker = stack.enter_context(steps_worker(session, side, form, folder / file, threads))
+                sides[side] = partial(worker.ask, 3)
+                worker.ask(1)
+            if (folder / "exact.onnx").exists():
+                stack.enter_context(steps_worker(session, "exact", form, folder / "exact.onnx", threads)).ask(1)
+                result = compare_quantised(session, row, threads, sides, outputs(session, "exact"))
+            else:
+                result = compare(session, "main", row.title, threads, sides)
+        session.record(dataclasses.replace(result, target=row.target))
+
+
+def steps_job(title: str, model: str, form: str, file: str) -> tuple[Callable[[Session], None], list[Row]]:
+    row = Row(f"{title}, {STEPS} steps", model, {}, dict, 1.0)
+    return partial(time_steps, row, form, file), [row]
+
+
 def start_program(command: Command) -> Answer:
     start = time.perf_counter()
     printed = subprocess.run(command, capture_output=True, check=False)
@@ -206,6 +237,9 @@ def time_oversubscribed(session: Session) -> None:
 # What --rows chooses from: each job, and the rows whose models it needs.
 JOBS: dict[str, tuple[Callable[[Session], None], list[Row]]] = {
     **{name: (partial(time_row, row), [row]) for name, row in ROWS.items()},
+    "gqa": steps_job("SmolLM2-135M from onnxruntime-genai", "smollm2_genai", "growing", "model.onnx"),
+    "gqa_in_place": steps_job("SmolLM2-135M from onnxruntime-genai, in place", "smollm2_genai", "in_place", "model.onnx"),
+    "t5_merged": steps_job("T5-small's merged decoder", "t5_merged", "merged", "decoder_model_merged.onnx"),
     "start": (time_start, [START_ROW]),
     "clang": (time_clang, CLANG_ROWS),
     "oversubscribed": (time_oversubscribed, OVERSUBSCRIBED_ROWS),

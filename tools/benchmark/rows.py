@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmark import models
+from benchmark import downloads, models
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -33,6 +33,10 @@ def untyped_tokens(batch: int, length: int) -> Tensors:
 
 def images(batch: int, shape: tuple[int, ...] = models.IMAGE) -> Tensors:
     return {"x": np.random.default_rng(0).standard_normal((batch, *shape), dtype=np.float32)}
+
+
+def picture(height: int, width: int) -> Tensors:
+    return {"x": np.random.default_rng(0).random((3, height, width), dtype=np.float32)}
 
 
 def digit() -> Tensors:
@@ -75,6 +79,15 @@ def classifier(title: str, model: str, target: float, batch: int = 1, shape: tup
     return Row(title, model, {"batch": batch}, partial(images, batch, shape), target)
 
 
+def boosted_trees(batch: int) -> Row:
+    row = classifier(f"{downloads.TREES} boosted trees, batch {batch}", "boosted_trees.onnx", 3.0, batch, (downloads.FEATURES,))
+    return replace(row, has_openvino=False)
+
+
+def optimised(row: Row) -> Row:
+    return replace(row, title=f"{row.title}, optimised", model="minilm_optimised.onnx", target=1.0, has_openvino=False)
+
+
 def quantised(row: Row, form: str, model: str) -> Row:
     return replace(row, title=f"{row.title}, {form}", model=model, target=QUANTISED_TARGET, original=row.model)
 
@@ -108,6 +121,18 @@ ROWS |= {
     "resnet50_qoperator": replace(
         quantised(ROWS["resnet50"], "QOperator", "resnet_qoperator.onnx"), has_openvino=False
     ),
+}
+ROWS |= {
+    "minilm16_optimised": optimised(ROWS["minilm16"]),
+    "minilm128_optimised": optimised(ROWS["minilm128"]),
+    "swin": Row(
+        "Swin-T, 224x300", "swin.onnx", {"batch": 1, "height": 224, "width": 300}, partial(images, 1, (3, 224, 300)), 1.0, has_openvino=False
+    ),
+    "mask_rcnn": Row(
+        "Mask R-CNN, 300x400", "mask_rcnn.onnx", {"height": 300, "width": 400}, partial(picture, 300, 400), 1.0, has_openvino=False
+    ),
+    "trees1": boosted_trees(1),
+    "trees10000": boosted_trees(10_000),
 }
 ROUNDED_TARGETS = {
     "bf16": dict.fromkeys(["minilm16", "minilm128", "bert", "vit"], 1.1)

@@ -36,12 +36,56 @@ static model_status check_context(const model_context* context, int shard) {
   return (context->cache == NULL ? 0 : context->cache_size) < shards[shard].cache_size ? MODEL_ERROR_CACHE : MODEL_OK;
 }
 
-static model_status check_dims(const int64_t* dims) {
+/* The listed dimensions, and then those that only shapes can set apart from them. */
+typedef int64_t all_dims[sizeof dim_infos / sizeof *dim_infos];
+
+static model_status find_dims(const int64_t* listed, const int64_t* input_shapes, int64_t* dims) {
+  if (input_shapes == NULL && listed == NULL && MODEL_DIM_COUNT > 0) return MODEL_ERROR_ARGUMENT;
   for (int i = 0; dim_infos[i].name != NULL; ++i) {
-    if (dims == NULL) return MODEL_ERROR_ARGUMENT;
-    if (dims[i] < dim_infos[i].min || dims[i] > dim_infos[i].max) return MODEL_ERROR_DIMENSION;
+    const model_dim_info* const dim = &dim_infos[i];
+    dims[i] = input_shapes != NULL  ? input_shapes[dim->input * MODEL_MAX_RANK + dim->axis]
+              : i < MODEL_DIM_COUNT ? listed[i]
+                                    : usual_size(i, dims);
+    if (dims[i] < dim->min || dims[i] > dim->max) return MODEL_ERROR_DIMENSION;
   }
   return check_sizes(dims);
+}
+
+static int has_shape(int tensor, const int64_t* dims, const int64_t* given) {
+  int64_t shape[MODEL_MAX_RANK] = {0};
+  write_shape(tensor, dims, shape);
+  for (int axis = 0; axis < tensor_infos[tensor].rank; ++axis) {
+    if (shape[axis] != given[axis]) return 0;
+  }
+  return 1;
+}
+
+static model_status check_shapes(const int64_t* input_shapes, const int64_t* dims) {
+  for (int i = 0; input_shapes != NULL && i < MODEL_INPUT_COUNT; ++i) {
+    if (!has_shape(i, dims, input_shapes + i * MODEL_MAX_RANK)) return MODEL_ERROR_DIMENSION;
+  }
+  return MODEL_OK;
+}
+
+static size_t workspace_size(const int64_t* listed, const int64_t* input_shapes, int threads) {
+  all_dims dims = {0};
+  if (threads < 1 || threads > MODEL_MAX_THREADS || find_dims(listed, input_shapes, dims) != MODEL_OK ||
+      check_shapes(input_shapes, dims) != MODEL_OK)
+    return SIZE_MAX;
+  const uint64_t bytes = (uint64_t)workspace_bytes(dims, threads);
+  return (size_t)bytes == bytes ? (size_t)bytes : SIZE_MAX;
+}
+
+/* It writes strides if `storage_offset` is set, and else the shape. */
+static model_status describe(int tensor, const int64_t* listed, const int64_t* input_shapes, int64_t* to,
+                             int64_t* storage_offset) {
+  all_dims dims = {0};
+  if (model_tensor(tensor) == NULL || (to == NULL && tensor_infos[tensor].rank > 0)) return MODEL_ERROR_ARGUMENT;
+  const model_status status = find_dims(listed, input_shapes, dims);
+  if (status != MODEL_OK) return status;
+  (storage_offset == NULL ? write_shape : write_strides)(tensor, dims, to);
+  if (storage_offset != NULL) write_offset(tensor, dims, storage_offset);
+  return MODEL_OK;
 }
 
 /* An empty tensor needs no memory. */
@@ -64,25 +108,30 @@ AIRC_GATE model_status model_run_tensors(const model_context* context, const voi
   if (context == NULL || outputs == NULL) return MODEL_ERROR_ARGUMENT;
   if (shard_of(context) < 0) return MODEL_ERROR_COMMUNICATION;
   model_status status = check_context(context, shard_of(context));
-  if (status == MODEL_OK) status = check_dims(context->dims);
+  all_dims dims = {0};
+  if (status == MODEL_OK) status = find_dims(context->dims, context->input_shapes, dims);
+  if (status == MODEL_OK) status = check_shapes(context->input_shapes, dims);
   if (status != MODEL_OK) return status;
   for (int i = 0; i < MODEL_INPUT_COUNT; ++i) {
-    if (inputs == NULL || !is_usable(i, context->dims, inputs[i])) return MODEL_ERROR_ARGUMENT;
+    if (inputs == NULL || !is_usable(i, dims, inputs[i])) return MODEL_ERROR_ARGUMENT;
   }
   for (int i = 0; i < MODEL_OUTPUT_COUNT; ++i) {
-    if (!is_usable(MODEL_INPUT_COUNT + i, context->dims, outputs[i])) return MODEL_ERROR_ARGUMENT;
+    if (!is_usable(MODEL_INPUT_COUNT + i, dims, outputs[i])) return MODEL_ERROR_ARGUMENT;
   }
-  const size_t size = model_workspace_size(context->dims, context->threads);
-  if (size == SIZE_MAX || context->workspace_size < size) return MODEL_ERROR_WORKSPACE;
+  const uint64_t size = (uint64_t)workspace_bytes(dims, context->threads);
+  if (context->workspace_size < size) return MODEL_ERROR_WORKSPACE;
   if (context->workspace == NULL && size != 0) return MODEL_ERROR_ARGUMENT;
-  return execute(context, inputs, outputs);
+  model_context complete = *context;
+  complete.dims = dims;
+  return execute(&complete, inputs, outputs);
 }
 
 AIRC_GATE size_t model_workspace_size(const int64_t* dims, int threads) {
-  if (!airc_processor_fits()) return SIZE_MAX;
-  if (threads < 1 || threads > MODEL_MAX_THREADS || check_dims(dims) != MODEL_OK) return SIZE_MAX;
-  const uint64_t bytes = (uint64_t)workspace_bytes(dims, threads);
-  return (size_t)bytes == bytes ? (size_t)bytes : SIZE_MAX;
+  return airc_processor_fits() ? workspace_size(dims, NULL, threads) : SIZE_MAX;
+}
+
+AIRC_GATE size_t model_workspace_size_for(const int64_t* input_shapes, int threads) {
+  return airc_processor_fits() ? workspace_size(NULL, input_shapes, threads) : SIZE_MAX;
 }
 
 AIRC_GATE model_status model_check_weights(const void* weights, size_t size) {
@@ -106,19 +155,22 @@ const model_tensor_info* model_tensor(int index) {
 const model_dim_info* model_dim(int index) { return index >= 0 && index < MODEL_DIM_COUNT ? &dim_infos[index] : NULL; }
 
 AIRC_GATE model_status model_shape(int tensor, const int64_t* dims, int64_t* shape) {
-  if (!airc_processor_fits()) return MODEL_ERROR_PROCESSOR;
-  if (model_tensor(tensor) == NULL || (shape == NULL && tensor_infos[tensor].rank > 0)) return MODEL_ERROR_ARGUMENT;
-  const model_status status = check_dims(dims);
-  if (status == MODEL_OK) write_shape(tensor, dims, shape);
-  return status;
+  return airc_processor_fits() ? describe(tensor, dims, NULL, shape, NULL) : MODEL_ERROR_PROCESSOR;
 }
 
-model_status model_strides(int tensor, const int64_t* dims, int64_t* strides, int64_t* storage_offset) {
-  const model_status status = storage_offset == NULL ? MODEL_ERROR_ARGUMENT : model_shape(tensor, dims, strides);
-  if (status != MODEL_OK) return status;
-  write_strides(tensor, dims, strides);
-  write_offset(tensor, dims, storage_offset);
-  return MODEL_OK;
+AIRC_GATE model_status model_shape_for(int tensor, const int64_t* input_shapes, int64_t* shape) {
+  return airc_processor_fits() ? describe(tensor, NULL, input_shapes, shape, NULL) : MODEL_ERROR_PROCESSOR;
+}
+
+AIRC_GATE model_status model_strides(int tensor, const int64_t* dims, int64_t* strides, int64_t* storage_offset) {
+  if (storage_offset == NULL) return MODEL_ERROR_ARGUMENT;
+  return airc_processor_fits() ? describe(tensor, dims, NULL, strides, storage_offset) : MODEL_ERROR_PROCESSOR;
+}
+
+AIRC_GATE model_status model_strides_for(int tensor, const int64_t* input_shapes, int64_t* strides,
+                                         int64_t* storage_offset) {
+  if (storage_offset == NULL) return MODEL_ERROR_ARGUMENT;
+  return airc_processor_fits() ? describe(tensor, NULL, input_shapes, strides, storage_offset) : MODEL_ERROR_PROCESSOR;
 }
 
 #ifdef MODEL_LAUNCH_COUNT

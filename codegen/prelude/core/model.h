@@ -34,7 +34,7 @@ typedef struct model_context {
   size_t weights_size;
   void* workspace; /* aligned like the weights; one run at a time may use it, and it keeps nothing between runs */
   size_t workspace_size;
-  const int64_t* dims; /* MODEL_DIM_COUNT sizes; may be null if there are none */
+  const int64_t* dims; /* MODEL_DIM_COUNT sizes; may be null if there are none, or with input_shapes */
   int threads;         /* 1 to MODEL_MAX_THREADS */
   void* stream;        /* the cudaStream_t of a CUDA build */
   /* Only a --profile build calls this, if it is set: on the caller's thread, before each launch, and with
@@ -49,6 +49,9 @@ typedef struct model_context {
   /* If it is set, a run writes the shape of each output here, MODEL_MAX_RANK sizes apart. An output whose size depends
    * on data is row-major in that shape, at the start of its storage. */
   int64_t* output_shapes;
+  /* If it is set, it stands in for `dims`: the shape of each input, MODEL_MAX_RANK sizes apart. Only so can sizes
+   * differ that `dims` takes to be one, such as a batch and that of a mask which broadcasts over it. */
+  const int64_t* input_shapes;
 } model_context;
 
 /* Where a tensor must be. Pinned memory is the host's, from cudaMallocHost, so that a copy need not hold the caller up.
@@ -61,6 +64,9 @@ typedef struct model_tensor_info {
   int element_size;
   int rank;
   model_memory memory;
+  /* Of an output, such as a KV cache: the input that it updates, or -1. If their shapes are equal they may be one
+   * buffer, and the run then copies nothing. */
+  int updates;
 } model_tensor_info;
 
 typedef struct model_dim_info {
@@ -100,6 +106,11 @@ model_status model_shape(int tensor, const int64_t* dims, int64_t* shape);
 
 /* Writes where a tensor's elements lie: element i is at storage_offset + the sum of i[axis] * strides[axis]. */
 model_status model_strides(int tensor, const int64_t* dims, int64_t* strides, int64_t* storage_offset);
+
+/* The same three from the inputs' shapes, as a context has them. Sizes that must agree are taken from the first. */
+size_t model_workspace_size_for(const int64_t* input_shapes, int threads);
+model_status model_shape_for(int tensor, const int64_t* input_shapes, int64_t* shape);
+model_status model_strides_for(int tensor, const int64_t* input_shapes, int64_t* strides, int64_t* storage_offset);
 
 #ifdef MODEL_LAUNCH_COUNT
 /* The kind of a launch and its modules, or null past the end. */

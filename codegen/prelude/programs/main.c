@@ -59,13 +59,13 @@ static void make_directories(const char* directory) {
   }
 }
 
-static void take_dims(const options* given, const tensor* tensors, int64_t* dims) {
+static void check_ranges(const options* given, const tensor* tensors) {
   const model_dim_info* dim;
   for (int i = 0; (dim = model_dim(i)) != NULL; ++i) {
-    dims[i] = tensors[dim->input].shape[dim->axis];
-    if (dims[i] < dim->min || dims[i] > dim->max) {
+    const int64_t size = tensors[dim->input].shape[dim->axis];
+    if (size < dim->min || size > dim->max) {
       fail(exit_error, "%s: dimension '%s' (axis %d) is %" PRId64 ", but must be from %" PRId64 " to %" PRId64,
-           given->inputs[dim->input], dim->name, dim->axis, dims[i], dim->min, dim->max);
+           given->inputs[dim->input], dim->name, dim->axis, size, dim->min, dim->max);
     }
   }
 }
@@ -101,25 +101,29 @@ static void copy_elements(const tensor* t, int to_storage) {
   }
 }
 
-/* Reads the inputs, finds the dimensions, and makes room for the outputs. */
-static void load_tensors(const options* given, tensor* tensors, int64_t* dims) {
+/* Reads the inputs, notes their shapes, and makes room for the outputs. */
+static void load_tensors(const options* given, tensor* tensors, int64_t* shapes) {
   FILE* files[input_count + 1];
   for (int i = 0; i < tensor_count; ++i) tensors[i].info = model_tensor(i);
-  for (int i = 0; i < input_count; ++i) files[i] = open_npy(given->inputs[i], &tensors[i]);
-  take_dims(given, tensors, dims);
+  for (int i = 0; i < input_count; ++i) {
+    files[i] = open_npy(given->inputs[i], &tensors[i]);
+    memcpy(shapes + i * MODEL_MAX_RANK, tensors[i].shape, MODEL_MAX_RANK * sizeof *shapes);
+  }
+  check_ranges(given, tensors);
   for (int i = 0; i < tensor_count; ++i) {
     tensor* t = &tensors[i];
     int64_t shape[MODEL_MAX_RANK] = {0};
     char found[tuple_capacity], expected[tuple_capacity];
-    check(model_shape(i, dims, shape), "the inputs' shapes");
+    check(model_shape_for(i, shapes, shape), "the inputs' shapes");
     if (i < input_count && memcmp(t->shape, shape, (size_t)t->info->rank * sizeof *shape)) {
-      fail(exit_error, "%s: has shape %s, but input '%s' must be %s", given->inputs[i],
-           as_tuple(found, t->shape, t->info->rank), t->info->name, as_tuple(expected, shape, t->info->rank));
+      fail(exit_error, "%s: has shape %s, but input '%s' must be %s%s", given->inputs[i],
+           as_tuple(found, t->shape, t->info->rank), t->info->name, as_tuple(expected, shape, t->info->rank),
+           MODEL_DIM_COUNT > 0 ? "; axes of one name have one size, unless `airc compile --shape` renames them" : "");
     }
     memcpy(t->shape, shape, sizeof shape);
     t->bytes = byte_count(t);
     t->host = allocate(t->bytes);
-    check(model_strides(i, dims, t->strides, &t->offset), "the inputs' shapes");
+    check(model_strides_for(i, shapes, t->strides, &t->offset), "the inputs' shapes");
     make_storage(t);
     if (i >= input_count) continue;
     read_npy_data(files[i], given->inputs[i], t);
@@ -177,7 +181,7 @@ int main(int argc, char** argv) {
   /* Static, so that they start zeroed and leak checkers see that their memory is in use until exit. */
   static options given;
   static tensor tensors[tensor_count + 1];
-  static int64_t dims[MODEL_DIM_COUNT + 1];
+  static int64_t input_shapes[(input_count + 1) * MODEL_MAX_RANK];
   static int64_t output_shapes[MODEL_OUTPUT_COUNT][MODEL_MAX_RANK];
   static void* data[tensor_count + 1];
   static model_context context;
@@ -190,16 +194,16 @@ int main(int argc, char** argv) {
                       ? NULL
                       : map_weights(given.run.weights ? given.run.weights : beside_program(argv[0], "model.weights"),
                                     MODEL_WEIGHTS_SIZE, given.run.verify);
-  load_tensors(&given, tensors, dims);
+  load_tensors(&given, tensors, input_shapes);
   if (given.output_dir) make_directories(given.output_dir);
 
   open_device(&context, 0);
-  context.dims = dims;
+  context.input_shapes = input_shapes;
   context.output_shapes = output_shapes[0];
   context.threads = given.run.threads;
   context.weights_size = MODEL_WEIGHTS_SIZE;
   context.weights = copy_in(MODEL_MEMORY_DEVICE, weights, context.weights_size);
-  context.workspace_size = model_workspace_size(dims, given.run.threads);
+  context.workspace_size = model_workspace_size_for(input_shapes, given.run.threads);
   if (context.workspace_size == SIZE_MAX) check(MODEL_ERROR_DIMENSION, "the inputs' shapes");
   context.workspace = allocate_in(MODEL_MEMORY_DEVICE, context.workspace_size);
   context.cache_size = MODEL_CACHE_SIZE;

@@ -28,6 +28,9 @@ struct DIM_DATA {
   // Set for a measured dimension, which a run finds and the caller does not give: its greatest value, in given
   // dimensions. Those come first.
   EXPR_ID bound = {};
+  // Set for a given dimension that the generated interface does not list: its size unless the caller gives the inputs'
+  // shapes. That is a number or a listed dimension, and those come first.
+  EXPR_ID usual = {};
 };
 
 // Inclusive bounds.

@@ -74,12 +74,16 @@ class GLOB_SCOPE {
   const std::vector<DIM_DATA>& Dims() const;
   // Those that the caller gives, which is all but the measured ones.
   std::span<const DIM_DATA> Given_dims() const;
+  // Those of them that have no usual size, and so a place in the generated interface's `dims`.
+  std::span<const DIM_DATA> Listed_dims() const;
   // Remembers the name of a dimension that was fixed, or found to be another, so that options can still use it.
   void Alias_dim(const std::string& name, EXPR size) { _dim_aliases.emplace(name, size); }
   const std::map<std::string, EXPR>& Dim_aliases() const { return _dim_aliases; }
   // Does nothing if the fact is provable, and fails with `reason` if it is provably false.
   void Require(EXPR nonnegative, const std::string& reason);
   const std::vector<REQUIREMENT>& Requirements() const { return _requirements; }
+  // Removes all but the first `kept`, and returns them.
+  std::vector<REQUIREMENT> Take_requirements(size_t kept);
 
   // Adds the measured dimensions, at their bounds, to the sizes of the given ones.
   std::vector<int64_t> With_bounds(std::vector<int64_t> sizes);

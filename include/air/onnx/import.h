@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 
 #include "air/ir/text.h"
@@ -27,6 +28,10 @@ struct IMPORT_OPTIONS : SIZE_OPTIONS {
   std::vector<std::string> modules;
   // For the random operators that have none of their own.
   uint64_t seed = 0;
+  // New names for an input's axes, with an empty one for each axis that `shapes` fixes. There, the others have -1.
+  std::map<std::string, std::vector<std::string>> axis_names = {};
+  // If it is set, a size that depends on data and has no bound gets this one, with a warning.
+  std::optional<int64_t> assumed_bound = {};
 };
 
 // Reads a model into a tensor-level program. Large weights stay in the mapped files.

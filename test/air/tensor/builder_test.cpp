@@ -88,14 +88,23 @@ TEST(SizeValues, FollowShapesThroughArithmeticAndConcat) {
   EXPECT_EQ(Shape_text(values.Of(g.build.Concat({scaled, shape}, 0)).value()), "[n * 3, 12, n, 4]");
 }
 
-TEST(SizeValues, KnowNothingOfDataOrOfWhatCannotBeProved) {
+TEST(SizeValues, KnowNothingOfData) {
+  GRAPH g;
+  const NODE_PTR n = g.build.Sizes(DTYPE::I64, {}, {g.n});
+  EXPECT_FALSE(SIZE_VALUES(g.func).Of(g.Add(n, g.Input({}, DTYPE::I64))));
+}
+
+TEST(SizeValues, CompareAndTruncateAsIntegersDo) {
   GRAPH g;
   SIZE_VALUES values(g.func);
   const NODE_PTR n = g.build.Sizes(DTYPE::I64, {}, {g.n});
-  EXPECT_FALSE(values.Of(g.Add(n, g.Input({}, DTYPE::I64))));
-  EXPECT_FALSE(values.Of(g.build.Map({n}, [](SCALAR x) { return x < 3; })));
-  // Integer division truncates, where an expression would round down.
-  EXPECT_FALSE(values.Of(g.build.Map({n}, [](SCALAR x) { return (x - 3) / 2; })));
+  const EXPR is_small = values.Of(g.build.Map({n}, [](SCALAR x) { return x < 3; })).value().at(0);
+  const EXPR half = values.Of(g.build.Map({n}, [](SCALAR x) { return (x - 3) / 2; })).value().at(0);
+  for (int64_t size = g.n.Range().min; size < 9; ++size) {
+    const std::vector<int64_t> sizes(g.glob.Dims().size(), size);
+    EXPECT_EQ(is_small.Evaluate(sizes), size < 3 ? 1 : 0);
+    EXPECT_EQ(half.Evaluate(sizes), (size - 3) / 2);
+  }
 }
 
 }  // namespace

@@ -50,15 +50,13 @@ TEST(Repeat, EveryPassKeepsItsMeaning) {
   EXPECT_EQ(program->Entry().Nodes(REPEAT).size(), 1);
 }
 
-TEST(Choose, RunsOneBranchAndGivesItsShape) {
+TEST(Branch, RunsOneBranchAndGivesItsShape) {
   const RECIPE recipe = [](PROGRAM_BUILDER& b) {
     const NODE_PTR x = b.Input({b.Dim("n")});
-    return Choose(
-        b, b.Op(LT, {b.Reduce(SUM, x, {0}), 0.0}), [&] { return NODES{b.Op(NEG, {x})}; },
-        [&] {
-          return NODES{b.Concat({x, b.Op(NEG, {x})}, 0)};
-        },
-        "choice");
+    BRANCH_BUILDER branches(b, "choice", b.Op(LT, {b.Reduce(SUM, x, {0}), 0.0}));
+    branches.Add([&](EXPR) { return NODES{b.Op(NEG, {x})}; });
+    branches.Add([&](EXPR) { return NODES{b.Concat({x, b.Op(NEG, {x})}, 0)}; });
+    return branches.Finish();
   };
   EXPECT_THAT(Results(recipe, {1, -2})[0], ElementsAre(-1, 2));
   EXPECT_THAT(Results(recipe, {1, 2})[0], ElementsAre(1, 2, -1, -2));

@@ -147,12 +147,13 @@ def test_a_loop_that_outruns_its_bound_fails_the_run(tmp_path):
     assert "past its bound" in error_of("run", graph.save(tmp_path / "model.onnx"), *options)
 
 
-def test_a_carried_value_that_grows_is_refused(tmp_path):
+def test_a_carried_value_may_double(tmp_path):
     graph = Graph()
     body, _, going, value = loop_body("body", "value")
     body.outputs(body.Identity(going), body.Concat(value, value, axis=0))
     graph.outputs(graph.Loop(3, "", graph.input("x", [2]), body=body.proto))
-    assert "must keep its shape, but f32[2] becomes f32[4]" in error_of("info", graph.save(tmp_path / "model.onnx"))
+    model, inputs = graph.save(tmp_path / "model.onnx"), {"x": floats(2)}
+    assert_close(run_model(model, inputs), outputs_of(model, inputs))
 
 
 def test_the_rows_of_a_scan_need_no_reader(tmp_path):

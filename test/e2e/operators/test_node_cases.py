@@ -27,6 +27,7 @@ def test_the_scope_rule_keeps_the_known_number_of_cases():
 
 def test_the_list_of_operators_holds_onnx_names():
     standard = {name for name in airc("operators").stdout.splitlines() if not name.startswith("com.microsoft.")}
+    standard = {name.removeprefix("ai.onnx.ml.") for name in standard}
     assert {"Add", "Conv", "Gather", "Loop", "Softmax"} <= standard
     # ONNX Runtime has this one in the default domain.
     assert standard - {schema.name for schema in onnx.defs.get_all_schemas()} == {"SimplifiedLayerNormalization"}

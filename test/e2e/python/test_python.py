@@ -179,7 +179,7 @@ def test_a_session_compiles_again_for_a_new_shape_or_default(tmp_path):
 
 
 def test_a_session_refuses_a_missing_operator_at_once(tmp_path):
-    assert "Optional" in message_of(airc.InferenceSession, networks.control_flow().save(tmp_path / "model.onnx"))
+    assert "StringConcat" in message_of(airc.InferenceSession, networks.control_flow().save(tmp_path / "model.onnx"))
 
 
 @pytest.mark.parametrize("index", range(12))

@@ -29,19 +29,20 @@ LOOKUP_INPUTS = {"ids": np.array([3, 0, 9], np.int64)}
 
 
 def control_flow():
-    """airc cannot compile its optional. The bodies of its If and Loop read tensors and a weight from outside them."""
+    """airc cannot compile its strings. The bodies of its If and Loop read tensors and a weight from outside them."""
 
     def body(nodes, inputs, outputs):
         return helper.make_graph([helper.make_node(*node) for node in nodes], "body", inputs, outputs)
 
-    graph = Graph()
+    graph = Graph(20)
     x, flag, bias = graph.input("x", ["n", 4]), graph.input("flag", [], bool), graph.weight(4)
     with graph.module("scale"):
         x = graph.Mul(x, graph.weight(4), outputs=["scaled"])
     with graph.module("choose"):
         yes = body([("Add", [x, bias], ["yes"])], [], [value_info("yes", ["n", 4])])
-        nodes = [("Optional", [x], ["maybe"]), ("OptionalGetElement", ["maybe"], ["no"])]
-        no = body(nodes, [], [value_info("no", ["n", 4])])
+        no = body([("StringConcat", ["text", "text"], ["twice"])], [], [value_info("no", ["n", 4])])
+        no.node.insert(0, helper.make_node("Cast", [x], ["text"], to=TensorProto.STRING))
+        no.node.append(helper.make_node("Cast", ["twice"], ["no"], to=TensorProto.FLOAT))
         chosen = graph.If(flag, then_branch=yes, else_branch=no, outputs=["chosen"])
     with graph.module("repeat"):
         step = body(

@@ -2,10 +2,12 @@
 
 import functools
 import warnings
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import ArrayLike, NDArray
 
 from airc._command import Error
@@ -14,15 +16,19 @@ Array: TypeAlias = NDArray[Any]
 SIBLINGS = ({"float32", "float64"}, {"int32", "int64"})
 
 
-def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name != "bf16":
-        return np.dtype(bool if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
+def ml_dtype(name: str) -> np.dtype[Any]:
     try:
         import ml_dtypes
     except ImportError as error:
-        raise Error("NumPy has no bfloat16 of its own; run `pip install ml_dtypes`") from error
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        raise Error(f"NumPy has no {name} of its own; run `pip install ml_dtypes`") from error
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name == "bf16":
+        return ml_dtype("bfloat16")
+    return np.dtype(bool if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
 
 
 def airc_dtype(dtype: np.dtype[Any]) -> str:
@@ -46,6 +52,23 @@ def convert(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     if is_sibling and not is_typeless:
         warnings.warn(f"input '{name}' is {airc_dtype(array.dtype)}; taking it as {airc_dtype(dtype)}", stacklevel=4)
     return converted
+
+
+def overlapping(written: Sequence[Array], read: Iterable[Array]) -> int | None:
+    """The position of a written array that may share memory with any other. A KV cache has too many to try all pairs."""
+    arrays = sorted(
+        (*byte_bounds(array), index) for index, array in enumerate([*written, *read]) if array.size
+    )
+    reach, written_reach, writer = 0, 0, 0
+    for start, end, index in arrays:
+        if index < len(written) and start < reach:
+            return max(index, writer) if start < written_reach else index
+        if start < written_reach:
+            return writer
+        reach = max(reach, end)
+        if index < len(written):
+            written_reach, writer = end, index
+    return None
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ class Selection(TypedDict, total=False):
 
 class Sizes(Selection, total=False):
     dims: Mapping[str, int | tuple[int, int]]
-    shapes: Mapping[str, Sequence[int]]
+    shapes: Mapping[str, Sequence[int | str]]
 
 
 class Options(Sizes, total=False):
@@ -133,7 +133,8 @@ class Call:
         if key == "dims":
             return [f"--dim={name}={as_text(item).replace(',', ':')}"]
         if key == "shapes":
-            return [f"--shape={name}={as_text(item).replace(',', 'x')}"]
+            sizes = as_text(item)
+            return [f"--shape={name}={sizes}{',' if sizes and isinstance(item, list | tuple) else ''}"]
         if key in ("weights", "precision"):
             return [f"--{key}={name}={item}"]
         if key == "attrs" and isinstance(item, Mapping):

@@ -36,6 +36,7 @@ class Context(Structure):
         ("links", c_void_p),
         ("queues", c_void_p),
         ("output_shapes", c_void_p),
+        ("input_shapes", c_void_p),
     )
 
 
@@ -55,6 +56,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "workspace_size": (c_size_t, c_void_p, c_int),
     "shape": (c_int, c_int, c_void_p, c_void_p),
     "strides": (c_int, c_int, c_void_p, c_void_p, POINTER(c_int64)),
+    "workspace_size_for": (c_size_t, c_void_p, c_int),
+    "shape_for": (c_int, c_int, c_void_p, c_void_p),
+    "strides_for": (c_int, c_int, c_void_p, c_void_p, POINTER(c_int64)),
     "status_message": (c_char_p, c_int),
     "decoder_workspace_size": (c_size_t, c_int),
     "prefill": (c_int, POINTER(DecoderState), c_int32, c_void_p, c_int32, c_void_p),

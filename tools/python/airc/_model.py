@@ -12,13 +12,14 @@ from typing import Any, TypeAlias, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from airc._arrays import Array, Layout, airc_dtype, convert, numpy_dtype
+from airc._arrays import Array, Layout, airc_dtype, convert, numpy_dtype, overlapping
 from airc._command import Inputs, Options, Source
 from airc._fork import Lock
 from airc._library import Bytes, Context, Library, allocate
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
 MAX_PLANS = 256
+RENAMING_HINT = "; axes of one name have one size, unless `shapes` renames them"
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Tensor:
 class Plan:
     """What follows from the inputs' shapes."""
 
-    dims: ctypes.Array[c_int64]
+    sizes: ctypes.Array[c_int64]  # The context's `input_shapes`, or its `dims`.
     workspace_size: int
     inputs: list[Layout]
     outputs: list[Layout]
@@ -69,6 +70,8 @@ class Model:
         self._library = library
         self._names = [tensor.name for tensor in self.inputs]
         self._max_rank = max([1, *(len(tensor.shape) for tensor in self.inputs + self.outputs)])
+        # The library in an older pickle takes only `dims`.
+        self._takes_shapes = "shape_for" in library.functions
         self._plans: dict[Shapes, Plan] = {}
         self._idle_frames: list[Frame] = []
         # Runs share nothing but the state of a program that has some.
@@ -93,7 +96,10 @@ class Model:
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def run(self, inputs: Inputs, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
-        """Returns the outputs by name. Those that `out` names are written into its arrays."""
+        """Returns the outputs by name. Those that `out` names are written into its arrays.
+
+        An output that updates an input, such as a KV cache, may have that input's array, which saves a copy.
+        """
         outputs = self._execute(*self._bind(inputs), out or {})
         return {tensor.name: array for tensor, array in zip(self.outputs, outputs, strict=True)}
 
@@ -101,7 +107,7 @@ class Model:
         inputs = list(map(Layout.placed, plan.inputs, arrays))
         outputs = self._given_outputs(plan, inputs, out) if out else list(map(Layout.empty, plan.outputs))
         frame = self._take_frame(plan.workspace_size)
-        frame.context.dims = ctypes.addressof(plan.dims)
+        setattr(frame.context, "input_shapes" if self._takes_shapes else "dims", ctypes.addressof(plan.sizes))
         frame.inputs[:] = list(map(Layout.address, plan.inputs, inputs))
         frame.outputs[:] = list(map(Layout.address, plan.outputs, outputs))
         with self._turn:
@@ -151,45 +157,61 @@ class Model:
         return self._library.error(
             f"input '{tensor.name}' is {type_text(array.dtype, array.shape)}, "
             f"but the model takes {type_text(tensor.dtype, tensor.shape)}{known and ' with '}{known}"
+            + (
+                RENAMING_HINT
+                if any(sizes.get(a, b) != b for a, b in zip(tensor.shape, array.shape, strict=False))
+                else ""
+            )
         )
 
     def _plan(self, arrays: list[Array]) -> Plan:
         sizes: dict[int | str, int] = {}
         for tensor, array in zip(self.inputs, arrays, strict=True):
             sizes = dict(zip(tensor.shape[::-1], array.shape[::-1], strict=True)) | sizes
-        for dim in self.manifest["dims"]:
+        for dim in self.manifest["dims"] + self.manifest.get("unlisted_dims", []):
             name, low, high = dim["name"], dim["min"], dim["max"]
             if not low <= sizes[name] <= high:
                 raise self._library.error(f"dimension '{name}' is {sizes[name]}, but the model takes {low} to {high}")
-        dims = (c_int64 * len(self.manifest["dims"]))(*(sizes[dim["name"]] for dim in self.manifest["dims"]))
-        layouts = [self._layout(index, tensor, dims) for index, tensor in enumerate(self.inputs + self.outputs)]
+        if self._takes_shapes:
+            values = [size for array in arrays for size in array.shape + (0,) * (self._max_rank - array.ndim)]
+        else:
+            values = [sizes[dim["name"]] for dim in self.manifest["dims"]]
+        given = (c_int64 * len(values))(*values)
+        layouts = [self._layout(index, tensor, given) for index, tensor in enumerate(self.inputs + self.outputs)]
         for tensor, array, layout in zip(self.inputs, arrays, layouts, strict=False):
             if array.shape != layout.shape:
                 raise self._mismatch(tensor, array, sizes)
-        size = self._library.functions["workspace_size"](dims, self._library.threads)
-        return Plan(dims, size, layouts[: len(arrays)], layouts[len(arrays) :])
+        size = self._query("workspace_size")(given, self._library.threads)
+        return Plan(given, size, layouts[: len(arrays)], layouts[len(arrays) :])
 
-    def _layout(self, index: int, tensor: Tensor, dims: ctypes.Array[c_int64]) -> Layout:
+    def _query(self, name: str) -> Any:
+        return self._library.functions[f"{name}_for" if self._takes_shapes else name]
+
+    def _layout(self, index: int, tensor: Tensor, sizes: ctypes.Array[c_int64]) -> Layout:
         numbers = c_int64 * len(tensor.shape)
         shape, strides, offset, step = numbers(), numbers(), c_int64(), tensor.dtype.itemsize
-        self._library.check(self._library.functions["shape"](index, dims, shape))
-        self._library.check(self._library.functions["strides"](index, dims, strides, offset))
+        self._library.check(self._query("shape")(index, sizes, shape))
+        self._library.check(self._query("strides")(index, sizes, strides, offset))
         return Layout(tensor.dtype, tuple(shape), tuple(step * stride for stride in strides), step * offset.value)
 
     def _given_outputs(self, plan: Plan, inputs: list[Array], out: Mapping[str, Array]) -> list[Array]:
         if unknown := out.keys() - {tensor.name for tensor in self.outputs}:
             raise self._library.error(f"the model has no output '{min(unknown)}'")
+        read = dict(zip(self._names, inputs, strict=True))
         outputs: list[Array] = []
-        for tensor, layout in zip(self.outputs, plan.outputs, strict=True):
+        for tensor, layout, entry in zip(self.outputs, plan.outputs, self.manifest["outputs"], strict=True):
             array = out[tensor.name] if tensor.name in out else layout.empty()
-            if (array.dtype, array.shape) != (layout.dtype, layout.shape):
+            outputs.append(array)
+            # The run itself refuses one buffer for two shapes.
+            if array is read.get(entry.get("updates")) and array.flags.writeable:
+                del read[entry["updates"]]
+            elif (array.dtype, array.shape) != (layout.dtype, layout.shape):
                 wanted, found = type_text(layout.dtype, layout.shape), type_text(array.dtype, array.shape)
                 raise self._library.error(f"output '{tensor.name}' is {wanted}, but its array is {found}")
-            if not (array.flags.writeable and layout.holds(array)):
+            elif not (array.flags.writeable and layout.holds(array)):
                 raise self._library.error(f"the array for output '{tensor.name}' is read-only, or has other strides")
-            if any(np.may_share_memory(array, other) for other in inputs + outputs):
-                raise self._library.error(f"the array for output '{tensor.name}' overlaps another tensor")
-            outputs.append(array)
+        if (index := overlapping(outputs, read.values())) is not None:
+            raise self._library.error(f"the array for output '{self.outputs[index].name}' overlaps another tensor")
         return outputs
 
 

@@ -1,16 +1,18 @@
 """The part of ONNX Runtime's Python interface that scripts commonly use."""
 
 import contextlib
+import functools
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, Unpack
 
 import numpy as np
 
-from airc._arrays import Array, convert, numpy_dtype
-from airc._command import Error, Inputs, Options, PathLike, Proto, Source, call, name_of, usable_cores
+from airc._arrays import Array
+from airc._command import Error, Options, PathLike, Proto, Source, call, name_of, usable_cores
+from airc._containers import flatten, gather, type_name
 from airc._fork import Lock
 from airc._library import Library
 from airc._model import Model, Plan
@@ -69,15 +71,15 @@ def absolute(path: PathLike) -> str:
 
 
 def node_arg(declared: dict[str, Any]) -> NodeArg:
-    name = numpy_dtype(declared["dtype"]).name if declared["dtype"] else "undefined"
-    element = {"float32": "float", "float64": "double"}.get(name, name)
-    return NodeArg(declared["name"], f"tensor({element})", declared["shape"] or [])
+    is_container = declared.get("is_sequence") or declared.get("is_optional")
+    return NodeArg(declared["name"], type_name(declared), [] if is_container else declared["shape"] or [])
 
 
 class InferenceSession:
     """Stands in for onnxruntime.InferenceSession. It runs on the CPU, whatever the providers.
 
     A model whose shapes depend on an input's value is compiled at its first run, and again when that value changes.
+    So is one that takes a sequence, for each length.
     """
 
     def __init__(
@@ -97,13 +99,20 @@ class InferenceSession:
         # A pickle may be loaded in another working directory.
         self._portable_source = self._source if isinstance(self._source, bytes) else absolute(self._source)
         self._portable_options = options | ({"tags": absolute(options["tags"])} if options.get("tags") else {})
-        inputs = self._declared["inputs"] + self._declared["defaults"]
-        self._dtypes = {item["name"]: numpy_dtype(item["dtype"]) for item in inputs if item["dtype"]}
         self._variants: list[Variant] = []
         self._compiling = Lock()
         # Should it fail for any other reason than the lack of inputs, the first run will say so.
         with contextlib.suppress(Error):
-            self._compile({})
+            if not any(item.get("is_sequence") for item in self._declared["inputs"]):
+                self._compile({})
+
+    @functools.cached_property
+    def _inputs(self) -> dict[str, dict[str, Any]]:
+        return {item["name"]: item for item in self._declared["inputs"] + self._declared["defaults"]}
+
+    @functools.cached_property
+    def _gives_plain_tensors(self) -> bool:
+        return all(item["dtype"] and item.keys() == {"name", "dtype", "shape"} for item in self._declared["outputs"])
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_source": self._portable_source, "_options": self._portable_options, "_compiling": None}
@@ -111,16 +120,17 @@ class InferenceSession:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _compiling=Lock())
 
-    def run(self, output_names: Sequence[str] | None, input_feed: Inputs, run_options: object = None) -> list[Array]:
-        feeds = {
-            name: convert(name, value, self._dtypes[name]) if name in self._dtypes else np.asarray(value)
-            for name, value in input_feed.items()
-        }
+    def run(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: object = None
+    ) -> list[Any]:
+        """A sequence is a list of arrays, an absent optional is None, and a ZipMap gives a dict for each row."""
+        feeds = flatten(input_feed, self._inputs)
         model, plan, arrays = self._find(feeds) or self._find_or_compile(feeds)
         outputs = model._execute(plan, arrays, {})
-        if not output_names:
+        if not output_names and self._gives_plain_tensors:
             return outputs
-        named = {tensor.name: array for tensor, array in zip(model.outputs, outputs, strict=True)}
+        named = gather(outputs, model.manifest["outputs"])
+        output_names = output_names or list(named)
         if unknown := set(output_names) - named.keys():
             raise Error(f"{name_of(self._source)}: the model has no output '{min(unknown)}'")
         return [named[name] for name in output_names]
