@@ -41,6 +41,29 @@ EXPR Dividend_of(EXPR remainder) {
   return atom != nullptr && atom->kind == ATOM_KIND::MOD ? remainder.Tab().Left(*atom) : EXPR();
 }
 
+EXPR Shortened(EXPR size) {
+  EXPR_TAB& tab = size.Tab();
+  const std::vector<TERM> terms(tab.Terms(size).begin(), tab.Terms(size).end());
+  for (const TERM& term : terms) {
+    const ATOM* atom = tab.Sole_atom(term);
+    if (atom == nullptr || !atom->right) continue;
+    const EXPR a = tab.Left(*atom);
+    const EXPR b = tab.Right(*atom);
+    // Each is 0, and holds the atom.
+    EXPRS identities;
+    if (atom->kind == ATOM_KIND::DIV && b.Constant() > 0 && b % 2 == 0) {
+      const EXPR whole = a / (b / 2);
+      identities = {whole / 2 + (whole + 1) / 2 - whole};
+    }
+    if (atom->kind == ATOM_KIND::MIN) identities = {Min(a, b) + Max(a - b, 0) - a, Min(a, b) + Max(b - a, 0) - b};
+    for (const EXPR identity : identities) {
+      const EXPR other = size - identity * term.coefficient;
+      if (tab.Terms(other).size() < terms.size()) return Shortened(other);
+    }
+  }
+  return size;
+}
+
 EXPRS Conjuncts(EXPR truth) {
   EXPR_TAB& tab = truth.Tab();
   EXPRS facts;

@@ -18,6 +18,9 @@ EXPR Limit_from(EXPR nonnegative, DIM_ID dim);
 std::vector<DIM_ID> Maximised_dims(EXPR size);
 // The x of x % y. It is unset for anything else.
 EXPR Dividend_of(EXPR remainder);
+// The same size, with x - x / 2 as (x + 1) / 2 and min(a, b) + max(a - b, 0) as a. Padding to an even size and rolling
+// give those, and each layer after them would double their length.
+EXPR Shortened(EXPR size);
 // What is at least 0 where a product of comparisons is 1.
 EXPRS Conjuncts(EXPR truth);
 // Whether it grows with a measured dimension that has no bound but the limit on all of them.

@@ -90,6 +90,23 @@ EXPR Bound(EXPR expr, bool upper) {
   return tab.Sum(std::move(terms));
 }
 
+bool Is_nonnegative_by_parts(EXPR expr, int depth);
+
+// Whether it holds with x, or another x / m of the sum, in place of an x / n that is taken away. Slices with a step
+// give such sizes as h / 4 - h / 8.
+bool Is_covered(EXPR expr, const TERM& term, const ATOM& quotient, int depth) {
+  EXPR_TAB& tab = expr.Tab();
+  if (term.coefficient > 0 || !Is_nonnegative_by_parts(tab.Left(quotient), depth - 1)) return false;
+  EXPR larger = tab.Left(quotient);
+  for (const TERM& other : tab.Terms(expr)) {
+    const ATOM* atom = tab.Sole_atom(other);
+    if (other.coefficient > 0 && atom != nullptr && atom->kind == ATOM_KIND::DIV && atom->left == quotient.left &&
+        tab.Right(*atom).Range().min > 0 && tab.Right(*atom).Range().max < tab.Right(quotient).Range().min)
+      larger = tab.Of(*atom);
+  }
+  return Is_nonnegative_by_parts(Plain_sum(Plain_sum(expr, -tab.Of(term)), larger * term.coefficient), depth - 1);
+}
+
 // Bounds each term's min or max by its operands, to prove facts such as n - min(n, 512) >= 0, and tries both outcomes
 // of a comparison.
 bool Is_nonnegative_by_parts(EXPR expr, int depth) {
@@ -107,6 +124,7 @@ bool Is_nonnegative_by_parts(EXPR expr, int depth) {
     if (atom != nullptr && atom->kind == ATOM_KIND::DIV && tab.Left(*atom).Vars().empty()) {
       // A size that was rounded to a multiple lies less than the divisor below the dividend.
       const int64_t divisor = tab.Right(*atom).Constant().value_or(0);
+      if (divisor > 1 && Is_covered(expr, term, *atom, depth)) return true;
       if (divisor <= 1 || term.coefficient % divisor != 0) continue;
       const EXPR least = Plain_sum(tab.Left(*atom), expr.Lift(term.coefficient > 0 ? 1 - divisor : 0));
       if (Is_nonnegative_by_parts(Plain_sum(Plain_sum(expr, -tab.Of(term)), least * (term.coefficient / divisor)),

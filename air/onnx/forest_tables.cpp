@@ -58,6 +58,33 @@ NODE_PTR Tested_columns(TENSOR_BUILDER& build, const FOREST& forest, NODE_PTR x)
   });
 }
 
+// The rows of columns, end to end. A large forest has room after them for any column that a byte can name, so that the
+// C compiler drops the checks, which would take a quarter of its time.
+class TESTED_COLUMNS {
+ public:
+  TESTED_COLUMNS(TENSOR_BUILDER& build, const FOREST& forest, NODE_PTR features) {
+    constexpr size_t MIN_TREES = 64;
+    const NODE_PTR columns = Tested_columns(build, forest, features);
+    _rows = columns.Shape()[0];
+    _count = columns.Shape()[1].Range().max;
+    _room = forest.roots.size() >= MIN_TREES ? std::max<int64_t>(_count, 256) : _count;
+    const EXPR zero = _rows.Lift(0);
+    const NODE_PTR padded = Mutable(build, build.Pad(columns, {zero, zero}, {zero + (_room - 1) / _count, zero}));
+    _flat = build.Reshape(padded, {padded.Type().Elements()});
+  }
+
+  EXPR Rows() const { return _rows; }
+  int64_t Count() const { return _count; }
+  SCALAR At(BODY_BUILDER& body, EXPR row, SCALAR column) const {
+    return body.Load(_flat, {row * _count + body.Checked(Cast(column, DTYPE::I64), row.Lift(_room))});
+  }
+
+ private:
+  NODE_PTR _flat;
+  EXPR _rows;
+  int64_t _count, _room;
+};
+
 // Trees of about one depth. A complete tree's children follow from its position, as in a heap, and its tables have a
 // row for each tree. Other trees share one row, and have a table of children, in which a leaf leads to itself.
 class TREE_GROUP {
@@ -76,8 +103,8 @@ class TREE_GROUP {
   int64_t Width() const { return _is_complete ? int64_t{1} << _depth : std::ssize(_tests); }
 
   // [rows, trees]
-  NODE_PTR Walk(NODE_PTR columns, const std::string& name) const {
-    const int64_t LEVELS = getenv("LEVELS") ? atoi(getenv("LEVELS")) : 2;
+  NODE_PTR Walk(const TESTED_COLUMNS& columns, const std::string& name) const {
+    constexpr int64_t LEVELS = 2;
     constexpr int64_t MAX_STAGES = 16;
     const DTYPE dtype = Index_dtype(Width());
     const auto entries = [&](const auto& entry) {
@@ -85,11 +112,11 @@ class TREE_GROUP {
     };
     const TABLES tables{
         columns,
-        Matrix_of(_build, Index_dtype(columns.Shape()[1].Range().max),
+        Matrix_of(_build, Index_dtype(columns.Count()),
                   entries([](const FOREST::NODE& node) { return std::max<int64_t>(node.column, 0); }), Width()),
         Matrix_of(_build, _forest.Real(), entries([](const FOREST::NODE& node) { return node.threshold; }), Width()),
         _is_complete ? NODE_PTR() : Matrix_of(_build, dtype, _children, 2)};
-    const EXPRS shape = {columns.Shape()[0], _build.Glob().Int(std::ssize(_roots))};
+    const EXPRS shape = {columns.Rows(), _build.Glob().Int(std::ssize(_roots))};
     const NODE_PTR starts = _is_complete ? _build.Constant(dtype, 0) : _build.Constant(From_list(dtype, _starts));
     NODE_PTR positions = _build.Broadcast(starts, shape);
     if (_depth > LEVELS * MAX_STAGES) {
@@ -107,7 +134,8 @@ class TREE_GROUP {
 
  private:
   struct TABLES {
-    NODE_PTR columns, tested, thresholds, children;
+    TESTED_COLUMNS columns;
+    NODE_PTR tested, thresholds, children;
   };
 
   void Link() {
@@ -151,9 +179,8 @@ class TREE_GROUP {
           is_at_root ? at[0].Lift(0) : index(body.Load(positions, at), _is_complete ? int64_t{1} << from : Width());
       for (int64_t level = from; level < to; ++level) {
         const EXPRS test = {Row_of(at[1]), position + (_is_complete ? int64_t{1} << level : 0)};
-        const EXPR column = index(body.Load(tables.tested, test), tables.columns.Shape()[1].Range().max);
-        const EXPR side =
-            index(Not(body.Load(tables.columns, {at[0], column}) <= body.Load(tables.thresholds, test)), 2);
+        const SCALAR value = tables.columns.At(body, at[0], body.Load(tables.tested, test));
+        const EXPR side = index(Not(value <= body.Load(tables.thresholds, test)), 2);
         if (_is_complete) {
           position = position * 2 + side;
         } else if (level + 1 < to) {
@@ -195,7 +222,7 @@ class FOREST_SCORER {
     }
   }
 
-  NODE_PTR Scores(NODE_PTR columns, const std::string& name) const {
+  NODE_PTR Scores(const TESTED_COLUMNS& columns, const std::string& name) const {
     constexpr ptrdiff_t MIN_TREES = 16;
     std::vector<size_t> roots = _forest.roots;
     std::ranges::stable_sort(roots, std::greater(), [&](size_t root) { return _depths[root]; });
@@ -251,14 +278,14 @@ class FOREST_SCORER {
     return Matrix_of(_build, _forest.Real(), weights, width);
   }
 
-  NODE_PTR Group_scores(const std::vector<size_t>& roots, int64_t depth, NODE_PTR columns,
+  NODE_PTR Group_scores(const std::vector<size_t>& roots, int64_t depth, const TESTED_COLUMNS& columns,
                         const std::string& name) const {
     const std::vector<size_t> ordered = By_target(roots);
     const TREE_GROUP group(_build, _forest, ordered.empty() ? roots : ordered, depth);
     const NODE_PTR positions = group.Walk(columns, name);
     const NODE_PTR weights = Leaf_weights(group, ordered.empty() ? _targets : 1);
     const EXPR trees = positions.Shape()[1] / (ordered.empty() ? 1 : _targets);
-    return _build.Compute({columns.Shape()[0], trees.Lift(_targets)}, [&](BODY_BUILDER& body, const EXPRS& at) {
+    return _build.Compute({columns.Rows(), trees.Lift(_targets)}, [&](BODY_BUILDER& body, const EXPRS& at) {
       return body.Fold(_fold, EXPRS{trees}, [&](const EXPRS& own) {
         const EXPR tree = ordered.empty() ? own[0] : at[1] * trees + own[0];
         const EXPR position =
@@ -283,7 +310,7 @@ NODE_PTR Forest_scores(TENSOR_BUILDER& build, const FOREST& forest, NODE_PTR fea
                        const std::string& name) {
   if (forest.roots.empty()) Fail("it has no trees");
   const NODE_PTR scores =
-      FOREST_SCORER(build, forest, targets, fold).Scores(Mutable(build, Tested_columns(build, forest, features)), name);
+      FOREST_SCORER(build, forest, targets, fold).Scores(TESTED_COLUMNS(build, forest, features), name);
   if (fold == OPCODE::SUM) return scores;
   // A target that no leaf had a weight for.
   return build.Map({scores}, [&](SCALAR score) {

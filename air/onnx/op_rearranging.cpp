@@ -1,5 +1,6 @@
 // Operators that pad, repeat and mask, or move elements between axes.
 
+#include "air/ir/expr_facts.h"
 #include "air/onnx/idioms.h"
 
 namespace air::onnx {
@@ -19,7 +20,7 @@ NODE_PTR Padded(TENSOR_BUILDER& build, NODE_PTR input, const EXPRS& before, cons
   EXPRS shape;
   EXPRS kept;
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    shape.push_back(before[axis] + from[axis] + after[axis]);
+    shape.push_back(Shortened(before[axis] + from[axis] + after[axis]));
     kept.push_back(Min(before[axis], 0) + from[axis] + Min(after[axis], 0));
     const std::string reason = fmt::format("too little of {} is left to pad", Shape_text(from));
     build.Glob().Require(shape.back(), reason);

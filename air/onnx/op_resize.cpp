@@ -249,10 +249,29 @@ std::vector<RESIZED_AXIS> By_scales(ONNX_CALL& call, size_t position) {
   return axes;
 }
 
+// Where data gives even these two sizes, the run checks that they stay. They would need bounds of their own, and the
+// layers after this one need to know their channels.
+void Keep_batch_and_channels(ONNX_CALL& call, std::vector<RESIZED_AXIS>& axes) {
+  constexpr int64_t MAX_COLOURS = 4;
+  const EXPRS shape = call.Input(0).Shape();
+  if (shape.size() < 3 || axes.size() != shape.size() || call.Attribute("axes") != nullptr) return;
+  const bool is_channels_last =
+      shape.size() > 3 && shape.back().Constant() &&
+      (!shape[1].Constant() || (shape.back().Range().max <= MAX_COLOURS && shape[1].Range().min > MAX_COLOURS));
+  for (const size_t axis : {size_t{0}, is_channels_last ? shape.size() - 1 : 1}) {
+    const EXPR size = axes[axis].to;
+    if (!size.As_dim() || !size.Is_measured()) continue;
+    for (const EXPR fact : {size - shape[axis], shape[axis] - size})
+      call.Glob().Require(fact, "its sizes change the batch or the channels, which needs --const");
+    axes[axis].to = shape[axis];
+  }
+}
+
 std::vector<RESIZED_AXIS> By_sizes(ONNX_CALL& call) {
   const EXPRS sizes = call.Sizes(3);
   std::vector<RESIZED_AXIS> axes = Resized_axes(call, sizes.size());
   for (size_t i = 0; i < axes.size(); ++i) axes[i].to = sizes[i];
+  Keep_batch_and_channels(call, axes);
   const std::string_view policy = call.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   if (policy == "stretch" || axes.empty()) return axes;
   const auto size = [](EXPR length) { return static_cast<double>(Fixed(length, "a size whose aspect ratio is kept")); };

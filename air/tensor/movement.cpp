@@ -4,6 +4,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
+#include "air/ir/expr_facts.h"
 #include "air/tensor/builder.h"
 
 namespace air {
@@ -61,7 +62,7 @@ NODE_PTR TENSOR_BUILDER::Concat(const NODES& inputs, size_t axis) {
     const EXPRS part = input.Shape();
     if (part.size() != shape.size() || input.Dtype() != inputs[0].Dtype()) Fail("{}", complaint());
     for (size_t i = 0; i < shape.size(); ++i)
-      shape[i] = i == axis ? shape[i] + part[i] : Unify(shape[i], part[i], complaint);
+      shape[i] = i == axis ? Shortened(shape[i] + part[i]) : Unify(shape[i], part[i], complaint);
   }
   return Compute(shape, [&](BODY_BUILDER& body, EXPRS index) {
     SCALAR value;
@@ -77,7 +78,7 @@ NODE_PTR TENSOR_BUILDER::Concat(const NODES& inputs, size_t axis) {
 
 NODE_PTR TENSOR_BUILDER::Pad(NODE_PTR input, const EXPRS& before, const EXPRS& after) {
   EXPRS shape = input.Shape();
-  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = before[axis] + shape[axis] + after[axis];
+  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = Shortened(before[axis] + shape[axis] + after[axis]);
   return Compute(shape, [&](BODY_BUILDER& body, EXPRS index) {
     for (size_t axis = 0; axis < shape.size(); ++axis) index[axis] = index[axis] - before[axis];
     return body.Load(input, index, Inside(index, input.Shape()));

@@ -135,7 +135,7 @@ class HOISTER {
   // divisions and the narrow types.
   static EXPR Named(KERNEL_COPY& copy, EXPR value) {
     if (value.Complexity() <= 1) return value;
-    constexpr int64_t MAX_SHIFT = 1 << 24;
+    constexpr int64_t MAX_SHIFT = 1 << 12;  // Products of several shifts must not overflow.
     const RANGE range = value.Range();
     int64_t least = value.Is_nonnegative() ? std::clamp<int64_t>(range.min, 0, MAX_SHIFT) : range.min;
     EXPR bound = range.max <= DIM_DATA::LIMIT ? value.Lift(range.max - least + 1) : EXPR();

@@ -17,7 +17,6 @@ from benchmark import models
 from benchmark.rows import Row
 
 AIRC = Path(os.environ.get("AIRC") or models.ROOT / "build/airc")
-TOLERANCE = 1e-4  # Of the largest output.
 ROUND_MS = 250
 MIN_ITERATIONS = 3
 

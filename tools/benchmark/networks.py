@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmark import measure, models
 from benchmark.measure import Command
 from benchmark.results import Comparison, Timing
-from benchmark.rows import ROWS, Row
+from benchmark.rows import ROWS, TOLERANCE, Row
 from benchmark.session import Session, interleave
 from benchmark.steps import STEPS
 from benchmark.worker import HUGE_PAGES, Worker
@@ -73,7 +73,7 @@ def compare(session: Session, table: str, title: str, threads: int, sides: Mappi
     ours, *peers = timings(session, sides)
     own, *others = (outputs(session, side) for side in sides)
     error = max(measure.compare_outputs(own, other) for other in others)
-    return Comparison(table, title, threads, ours, peers, error, measure.TOLERANCE)
+    return Comparison(table, title, threads, ours, peers, error, TOLERANCE)
 
 
 def compare_quantised(session: Session, row: Row, threads: int, sides: Mapping[str, Turn], exact: Path) -> Comparison:
@@ -112,6 +112,7 @@ def time_row(row: Row, session: Session) -> None:
     build = session.build(row.model, row.precision * is_rounded, *["--precision", row.precision] * is_rounded)
     dims = [word for name, size in row.dims.items() for word in ("--dim", f"{name}={size}")]
     flops = json.loads(measure.run([measure.AIRC, "info", "--json", models.location(row.model), *dims]))["flops"]
+    flops = 0 if isinstance(flops, str) else flops  # It depends on data.
     shapes = [True, False] if row.tries_symbolic_peer else [True]
     exact = float_outputs(session, row, inputs) if row.original else None
     options = ["--default-precision"] * bool(row.precision == "bf16" or exact)
@@ -143,7 +144,7 @@ def time_row(row: Row, session: Session) -> None:
                 precisions = {peer: answer["precision"] for peer, answer in first.items()}
                 result = compare_rounded(session, row, threads, sides, precisions)
             else:
-                result = compare(session, "main", row.title, threads, sides)
+                result = dataclasses.replace(compare(session, "main", row.title, threads, sides), tolerance=row.tolerance)
         target = row.target_on(build.manifest()["target"], threads)
         session.record(dataclasses.replace(result, target=target, flops=flops))
 

@@ -12,6 +12,7 @@ from benchmark import downloads, models
 
 Tensors = dict[str, NDArray[Any]]
 
+TOLERANCE = 1e-4  # Of the largest output.
 FLOOR = 0.95  # The target for models and sizes that airc was not tuned on.
 QUANTISED_TARGET, QUANTISED_AMX_TARGET = 1.0, 1.2
 THREADED_TARGET = 1.0  # The most that is asked of a matrix unit's rows on several threads.
@@ -53,6 +54,7 @@ class Row:
     original: str = ""  # The float model, if this one is quantised.
     precision: str = "f32"  # A coarser one has its target only with AMX.
     has_openvino: bool = True  # It cannot read every model.
+    tolerance: float = TOLERANCE
 
     @property
     def tries_symbolic_peer(self) -> bool:
@@ -128,8 +130,9 @@ ROWS |= {
     "swin": Row(
         "Swin-T, 224x300", "swin.onnx", {"batch": 1, "height": 224, "width": 300}, partial(images, 1, (3, 224, 300)), 1.0, has_openvino=False
     ),
+    # Its masks are pasted at steep edges. With and without its optimisations, ONNX Runtime differs by 6e-4 on them.
     "mask_rcnn": Row(
-        "Mask R-CNN, 300x400", "mask_rcnn.onnx", {"height": 300, "width": 400}, partial(picture, 300, 400), 1.0, has_openvino=False
+        "Mask R-CNN, 300x400", "mask_rcnn.onnx", {"height": 300, "width": 400}, partial(picture, 300, 400), 1.0, has_openvino=False, tolerance=1e-3
     ),
     "trees1": boosted_trees(1),
     "trees10000": boosted_trees(10_000),

@@ -162,7 +162,7 @@ AIRC_FN uint64_t airc_f64_to_u64(double x) { return x >= 0x1p64 ? UINT64_MAX : x
 
 /* A bad index becomes 0, so that a kernel can finish in bounds and the run can report the failure afterwards. */
 AIRC_FN int64_t airc_check_index(int64_t index, int64_t extent, int* failed) {
-  if (index >= 0 && index < extent) return index;
+  if (__builtin_expect(index >= 0 && index < extent, 1)) return index;
   *failed = 1;
   return 0;
 }

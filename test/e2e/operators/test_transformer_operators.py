@@ -139,8 +139,10 @@ def test_past_and_present_may_be_one_buffer(tmp_path):
         inputs |= {"lasts": int32([before + new - 1]), "total": int32(before + new)}
         expected = reference.run(None, inputs)
         assert_close([model.run(inputs, out={"nk": keys, "nv": values})["y"], keys, values], expected)
-    with pytest.raises(airc.Error, match="overlaps"):
+    with pytest.raises(airc.Error, match="'nk'"):
         model.run(inputs, out={"nk": values})
+    with pytest.raises(airc.Error, match="pointer|argument"):
+        model.run(inputs | {"lasts": int32([12]), "total": int32(13)}, out={"nk": keys, "nv": values})
 
 
 def test_a_past_that_is_read_later_is_not_offered_as_the_present(tmp_path):
