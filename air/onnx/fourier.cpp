@@ -34,7 +34,12 @@ COMPLEX Load_complex(BODY_BUILDER& body, NODE_PTR tensor, const EXPRS& at, const
 COMPLEX Root(BODY_BUILDER& body, SCALAR steps, EXPR period, DTYPE dtype) {
   const SCALAR rest = Apply(OPCODE::REM, {steps, Value_of(body, period)});
   const SCALAR angle = -2 * std::numbers::pi * Cast(rest, DTYPE::F64) / Number(body, period, DTYPE::F64);
-  return {Cast(Apply(OPCODE::COS, {angle}), dtype), Cast(Apply(OPCODE::SIN, {angle}), dtype)};
+  // Quarter turns are exact, so that the first and the middle bin of a real signal are real, and have a definite phase.
+  const auto part = [&](OPCODE function) {
+    const SCALAR value = Apply(function, {angle});
+    return Cast(Select(Abs(value) < 1e-13, value.Like(0), value), dtype);
+  };
+  return {part(OPCODE::COS), part(OPCODE::SIN)};
 }
 
 // Factors of about equal size, which are as few as they can be. Empty if a prime is too large for a matrix.

@@ -149,7 +149,8 @@ bool INTERFACE::Learn_covers(GLOB_SCOPE& glob, EXPR fact) {
 
 void INTERFACE::Fix(GLOB_SCOPE& glob, EXPR size, EXPR value) {
   const std::optional<int64_t> number = value.Constant();
-  if (!size.As_dim() || size.Is_measured() || !number || *number < size.Range().min || *number > size.Range().max) return;
+  if (!size.As_dim() || size.Is_measured() || !number || *number < size.Range().min || *number > size.Range().max)
+    return;
   Range(glob.Dims()[size.As_dim().Value()].name) = {*number, *number};
   _has_fixed = true;
 }

@@ -65,6 +65,7 @@ class LOOP_IMPORTER {
     NODES current;
     while (current.size() < first.size()) current.push_back(repeat.Carried(current.size()));
     const ROUND round = _step(repeat.Counter(), Values_of(_forms, current));
+    _stacks_rows = !round.rows.empty();
     if (Widen_forms(Forms_of(round.next), mark.dims)) return std::nullopt;
     const NODES next = Tensors_of(_build, _forms, round.next);
     const EXPRS facts = _limits.condition ? Facts_of(round.goes_on) : EXPRS();
@@ -162,7 +163,7 @@ class LOOP_IMPORTER {
   // Unset if there is none yet.
   EXPR Capacity_of(const CARRIED_AXIS& axis, const EXPRS& facts) const {
     const EXPR growth = axis.next - axis.current;
-    if ((-growth).Is_nonnegative()) return axis.first;
+    if ((-growth).Is_nonnegative() || _limits.rounds == 0) return axis.first;
     if (!Is_unbounded(axis.next)) return Max(axis.first, axis.next.Upper_bound());
     if (Is_unbounded(growth)) return {};
     const EXPR step = Max(growth.Upper_bound(), 0);
@@ -179,6 +180,9 @@ class LOOP_IMPORTER {
       }
     }
     if (open.empty()) return false;
+    // After a few rounds that are written out, the sizes are known and need not be measured.
+    constexpr int64_t FEW_ROUNDS = 4;
+    if (!_has_tried_unrolling && _limits.rounds.Range().max <= FEW_ROUNDS) return _wants_unrolling = true;
     const auto settles = [&](CARRIED_AXIS* axis) {
       axis->capacity = Capacity_of(*axis, facts);
       if (!axis->capacity) return false;
@@ -223,7 +227,7 @@ class LOOP_IMPORTER {
       for (size_t i = 0; i < rows.size(); ++i)
         rows[i].push_back(_build.Reshape(round.rows[i], Chained({{_limits.rounds.Lift(1)}, round.rows[i].Shape()})));
     }
-    if (done == 0) return std::nullopt;
+    if (done == 0 && (_stacks_rows || _limits.rounds != 0)) return std::nullopt;
     return LOOP_RESULTS{round.next, Mapped(rows, [&](const NODES& own) { return _build.Concat(own, 0); })};
   }
 
@@ -234,6 +238,7 @@ class LOOP_IMPORTER {
   const STEP& _step;
   std::vector<FORM> _forms;
   std::vector<std::vector<CARRIED_AXIS>> _axes;  // Of each tensor that the forms give.
+  bool _stacks_rows = false;
   bool _wants_unrolling = false;
   bool _has_tried_unrolling = false;
 };

@@ -115,7 +115,8 @@ EXPR Size_modulo(EXPR a, EXPR b) {
   // Without its multiples of b, `a` is the negative of a size where the model pads that.
   const EXPR reduced = Dividend_of(a % b);
   if (!reduced) return a % b;
-  return (-reduced + multiple - 1).Is_nonnegative() ? Round_up(-reduced, multiple) + reduced : reduced - reduced / b * b;
+  return (-reduced + multiple - 1).Is_nonnegative() ? Round_up(-reduced, multiple) + reduced
+                                                    : reduced - reduced / b * b;
 }
 
 }  // namespace air

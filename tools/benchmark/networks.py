@@ -144,7 +144,9 @@ def time_row(row: Row, session: Session) -> None:
                 precisions = {peer: answer["precision"] for peer, answer in first.items()}
                 result = compare_rounded(session, row, threads, sides, precisions)
             else:
-                result = dataclasses.replace(compare(session, "main", row.title, threads, sides), tolerance=row.tolerance)
+                result = dataclasses.replace(
+                    compare(session, "main", row.title, threads, sides), tolerance=row.tolerance
+                )
         target = row.target_on(build.manifest()["target"], threads)
         session.record(dataclasses.replace(result, target=target, flops=flops))
 
@@ -239,7 +241,9 @@ def time_oversubscribed(session: Session) -> None:
 JOBS: dict[str, tuple[Callable[[Session], None], list[Row]]] = {
     **{name: (partial(time_row, row), [row]) for name, row in ROWS.items()},
     "gqa": steps_job("SmolLM2-135M from onnxruntime-genai", "smollm2_genai", "growing", "model.onnx"),
-    "gqa_in_place": steps_job("SmolLM2-135M from onnxruntime-genai, in place", "smollm2_genai", "in_place", "model.onnx"),
+    "gqa_in_place": steps_job(
+        "SmolLM2-135M from onnxruntime-genai, in place", "smollm2_genai", "in_place", "model.onnx"
+    ),
     "t5_merged": steps_job("T5-small's merged decoder", "t5_merged", "merged", "decoder_model_merged.onnx"),
     "start": (time_start, [START_ROW]),
     "clang": (time_clang, CLANG_ROWS),

@@ -82,7 +82,9 @@ def classifier(title: str, model: str, target: float, batch: int = 1, shape: tup
 
 
 def boosted_trees(batch: int) -> Row:
-    row = classifier(f"{downloads.TREES} boosted trees, batch {batch}", "boosted_trees.onnx", 3.0, batch, (downloads.FEATURES,))
+    row = classifier(
+        f"{downloads.TREES} boosted trees, batch {batch}", "boosted_trees.onnx", 3.0, batch, (downloads.FEATURES,)
+    )
     return replace(row, has_openvino=False)
 
 
@@ -128,11 +130,22 @@ ROWS |= {
     "minilm16_optimised": optimised(ROWS["minilm16"]),
     "minilm128_optimised": optimised(ROWS["minilm128"]),
     "swin": Row(
-        "Swin-T, 224x300", "swin.onnx", {"batch": 1, "height": 224, "width": 300}, partial(images, 1, (3, 224, 300)), 1.0, has_openvino=False
+        "Swin-T, 224x300",
+        "swin.onnx",
+        {"batch": 1, "height": 224, "width": 300},
+        partial(images, 1, (3, 224, 300)),
+        1.0,
+        has_openvino=False,
     ),
     # Its masks are pasted at steep edges. With and without its optimisations, ONNX Runtime differs by 6e-4 on them.
     "mask_rcnn": Row(
-        "Mask R-CNN, 300x400", "mask_rcnn.onnx", {"height": 300, "width": 400}, partial(picture, 300, 400), 1.0, has_openvino=False, tolerance=1e-3
+        "Mask R-CNN, 300x400",
+        "mask_rcnn.onnx",
+        {"height": 300, "width": 400},
+        partial(picture, 300, 400),
+        1.0,
+        has_openvino=False,
+        tolerance=1e-3,
     ),
     "trees1": boosted_trees(1),
     "trees10000": boosted_trees(10_000),

@@ -45,7 +45,9 @@ def run_in_place(engine: str, model: Path, threads: int) -> Run:
         import airc
 
         compiled = airc.compile(model, threads=threads)
-        return lambda inputs: compiled.run(inputs, {present_of(name): inputs[name] for name in inputs if "past" in name})
+        return lambda inputs: compiled.run(
+            inputs, {present_of(name): inputs[name] for name in inputs if "past" in name}
+        )
     session = session_of(engine, model, threads)
     binding, bound = session.io_binding(), dict[str, Any]()
 
@@ -71,16 +73,30 @@ def grouped_steps(run: Run, past: Tensors) -> Iterator[Any]:
 
 def merged_steps(run: Run, past: Tensors, source: Tensors) -> Iterator[Any]:
     for step in range(STEPS + 1):
-        outputs = run({"input_ids": TOKENS[:, step : step + 1], "use_cache_branch": np.array([step > 0])} | source | past)
+        outputs = run(
+            {"input_ids": TOKENS[:, step : step + 1], "use_cache_branch": np.array([step > 0])} | source | past
+        )
         past = past | {name: outputs[present_of(name)] for name in past if step == 0 or "decoder" in name}
         yield outputs["logits"][0, -1]
 
 
-def grouped(engine: str, model: Path, threads: int, in_place: bool) -> Callable[[], Iterator[Any]]:
+def grouped_past(model: Path, rows: int) -> Tensors:
     config = json.loads(model.with_name("genai_config.json").read_bytes())["model"]["decoder"]
-    shape = (1, config["num_key_value_heads"], (PROMPT + STEPS) * in_place, config["head_size"])
+    shape = (1, config["num_key_value_heads"], rows, config["head_size"])
     layers = range(config["num_hidden_layers"])
-    past = {f"past_key_values.{layer}.{kind}": np.zeros(shape, "f4") for layer in layers for kind in ("key", "value")}
+    return {f"past_key_values.{layer}.{kind}": np.zeros(shape, "f4") for layer in layers for kind in ("key", "value")}
+
+
+def merged_past(decoder: Any) -> Tensors:
+    return {
+        value.name: np.zeros((1, value.shape[1], PROMPT * ("encoder" in value.name), value.shape[3]), "f4")
+        for value in decoder.get_inputs()
+        if value.name.startswith("past")
+    }
+
+
+def grouped(engine: str, model: Path, threads: int, in_place: bool) -> Callable[[], Iterator[Any]]:
+    past = grouped_past(model, (PROMPT + STEPS) * in_place)
     run = run_in_place(engine, model, threads) if in_place else plain_run(session_of(engine, model, threads))
     return lambda: grouped_steps(run, past)
 
@@ -89,11 +105,7 @@ def merged(engine: str, model: Path, threads: int) -> Callable[[], Iterator[Any]
     encode = plain_run(session_of(engine, model.with_name("encoder_model.onnx"), threads))
     decoder, mask = session_of(engine, model, threads), np.ones((1, PROMPT), np.int64)
     [states] = encode({"input_ids": TOKENS[:, :PROMPT], "attention_mask": mask}).values()
-    past = {
-        value.name: np.zeros((1, value.shape[1], PROMPT * ("encoder" in value.name), value.shape[3]), "f4")
-        for value in decoder.get_inputs()
-        if value.name.startswith("past")
-    }
+    past = merged_past(decoder)
     source = {"encoder_attention_mask": mask, "encoder_hidden_states": states}
     return lambda: merged_steps(plain_run(decoder), past, source)
 

@@ -45,6 +45,18 @@ TEST(Repeat, CarriesValuesAndStacksARowForEachRoundThatRan) {
   EXPECT_THAT(Results(Growing, {0})[1], testing::SizeIs(8));
 }
 
+TEST(Repeat, ACarriedValueGrowsWithinItsCapacity) {
+  const auto appending = [](int64_t room) {
+    return [room](PROGRAM_BUILDER& b) -> NODES {
+      const EXPR n = b.Dim("n");
+      REPEAT_BUILDER repeat(b, "rounds", {b.Glob().Int(3)}, {b.Input({n})}, {{n + room}});
+      return repeat.Finish({b.Concat({repeat.Carried(0), b.Reduce(SUM, repeat.Carried(0), {0})}, 0)}).carried;
+    };
+  };
+  EXPECT_THAT(Results(appending(3), {1, 2}), ElementsAre(ElementsAre(1, 2, 3, 6, 12)));
+  EXPECT_FAILS_WITH(Results(appending(2), {1, 2}), "bound");
+}
+
 TEST(Repeat, EveryPassKeepsItsMeaning) {
   const PROGRAM program = After("fold,layout,fuse,dag,schedule,in-place,plan-memory,check-versions", Growing);
   EXPECT_EQ(program->Entry().Nodes(REPEAT).size(), 1);

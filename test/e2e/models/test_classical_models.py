@@ -79,7 +79,7 @@ def test_a_converted_model_matches(library, name, arguments, classes):
         x = (x > 0).astype(np.int64) * 3 + (x > 1)
     elif library in ("xgboost", "lightgbm") or name == "SimpleImputer":
         x[random.random(x.shape) < 0.1] = np.nan
-    np.random.seed(0)  # noqa: NPY002
+    np.random.seed(0)
     estimator = getattr(importlib.import_module(library), name)(**arguments).fit(x[:300], y[:300])
     model = converted(library, estimator, x).SerializeToString()
     ours, theirs = airc.InferenceSession(model), session(model)

@@ -32,14 +32,6 @@ UNEXPORTABLE = {
 
 # By a part of airc's message.
 REFUSED = {
-    "operators are not supported": {
-        "script": "split_uneven",
-        "dynamo": "embedding_bag_empty_bag embedding_bag_max embedding_bag_mean",
-    },
-    "its memory needs a bound": {
-        "dynamic": "bicubic_recomputed bilinear_recomputed nearest_recomputed pad_to_multiple",
-        "dynamo dynamic": "linear_line nearest-exact_odd_scales nearest-exact_recomputed nearest-exact_third",
-    },
     "a size that is antialiased": {
         "dynamo dynamic": """
             bicubic_antialias_scaled bicubic_antialias_sized bilinear_antialias_corners bilinear_antialias_scaled

@@ -42,6 +42,14 @@ def test_a_transform_of_a_fixed_length_is_right(length, tmp_path):
     assert_transforms(run_program(built(transforms(length), tmp_path), inputs, 2), *inputs.values())
 
 
+def test_the_first_and_the_middle_bin_of_a_real_signal_are_real(tmp_path):
+    graph, lengths = Graph(), (20, 64, 400, 1024)
+    x = graph.input("x", [1, 2000, 1])
+    graph.outputs(*(graph.STFT(x, 100, "", length) for length in lengths))
+    for bins in run_program(built(graph, tmp_path), {"x": floats(1, 2000, 1)}):
+        assert not bins[:, :, [0, -1], 1].any()
+
+
 def test_a_transform_of_a_symbolic_length_is_right(tmp_path):
     folder = built(transforms("n"), tmp_path)
     for length in (1, 2, 3, 16, 17, 1000):

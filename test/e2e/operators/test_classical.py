@@ -99,7 +99,10 @@ MODELS = {
         *(svc(kernel, [2, 3, 1, 2]) for kernel in ("LINEAR", "POLY", "RBF", "SIGMOID")),
         svc("RBF", [3, 2]),
         *(
-            ("SVMRegressor", svm("RBF", 5) | {"n_supports": 5, "coefficients": numbers(5), "rho": [0.1], "one_class": one})
+            (
+                "SVMRegressor",
+                svm("RBF", 5) | {"n_supports": 5, "coefficients": numbers(5), "rho": [0.1], "one_class": one},
+            )
             for one in (0, 1)
         ),
     ],
@@ -147,7 +150,9 @@ def changed(node, **changes):
     attributes = dict(node[1])
     for name, change in changes.items():
         is_entry = isinstance(change, tuple)
-        attributes[name] = [*attributes[name][: change[0]], change[1], *attributes[name][change[0] + 1 :]] if is_entry else change
+        attributes[name] = (
+            [*attributes[name][: change[0]], change[1], *attributes[name][change[0] + 1 :]] if is_entry else change
+        )
     return node[0], attributes
 
 

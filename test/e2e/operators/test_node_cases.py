@@ -12,7 +12,7 @@ from driver import ROOT, airc, run_model
 from node_suite import DISPUTED, INEXACT, SUITE, assert_cases_pass, cases_in_scope
 from oracle import assert_close, outputs_of
 
-SUITES = {"node": 1496, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 7}
+SUITES = {"node": 1698, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 15}
 BATCHES = 8
 SAMPLE = 320
 

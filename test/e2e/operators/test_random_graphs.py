@@ -8,7 +8,7 @@ import pytest
 from driver import SANITIZED, airc, compile_model, input_options, make, manifest, run_model, run_program, save_inputs
 from graph import Graph, floats
 from oracle import assert_close, border_of, outputs_of, session
-from random_graph import RandomGraph
+from random_graph import DOWNLOADED_STEPS, RandomGraph, binary, broadcast_at_run_time, reshape, transpose
 
 COUNT = int(os.environ.get("AIRC_RANDOM_GRAPHS") or 24)
 CFLAGS = "-O0 -Wall -Wextra -Werror"
@@ -33,6 +33,15 @@ def test_a_random_graph_is_clean_under_the_sanitizers(seed, tmp_path):
     folder = make(compile_model(model, tmp_path / "out"), "net", SANITIZED)
     for inputs in case.feeds:
         assert_close(run_program(folder, inputs, 2), outputs_of(model, inputs))
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 2))
+def test_a_random_graph_of_downloaded_operators_matches_in_one_program(seed, tmp_path):
+    case = RandomGraph(seed, [*DOWNLOADED_STEPS, broadcast_at_run_time, binary, reshape, transpose])
+    model = case.graph.save(tmp_path / "model.onnx")
+    folder = make(compile_model(model, tmp_path / "out"), "net", f"CFLAGS={CFLAGS} -fsanitize=address")
+    for inputs in case.feeds:
+        assert_close(run_program(folder, inputs), outputs_of(model, inputs))
 
 
 @pytest.mark.parametrize("shape", [(1, 200_000), (200_000, 1), (3, 1500, 5)])

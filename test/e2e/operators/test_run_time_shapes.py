@@ -67,7 +67,7 @@ CASES = {
         {"row": [1, 4]},
     ),
     "a value that grows in each of a number of rounds": (
-        """(float[n] x) => (y) { y = Loop(i4, yes, x) <body = b (int64 i, bool c, float[k] s) => (d, t) {
+        """(float[n] x) => (y) { y = Loop(i7, yes, x) <body = b (int64 i, bool c, float[k] s) => (d, t) {
         u = ReduceSum(s) t = Concat<axis=0>(s, u) d = Identity(c) }> }""",
         [[floats(2)], [floats(0)], [floats(70)]],
         {},
@@ -142,7 +142,9 @@ def test_sizes_that_may_broadcast_keep_one_place_in_dims(tmp_path):
 
 
 def test_a_size_without_a_bound_names_its_option_and_info_needs_none(tmp_path):
-    model = parsed(tmp_path, "(int64[b] lengths) => (y) { top = ReduceMax<keepdims=0>(lengths) y = Range(i0, top, i1) }")
+    model = parsed(
+        tmp_path, "(int64[b] lengths) => (y) { top = ReduceMax<keepdims=0>(lengths) y = Range(i0, top, i1) }"
+    )
     error = error_of("compile", model, "-o", tmp_path / "out")
     assert "--dim 'y=0:N'" in error
     assert "'lengths'" in error

@@ -48,7 +48,10 @@ PRODUCTS = {
         *product("<axis=1, block_size=32>", w=levels(ml_dtypes.int4, DEPTH, COLUMNS), s=scales(DEPTH, 5)),
         0.7,
     ),
-    "int8 in blocks": (*product("<axis=0, block_size=64>", w=levels(np.int8, DEPTH, COLUMNS), s=scales(4, COLUMNS)), 1.2),
+    "int8 in blocks": (
+        *product("<axis=0, block_size=64>", w=levels(np.int8, DEPTH, COLUMNS), s=scales(4, COLUMNS)),
+        1.2,
+    ),
     "8-bit floats": (*product("", w=floats(DEPTH, COLUMNS).astype(ml_dtypes.float8_e4m3fn), s=np.float32(0.1)), 1.1),
     **{
         f"bitsandbytes' type {kind}": (
@@ -82,7 +85,9 @@ LOOK_UPS = {
 def test_a_look_up_matches_onnx_runtime_and_its_table_stays_packed(case, tmp_path):
     attributes, weights = case
     operands = ", ".join(["w", "ids", *list(weights)[1:]])
-    text = f"(int64[b,t] ids) => (y) {{ y = com.microsoft.GatherBlockQuantized<block_size=32{attributes}>({operands}) }}"
+    text = (
+        f"(int64[b,t] ids) => (y) {{ y = com.microsoft.GatherBlockQuantized<block_size=32{attributes}>({operands}) }}"
+    )
     model = parsed(tmp_path, text, **weights)
     folder = assert_program_matches(model, [[[[0, 399, -1], [7, 7, 100]]]])
     assert manifest(folder)["weights"]["bytes"] <= 1.05 * model.stat().st_size

@@ -18,7 +18,7 @@ import oracle
 from driver import DIGIT_SAMPLE, DIGITS
 from graph import Graph, floats
 from networks import LOOKUP_INPUTS
-from node_suite import DISPUTED, INEXACT, cases_in_scope
+from node_suite import DISPUTED, INEXACT, cases_in_scope, is_tensor
 from oracle import assert_close, assert_equal, outputs_of
 
 IDS = LOOKUP_INPUTS["ids"]
@@ -185,7 +185,8 @@ def test_a_session_refuses_a_missing_operator_at_once(tmp_path):
 @pytest.mark.parametrize("index", range(12))
 def test_the_backend_passes_a_sample_of_the_node_cases(index):
     sound = [case for case in cases_in_scope() if case.name not in INEXACT | DISPUTED]
-    case = random.Random(1).sample(sound, 12)[index]
+    graphs = {case: onnx.load(case / "model.onnx").graph for case in random.Random(1).sample(sound, 20)}
+    case = [case for case, graph in graphs.items() if all(map(is_tensor, [*graph.input, *graph.output]))][index]
     inputs, expected = (
         [numpy_helper.to_array(onnx.load_tensor(file)) for file in sorted(case.glob(f"test_data_set_0/{side}_*.pb"))]
         for side in ("input", "output")

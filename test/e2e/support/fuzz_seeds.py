@@ -13,7 +13,8 @@ import onnx
 
 import networks
 from driver import DIGITS, ROOT, airc
-from node_suite import cases_in_scope
+from node_suite import cases_in_scope, is_tensor
+from random_graph import DOWNLOADED_STEPS, RandomGraph
 
 MAX_BYTES = 6000
 NUMBERS = [0, 0, 1, 1, -1, 2, 3, -2, 5, 17, -9, 2**31 - 1, 2**31, -(2**31), 2**63 - 1, -(2**63)]
@@ -23,6 +24,8 @@ def with_constant_integers(case):
     """An operator that waits for a shape would refuse before it did anything."""
     model = onnx.load(case / "model.onnx")
     for index, value in enumerate(model.graph.input):
+        if not is_tensor(value):
+            continue
         tensor = onnx.load_tensor(case / f"test_data_set_0/input_{index}.pb")
         if index > 0 and tensor.ByteSize() < 100:
             tensor.name = value.name
@@ -39,7 +42,11 @@ def change(draw, model, donor):
         case 0 if node.attribute:
             attribute = draw.choice(node.attribute)
             attribute.i, attribute.f = number, draw.choice([number, np.nan, np.inf, 1e-30])
-            attribute.ints[draw.randrange(len(attribute.ints) + 1) :] = [number] * draw.randrange(3)
+            if len(attribute.ints) > 4 and draw.random() < 0.7:
+                attribute.ints[draw.randrange(len(attribute.ints))] = number
+            else:
+                attribute.ints[draw.randrange(len(attribute.ints) + 1) :] = [number] * draw.randrange(3)
+            del attribute.floats[draw.choice([0, 1, 1000, 1000]) :]
         case 1 if node.attribute:
             del node.attribute[draw.randrange(len(node.attribute))]
         case 2 if sizes:
@@ -49,7 +56,7 @@ def change(draw, model, donor):
         case 3 if dims := [dim for size in sizes for dim in size.shape.dim]:
             setattr(draw.choice(dims), *draw.choice([("dim_param", "n"), ("dim_value", number)]))
         case 4 if sizes:
-            draw.choice(sizes).elem_type = draw.choice([1, 2, 3, 6, 7, 9, 10, 11, 13, 16])
+            draw.choice(sizes).elem_type = draw.choice([1, 2, 3, 6, 7, 9, 10, 11, 13, 16, 17, 21, 22])
         case 5 if node.input:
             node.input[draw.randrange(len(node.input))] = draw.choice(["", *node.input])
         case 6 if graph.initializer:
@@ -66,7 +73,10 @@ def change(draw, model, donor):
 
 
 def onnx_files(count):
-    models = [model for model in map(with_constant_integers, cases_in_scope()) if model.ByteSize() < MAX_BYTES]
+    models = [*map(with_constant_integers, cases_in_scope())]
+    # The node suite has no operators of ONNX Runtime's, and few of ai.onnx.ml.
+    models += [RandomGraph(seed, [step], 1).graph.model() for step in DOWNLOADED_STEPS for seed in range(60)]
+    models = [model for model in models if model.ByteSize() < MAX_BYTES]
     yield from (model.SerializeToString() for model in models)
     draw = random.Random(0)
     for _ in range(count):

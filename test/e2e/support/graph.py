@@ -67,12 +67,13 @@ class Graph:
             raise AttributeError(operator)
         return lambda *inputs, **options: self.node(operator, *inputs, **options)
 
-    def save(self, path, **options):
+    def model(self):
         opsets = [helper.make_opsetid("", self.opset)]
         opsets += [helper.make_opsetid(domain, 1) for domain in sorted({n.domain for n in self.proto.node} - {""})]
-        onnx.save(
-            helper.make_model(self.proto, opset_imports=opsets, ir_version=9, functions=self.functions), path, **options
-        )
+        return helper.make_model(self.proto, opset_imports=opsets, ir_version=9, functions=self.functions)
+
+    def save(self, path, **options):
+        onnx.save(self.model(), path, **options)
         return path
 
     def _constant(self, value):

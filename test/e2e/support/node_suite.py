@@ -11,11 +11,10 @@ from driver import airc
 
 SUITE = Path(onnx.__file__).parent / "backend/test/data/node"
 
-TYPES = {"FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL"} | {
-    f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)
-}
-# Random numbers, image decoding, sequences and optionals.
-FOREIGN_OPERATORS = re.compile("Random|Bernoulli|Multinomial|ImageDecoder|(?<!Reverse)Sequence|Optional")
+DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+FOREIGN_OPERATORS = re.compile("Random|Bernoulli|Multinomial|ImageDecoder")
+# Its loop appends vectors to a sequence that starts with a scalar, as many times as an input says.
+MIXED_RANKS = {"test_loop16_seq_none"}
 # Where the true value is 0, these expect 1.9e-7, the rounding error of NumPy's FFT. The suite allows 1e-7.
 INEXACT = {"test_dft_inverse", "test_dft_inverse_opset19"}
 # PyTorch and ONNX Runtime agree against the stored outputs of these.
@@ -41,12 +40,16 @@ def is_training(node):
 
 
 def in_scope(graph):
-    """No strings, sequences, optionals, randomness, training, images, other domains, 8-bit floats or sub-byte types."""
-    types = {TensorProto.DataType.Name(value.type.tensor_type.elem_type) for value in [*graph.input, *graph.output]}
-    return types <= TYPES and not any(
-        node.domain not in ("", "ai.onnx") or is_training(node) or FOREIGN_OPERATORS.search(node.op_type)
+    """No strings, randomness, training, images or preview operators."""
+    has_strings = any(value.type.tensor_type.elem_type == TensorProto.STRING for value in [*graph.input, *graph.output])
+    return not has_strings and not any(
+        node.domain not in DOMAINS or is_training(node) or FOREIGN_OPERATORS.search(node.op_type)
         for node in nodes(graph)
     )
+
+
+def is_tensor(value):
+    return value.type.HasField("tensor_type")
 
 
 @functools.cache
@@ -56,7 +59,7 @@ def cases_in_scope(suite="node"):
 
 
 def assert_cases_pass(cases, *options, env=None):
-    cases = [case for case in cases if case.name not in INEXACT | DISPUTED]
+    cases = [case for case in cases if case.name not in INEXACT | DISPUTED | MIXED_RANKS]
     result = airc("test", *options, *cases, status=None, env=env)
     failures = [line for line in result.stdout.splitlines() if not line.startswith("PASS ")]
     assert failures == [f"{len(cases)} passed, 0 failed"], "\n".join([*failures, result.stderr])

@@ -9,12 +9,14 @@ import math
 import random
 from dataclasses import dataclass
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 from onnxruntime.capi import onnxruntime_pybind11_state as runtime
 
+from forests import forest
 from graph import Graph, value_info
 from oracle import TOLERANCE, session
 
@@ -68,10 +70,10 @@ class Value:
 class RandomGraph:
     """`graph` is the model, and `feeds` holds its inputs for each binding that differs."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, steps=None, length=None):
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
-        self.graph = Graph(opset=self.pick(17, 18, 20))
+        self.graph = Graph(opset=self.pick(17, 18, 20, 21))
         self.values = {}
         self.pool = []
         self.has_empties = self.chance(0.12)
@@ -81,10 +83,11 @@ class RandomGraph:
 
         # Each graph favours a few steps, which makes long chains of them likely.
         favourites = self.random.sample(list(STEPS), self.pick(0, 2, 3, 5))
-        weights = [40 if step in favourites else weight for step, weight in STEPS.items()]
-        length = self.random.randint(5, 20)
+        steps = steps or list(STEPS)
+        weights = [40 if step in favourites else STEPS[step] for step in steps]
+        length = length or self.random.randint(5, 20)
         while len(self.operations()) < length or not self.pool:
-            self.attempt(self.random.choices(list(STEPS), weights)[0])
+            self.attempt(self.random.choices(steps, weights)[0])
         used = {name for node in self.graph.proto.node if node.op_type != "Shape" for name in node.input}
         for name in self.pool:
             if name not in used or self.chance(0.05):
@@ -198,7 +201,8 @@ class RandomGraph:
     def model_of(self, nodes, operands, results, size_for):
         inputs = [value_info(name, list(map(size_for, value.shape)), value.dtype) for name, value in operands.items()]
         graph = helper.make_graph(nodes, "step", inputs, [onnx.ValueInfoProto(name=name) for name in results])
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.graph.opset)], ir_version=9)
+        versions = {"": self.graph.opset, "ai.onnx.ml": 1, "com.microsoft": 1}
+        return helper.make_model(graph, opset_imports=[helper.make_opsetid(*v) for v in versions.items()], ir_version=9)
 
     def evaluate(self, nodes, results):
         operands = {name: self.values[name] for node in nodes for name in node.input if name in self.values}
@@ -607,3 +611,135 @@ def integer_product(r, g):
     return requantised(
         r, g, g.node("Conv" if is_conv else "MatMul", g.DequantizeLinear(x, 2.0**-6, x_zero), w, **attributes)
     )
+
+
+@step(2)
+def broadcast_at_run_time(r, g):
+    """The partner's size has a name of its own, and is the operand's in one binding and 1 in the other."""
+    x = r.operand()
+    shape = r.shape(x)
+    axis = r.random.randrange(len(shape))
+    need(np.min(shape[axis]) > 0)
+    size = (shape[axis] if is_fixed(shape[axis]) else shape[axis][0], 1)
+    need(size[0] > 1 and (is_fixed(shape[axis]) or shape[axis] in r.symbols))
+    r.symbols.setdefault(size, f"or_one{size[0]}")
+    partner = r.fresh([*r.broadcastable(shape[:axis]), size, *[1] * (len(shape) - axis - 1)])
+    return g.node(r.pick("Add", "Mul", "Max"), *r.random.sample([x, partner], 2))
+
+
+@step(1)
+def pad_to_multiple(r, g):
+    x = r.operand()
+    rank, multiple = len(r.shape(x)), r.pick(2, 4, 7)
+    need_terms(*r.shape(x))
+    rest = g.Mod(r.size_of(x, rank - 1), [multiple])
+    amount = rest if multiple == 2 else g.Mod(g.Sub([multiple], rest), [multiple])
+    return g.Pad(x, g.Concat([0] * (2 * rank - 1), amount, axis=0))
+
+
+@step(1)
+def sequence(r, g):
+    x = r.operand()
+    need_terms(*r.shape(x))
+    axis = r.axis(x)
+    items = g.SplitToSequence(x, r.pick(1, 2, 5), axis=axis)
+    if r.chance(0.5):
+        items = g.SequenceInsert(items, g.Neg(g.SequenceAt(items, 0)), *r.pick([], [0]))
+    return g.SequenceAt(items, -1) if r.chance(0.3) else g.ConcatFromSequence(items, axis=axis)
+
+
+@step(1)
+def growing_loop(r, g):
+    x = r.operand()
+    need_terms(*r.shape(x))
+    path, axis = f"loop{len(g.proto.node)}", r.axis(x)
+    body = Graph(path=path)
+    body.input(f"{path}/round", [], np.int64)
+    going, value = body.input(f"{path}/going", [], bool), body.input(f"{path}/value", None)
+    doubles = r.chance(0.3)
+    more = body.Neg(value) if doubles else body.Tanh(body.ReduceSum(value, [axis]))
+    body.outputs(body.Identity(going), body.Concat(*r.random.sample([value, more], 2), axis=axis))
+    rounds = r.pick(0, 2, 3, 6)
+    grown = g.Loop(rounds, True, x, body=body.proto)
+    # The size after many rounds is measured, which the other steps do not allow for.
+    return r.reduce("ReduceMax", grown, [axis]) if rounds > 4 else grown
+
+
+def feature_rows(r):
+    x = r.operand([2])
+    need_terms(*r.shape(x))
+    need(is_fixed(r.shape(x)[1]))
+    return x, r.shape(x)[1]
+
+
+@step(1)
+def classical(r, g):
+    x, features = feature_rows(r)
+    targets = r.pick(1, 2, 3)
+
+    def numbers(count):
+        return (r.numbers.standard_normal(count) / features**0.5).tolist()
+
+    depths = [r.random.randint(0, 5) for _ in range(r.pick(1, 3, 9))]
+    machine = {"kernel_type": r.pick("RBF", "POLY"), "kernel_params": [1 / features, 0.5, 2.0], "n_supports": 3}
+    operator, attributes = r.pick(
+        ("TreeEnsembleRegressor", forest(r.random, depths, features, targets) | {"n_targets": targets}),
+        ("LinearRegressor", {"coefficients": numbers(targets * features), "targets": targets}),
+        (
+            "SVMRegressor",
+            machine | {"support_vectors": numbers(3 * features), "coefficients": numbers(3), "rho": [0.5]},
+        ),
+        ("Scaler", {"offset": numbers(features), "scale": numbers(features)}),
+        ("Normalizer", {"norm": r.pick("L1", "L2")}),
+    )
+    return g.node(operator, x, domain="ai.onnx.ml", **attributes)
+
+
+@step(2)
+def fused_attention(r, g):
+    batch, length, heads, width = r.size(), r.size(), r.pick(1, 2, 4), r.pick(8, 16)
+    need_terms(batch, length)
+    x = r.fresh([batch, length, heads * width], constant=0)
+    options = {"domain": "com.microsoft", "num_heads": heads}
+    kind = r.pick("Attention", "MultiHeadAttention", "GroupQueryAttention", "RotaryEmbedding")
+    if kind == "Attention":
+        weights = r.fresh([heads * width, 3 * heads * width], scale=(heads * width) ** -0.5, constant=1)
+        return g.Attention(x, weights, r.fresh([3 * heads * width]), unidirectional=r.pick(0, 1), **options)
+    if kind == "RotaryEmbedding":
+        tables = [r.fresh([largest(length) + 3, width // 2]) for _ in range(2)]
+        return g.RotaryEmbedding(x, [r.pick(0, 3)], *tables, interleaved=r.pick(0, 1), **options)
+    if kind == "MultiHeadAttention":
+        keys = r.fresh([batch, r.size(), heads * width])
+        need_terms(*r.shape(keys))
+        return g.MultiHeadAttention(x, keys, g.Neg(keys), **options)
+    keys, total = r.fresh([batch, length, width], constant=0), g.Cast(r.size_of(x, 1), to=TensorProto.INT32)
+    lasts = g.Expand(g.Sub(total, np.int32(1)), r.size_of(x, 0))
+    outputs = [f"{name}{len(g.proto.node)}" for name in ("grouped", "keys", "values")]
+    options |= {"kv_num_heads": 1, "local_window_size": r.pick(-1, 2), "outputs": outputs}
+    return g.GroupQueryAttention(x, keys, g.Neg(keys), "", "", lasts, total, **options)
+
+
+@step(2)
+def small_weights(r, g):
+    x, depth = feature_rows(r)
+    columns, block = r.pick(*SMALL_SIZES, *EDGE_SIZES), r.pick(16, 32)
+
+    def constant(dtype, *shape):
+        return g.node("Constant", value=onnx.numpy_helper.from_array(r.numbers.integers(0, 8, shape).astype(dtype)))
+
+    def scales(*shape):
+        return r.fresh(shape, scale=0.25 / depth**0.5, constant=1)
+
+    kind, options = r.pick("blocks", "bnb4", "rows"), {"domain": "com.microsoft", "block_size": block}
+    if kind == "bnb4":
+        weights, count = constant("u1", -(-depth * columns // 2)), -(-depth * columns // block)
+        return g.MatMulBnb4(x, weights, scales(count), K=depth, N=columns, quant_type=r.pick(0, 1), **options)
+    need(g.opset >= 21)
+    weights = constant(r.pick(ml_dtypes.int4, ml_dtypes.uint4), depth, columns)
+    if kind == "rows":
+        rows = r.fresh([r.size()], "i8", bounds=(0, depth))
+        return g.GatherBlockQuantized(weights, rows, scales(depth, -(-columns // block)), **options)
+    return g.MatMul(x, g.DequantizeLinear(weights, scales(-(-depth // block), columns), axis=0, block_size=block))
+
+
+DOWNLOADED_STEPS = [pad_to_multiple, sequence, growing_loop, classical, fused_attention, small_weights]

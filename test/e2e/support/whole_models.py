@@ -99,6 +99,7 @@ MAKERS = {
     "detr.onnx": detr,
     "gpt2_past.onnx": gpt2_with_past,
     "piper.onnx": partial(models.download, "rhasspy/piper-voices", VOICE),
+    "kokoro.onnx": partial(models.download, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "piper.json": partial(models.download, "rhasspy/piper-voices", f"{VOICE}.json"),
 }
 
