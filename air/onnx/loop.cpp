@@ -41,7 +41,14 @@ class LOOP_IMPORTER {
     constexpr int MAX_ATTEMPTS = 32;
     for (int attempt = 0; attempt < MAX_ATTEMPTS; ++attempt) {
       const GRAPH_IMPORTER::MARK mark = _context.Mark();
-      if (auto results = Attempt(mark)) return *results;
+      try {
+        if (auto results = Attempt(mark)) return *results;
+      } catch (const DIAGNOSTIC&) {
+        // The body may need what only a known round gives, such as the length of a slice.
+        _context.Roll_back(mark);
+        if (auto results = std::exchange(_has_tried_unrolling, true) ? std::nullopt : Unrolled()) return *results;
+        throw;
+      }
       _context.Roll_back(mark);
       // A list of a known length needs no buffer, and nothing else helps where a rank changes or no bound is found.
       if (std::exchange(_wants_unrolling, false) && !std::exchange(_has_tried_unrolling, true)) {

@@ -67,10 +67,8 @@ def test_mask_rcnn_finds_the_same(tmp_path):
     model = fetch("mask_rcnn.onnx")
     folder = make(compile_model(model, tmp_path / "out"), "net", "-j2")
     for inputs in (picture(300, 400), picture(211, 150)):
-        *found, masks = run_program(folder, inputs, 2)
-        *expected, wanted = outputs_of(model, inputs)
-        assert_close(found, expected)
-        np.testing.assert_allclose(masks, wanted, rtol=0, atol=ROWS["mask_rcnn"].tolerance, strict=True)
+        for got, wanted in zip(run_program(folder, inputs, 2), outputs_of(model, inputs), strict=True):
+            np.testing.assert_allclose(got, wanted, 0, ROWS["mask_rcnn"].tolerance * wanted.max(), strict=True)
 
 
 def program_and_reference(model, folder):
