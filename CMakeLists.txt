@@ -42,9 +42,11 @@ find_package(nlohmann_json QUIET)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 find_library(XXHASH_LIBRARY xxhash)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
-if(NOT (fmt_FOUND AND CLI11_FOUND AND nlohmann_json_FOUND AND XXHASH_INCLUDE_DIR AND XXHASH_LIBRARY AND PROTOZERO_INCLUDE_DIR))
-  message(FATAL_ERROR "airc needs fmt, CLI11, nlohmann-json, xxHash and protozero, and one is missing. On Debian or Ubuntu:\n"
-    "  apt-get install libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev libprotozero-dev")
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)
+if(NOT (fmt_FOUND AND CLI11_FOUND AND nlohmann_json_FOUND AND XXHASH_INCLUDE_DIR AND XXHASH_LIBRARY AND PROTOZERO_INCLUDE_DIR
+        AND FLATBUFFERS_INCLUDE_DIR))
+  message(FATAL_ERROR "airc needs fmt, CLI11, nlohmann-json, xxHash, protozero and FlatBuffers, and one is missing. On Debian or Ubuntu:\n"
+    "  apt-get install libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev libprotozero-dev libflatbuffers-dev")
 endif()
 
 # Other people's headers that most files include, parsed once. The project's own stay out, so that editing one rebuilds
@@ -101,7 +103,7 @@ endif()
 
 # air::air is the one target that users link. How it is split into layers may change.
 add_library(air INTERFACE)
-target_link_libraries(air INTERFACE codegen air_onnx air_checkpoint)
+target_link_libraries(air INTERFACE codegen air_onnx air_tflite air_checkpoint)
 target_compile_features(air INTERFACE cxx_std_20)
 
 include(tools/cmake/install.cmake)

@@ -58,6 +58,10 @@ FUNC_SCOPE Pack(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
   const TARGET& target = Place(func.Glob(), options.target);
   return target.is_cuda ? gpu::Pack_operands(func, target) : cpu::Pack_operands(func, target);
 }
+FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
+  const TARGET* target = options.target.empty() ? Recorded_target(func.Glob()) : &Find_target(options.target);
+  return opt::Strip_mine(func, target != nullptr && target->lanes == 1 && !target->is_cuda);
+}
 FUNC_SCOPE Schedule(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
   return Choose_schedules(func, Place(func.Glob(), options.target), options.is_naive);
 }
@@ -96,7 +100,7 @@ constexpr std::array PASSES = {
     PASS{"pack", LEVEL::TENSOR, Pack},
     PASS{"narrow", LEVEL::TENSOR, Targeted<cpu::Narrow_activations>},
     PASS{"tile-chains", LEVEL::TENSOR, Targeted<cpu::Tile_chains>},
-    PASS{"strip-mine", LEVEL::TENSOR, Plain<opt::Strip_mine>},
+    PASS{"strip-mine", LEVEL::TENSOR, Strip_mine},
     PASS{"dag", LEVEL::TENSOR, Plain<dag::Build_dag>},
     PASS{"schedule", LEVEL::DAG, Schedule},
     PASS{"streams", LEVEL::DAG, Plain<dag::Assign_streams>},
@@ -133,16 +137,31 @@ void Run(GLOB_SCOPE& glob, std::string_view name, const LOWER_OPTIONS& options, 
     options.after_pass(name, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
 }
 
+std::string Cost_of_strips(opt::RUN_COST whole, opt::RUN_COST strips, int64_t plain_ram, int64_t ram) {
+  return fmt::format(
+      "to fit --max-ram, layers run in strips: {} bytes of RAM instead of {}, for {:.0f}% more arithmetic and "
+      "{} launches instead of {}",
+      ram, plain_ram, 100 * std::max(strips.arithmetic / std::max(whole.arithmetic, 1.0) - 1, 0.0), strips.launches,
+      whole.launches);
+}
+
 // Plans the memory, and strip-mines one more chain each time that the program does not fit. If it never does, it is
 // left at its smallest, for the error to describe.
 void Fit_in_ram(GLOB_SCOPE& glob, const LOWER_OPTIONS& options, const std::function<void()>& plan) {
   const auto repeats = [&] { return glob.Entry().Nodes(OPCODE::REPEAT).size(); };
   std::map<int64_t, FUNC_SCOPE> plans;
+  opt::RUN_COST whole;
+  int64_t plain_ram = 0;
   for (size_t before = SIZE_MAX; std::exchange(before, repeats()) != repeats();) {
     FUNC_SCOPE tensors = Compact(glob.Entry());
     plan();
     const int64_t ram = dag::Footprint(glob.Entry()).Ram();
-    if (ram <= options.max_ram) return;
+    if (ram <= options.max_ram) {
+      if (!plans.empty() && options.note)
+        options.note(Cost_of_strips(whole, opt::RUN_COST::Of(tensors), plain_ram, ram));
+      return;
+    }
+    if (plans.empty()) std::tie(whole, plain_ram) = std::pair(opt::RUN_COST::Of(tensors), ram);
     plans.emplace(ram, Compact(glob.Entry()));
     glob.Set_entry(std::move(tensors));
     Run(glob, "strip-mine", options, false);
@@ -257,8 +276,8 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   }
   // A program that was legal may only now have come to be profiled.
   if (Recorded_host(glob) == Host_of(target) && !options.is_profiled) return;
-  if (target.is_cuda) run("index-widths");  // After all that makes indices.
-  run("conditions");                        // Barriers depend on which threads run a launch.
+  if (target.lanes == 1) run("index-widths");  // After all that makes indices.
+  run("conditions");                           // Barriers depend on which threads run a launch.
   Record_host(glob, Host_of(target));
   end_with(target.is_cuda ? "events" : "barriers");
 }

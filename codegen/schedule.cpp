@@ -8,6 +8,7 @@
 #include "codegen/cpu/families.h"
 #include "codegen/gpu/families.h"
 #include "codegen/loop/lowering.h"
+#include "codegen/target/features.h"
 
 namespace air::codegen {
 namespace {
@@ -23,6 +24,8 @@ std::vector<FAMILY> Families(const TARGET& target) {
           cpu::Attention_family(),
           cpu::Panel_family(),
           cpu::Gemm_family(),
+          cpu::Byte_product_family(),
+          cpu::Byte_window_family(),
           cpu::Window_family(),
           cpu::Transpose_family(),
           cpu::Pointwise_family(),
@@ -41,6 +44,8 @@ SCHEDULE Choose(const BODY& body, bool has_plain_result, const TARGET& target, b
     if (!schedule) continue;
     schedule->family = family.name;
     if (!target.is_cuda && schedule->tasks != 1) schedule->tasks = (body.Work() + elements) / TASK_WORK + 1;
+    if (feature::Has_all(target.features, feature::DSP))
+      schedule->tasks = elements.Lift(1);  // A microcontroller has one core.
     return *schedule;
   }
   Fail("no schedule takes the kernel");
@@ -50,7 +55,7 @@ FAMILY Family_of(const SCHEDULE& schedule, const BODY& body, const TARGET& targe
   for (const FAMILY& family : Families(target)) {
     if (family.name != schedule.family) continue;
     const auto planned = family.plan(body, target);
-    if (!planned || planned->scratch != schedule.scratch) continue;
+    if (!planned || planned->scratch != schedule.scratch || planned->staged_input != schedule.staged_input) continue;
     if (planned->tile == schedule.tile || (family.can_build != nullptr && family.can_build(schedule))) return family;
   }
   Fail("the schedule {} with tile [{}] is not one that {} has for its kernel", Quote(schedule.family),
@@ -65,7 +70,11 @@ const FUNC_SCOPE& Lower_kernel(const LAUNCH& launch, const std::vector<bool>& is
     Fail("the schedule {} cannot write a result that has strides", Quote(family.name));
 
   FUNC_SCOPE func(launch.kernel->Glob());
-  LOOP_BUILDER loop(func, launch, is_in_place, target, family.uses_vectors ? Lanes_for(body, target) : 1);
+  const bool has_helium = family.uses_helium && feature::Has_all(target.features, feature::HELIUM);
+  LOOP_BUILDER loop(func, launch, is_in_place, target,
+                    has_helium            ? 4
+                    : family.uses_vectors ? Lanes_for(body, target)
+                                          : 1);
   if (body.Points() != 0 && !is_exchange) family.build(loop, body, launch.schedule);
   return launch.kernel->Glob().Intern_func(Compact(std::move(func)));
 }

@@ -321,7 +321,8 @@ class UNROLLER {
     CURSOR& cursor = Cursor(device);
     for (const STEP::INPUT& input : cursor.Step().inputs) {
       const auto writer = cursor.writers.find(input.value.Id().Value());
-      if (!input.cache_type.empty()) {
+      // A streaming model starts from what its last run left, which no node of this graph writes.
+      if (!input.cache_type.empty() && (writer != cursor.writers.end() || _phase != FORWARD)) {
         GRAPH_NODE read{.id = {},
                         .kind = std::string(KV_READ),
                         .tags = node.tags,

@@ -120,7 +120,7 @@ NODE_PTR BUILDER::Launch(const LAUNCH& launch) {
   FIELDS fields = Fields();
   fields.Func(*launch.kernel).Str(launch.kind).Str(schedule.family).Ints(schedule.tile);
   fields.Expr(schedule.scratch).Expr(schedule.tasks).Int(launch.stream).Ints(launch.waits).Exprs(launch.offsets);
-  fields.Exprs(launch.guard).Int(launch.is_single ? 1 : 0);
+  fields.Exprs(launch.guard).Int(launch.is_single ? 1 : 0).Int(schedule.staged_input);
   return Make(OPCODE::LAUNCH, launch.destination.Type(), operands, fields);
 }
 

@@ -99,6 +99,16 @@ struct BLOCK_STEP {
   EXPR rows;
 };
 
+// A `multiply_rows`. Its operands point at the sums, the staged rows and one column of weights.
+struct ROWS_STEP {
+  static ROWS_STEP Of(NODE_PTR node) { return {node.Str(0), node.Int(1), node.Int(2), node.Expr(3)}; }
+
+  std::string_view mma;
+  int64_t depth;
+  int64_t stride;  // From one row's sum to the next.
+  EXPR adds;       // If it is 0, the sums start afresh.
+};
+
 // A `sort_row`. Each list is of the result and then of the keys.
 struct ROW_SORT {
   static ROW_SORT Of(NODE_PTR node) { return {node.Exprs(0), node.Exprs(1)}; }

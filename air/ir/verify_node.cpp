@@ -29,7 +29,8 @@ void Verify_arithmetic(NODE_PTR node) {
   for (const NODE_PTR operand : node.Operands())
     Expect(Is_value(operand) && operand.Type() == type, "the operands' types differ");
   const OPR_PROP family = Is_float(type.Dtype()) ? PROP_FLOAT : type.Dtype() == DTYPE::BOOL ? PROP_BOOL : PROP_INT;
-  if (!node.Meta().Has(family) || Is_half(type.Dtype())) Fail("it is not defined on {}", type.Text());
+  if (!node.Meta().Has(family) || Is_half(type.Dtype()) || (node.Is(OPCODE::MUL_HIGH) && type.Dtype() != DTYPE::I32))
+    Fail("it is not defined on {}", type.Text());
   const bool is_test = node.Meta().Has(PROP_TEST);
   Expect(node.Type() == (is_test ? node.Glob().Vector_type(DTYPE::BOOL, type.Lanes()) : type), "wrong result type");
 }
@@ -299,6 +300,7 @@ bool Loop_types_fit(NODE_PTR node) {
     case OPCODE::PERMUTE:
       return has_words && in[0].Type() == type && in[1].Type() == type && std::ssize(node.Ints()) == type.Lanes() &&
              std::ranges::all_of(node.Ints(), [&](int64_t lane) { return lane >= 0 && lane / 2 < type.Lanes(); });
+    case OPCODE::MULTIPLY_ROWS:
     case OPCODE::ROUND_BLOCK: return std::ranges::all_of(in, Is_pointer);
     case OPCODE::SORT_ROW:
       return std::ranges::all_of(in, [](NODE_PTR row) { return Is_pointer(row) && row.Dtype() == DTYPE::I64; }) &&

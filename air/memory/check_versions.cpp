@@ -71,7 +71,7 @@ class REPLAY {
     if (const NODE_PTR input = Updated_input(_dag, storage); input && !Copied_input(_dag, node)) Write(input, node);
     // A kernel that reads its destination in any other order than it writes it meets its own writes.
     for (size_t i = 0; i < launch.inputs.size() && _has_bodies; ++i) {
-      if (_storages[launch.inputs[i].Id()] == storage && !Can_overwrite(BODY(*launch.kernel), i, node.Type()))
+      if (_storages[launch.inputs[i].Id()] == storage && !Can_overwrite(launch, i, node.Type()))
         Read(launch.inputs[i], node);
     }
   }
@@ -93,7 +93,7 @@ class REPLAY {
         const NODE_PTR latest = assigned[storage.Id()];
         if (storage.Id() < repeat.Id()) Read(latest ? latest : operand, node);
         if (operand != storage || node.Operand_count() < 2 || !std::ranges::count(node.Operands(1), storage) ||
-            !storage.Is(OPCODE::BUFFER) || _repeats.Around(storage) != repeat)
+            !storage.Is(OPCODE::BUFFER) || (repeat.Id() < storage.Id() && _repeats.Around(storage) != repeat))
           continue;
         for (const NODE_PTR other : round) {
           if (other.Is(OPCODE::LAUNCH) && _storages[other.Id()] != storage &&

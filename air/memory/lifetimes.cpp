@@ -30,10 +30,14 @@ std::vector<LIFETIME> Lifetimes(const FUNC_SCOPE& dag, OPCODE storage_opcode) {
       life.last = life.is_kept ? dag.Last().Id() : std::max(life.last, last.Id());
     }
   }
-  // What is needed both inside a repeat and outside it lasts through all of its rounds.
+  // What is needed both inside a repeat and outside it lasts through all of its rounds, as does what is declared
+  // outside.
   for (LIFETIME& life : lives) {
-    const NODE_PTR first = dag.Node(life.first);
     const NODE_PTR last = dag.Node(life.last);
+    for (NODE_PTR repeat = repeats.Around(dag.Node(life.first)); repeat && life.storage.Id() < repeat.Id();
+         repeat = repeats.Around(repeat))
+      life.first = repeat.Id();
+    const NODE_PTR first = dag.Node(life.first);
     for (NODE_PTR repeat = repeats.Around(last); repeat && !repeats.Holds(repeat, first);
          repeat = repeats.Around(repeat))
       life.last = repeats.End(repeat).Id();
@@ -47,9 +51,11 @@ std::vector<LIFETIME> Lifetimes(const FUNC_SCOPE& dag, OPCODE storage_opcode) {
 
 // Schedules promise two things: an element's own loads come before its store, and a plain fold that a row shares is
 // done before any of that row is stored. Products and attention read their operands in an order of their own.
-bool Can_overwrite(const BODY& body, size_t operand, TYPE_PTR destination) {
+bool Can_overwrite(const LAUNCH& launch, size_t operand, TYPE_PTR destination) {
+  const BODY body(*launch.kernel);
   const NODE_PTR capture = body.Captures()[operand];
   if (capture.Dtype() != destination.Dtype()) return false;
+  if (std::cmp_equal(launch.schedule.staged_input, operand + 1)) return destination.Is_plain();
   // A serial scatter means to read what it has written.
   if (body.Value().Is(OPCODE::PLACE) && body.Serial_axes() > 0)
     return capture == body.Value().As<PLACE>().target.Operand(0);

@@ -16,8 +16,8 @@ struct LIFETIME {
 // any of its uses.
 std::vector<LIFETIME> Lifetimes(const FUNC_SCOPE& dag, OPCODE storage_opcode);
 
-// Whether a kernel can write `destination` over the storage of one of its operands: under every schedule, each element
+// Whether a kernel can write `destination` over the storage of one of its operands: under its schedule, each element
 // of that operand is then read for the last time before it is written, and by the thread that writes it.
-bool Can_overwrite(const BODY& body, size_t operand, TYPE_PTR destination);
+bool Can_overwrite(const LAUNCH& launch, size_t operand, TYPE_PTR destination);
 
 }  // namespace air::dag

@@ -31,7 +31,6 @@ FUNC_SCOPE Write_in_place(const FUNC_SCOPE& func) {
     if (!launch.destination.Is(OPCODE::ALLOC) || match.Users(launch.destination) != 1 ||
         Kind_of(node) == LAUNCH_KIND::TRANSFER || Kind_of(node) == LAUNCH_KIND::ASSIGN)
       return std::nullopt;
-    const BODY body(*launch.kernel);
     const auto is_free_to_take = [&](NODE_PTR input) {
       const NODE_PTR storage = storages[input.Id()];
       if (!storage.Is(OPCODE::ALLOC) || last_user[storage.Id()] != node || node.Id().Value() < settled[storage.Id()] ||
@@ -39,7 +38,7 @@ FUNC_SCOPE Write_in_place(const FUNC_SCOPE& func) {
         return false;
       if (repeats.Around(storage) != repeats.Around(node)) return false;  // The next round needs it again.
       for (size_t i = 0; i < launch.inputs.size(); ++i) {
-        if (storages[launch.inputs[i].Id()] == storage && !Can_overwrite(body, i, node.Type())) return false;
+        if (storages[launch.inputs[i].Id()] == storage && !Can_overwrite(launch, i, node.Type())) return false;
       }
       return true;
     };

@@ -44,7 +44,8 @@ QUANTISED ONNX_CALL::Levels(size_t position) const {
   }
   QUANTISED found = _context.Dequantised()[tensor.Id()];
   if (!views.empty() && !found.Known_parameters()) return {};
-  for (const NODE_PTR view : std::views::reverse(views)) {
+  std::ranges::reverse(views);
+  for (const NODE_PTR view : views) {
     found.levels = Builder().Compute(view.Shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
       const auto load = [&](NODE_PTR, const EXPRS& at, const EXPRS&) { return body.Load(found.levels, at); };
       return SPLICE(body, view, load).Element(index);

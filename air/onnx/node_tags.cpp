@@ -41,9 +41,9 @@ PATHS Listed_paths(std::string_view text, const char* key = nullptr) {
 PATHS Embedded_tags(const NODE_PROTO& node) {
   if (const auto list = Find(node.metadata, TAGS_KEY)) return Listed_paths(*list);
   for (const std::string_view key : {HTP_KEY, OLD_HTP_KEY}) {
-    if (const auto tag = Find(node.metadata, key); tag && !tag->empty()) return {Normal_path(*tag)};
+    if (const auto tag = Find(node.metadata, key); tag && !tag->empty()) return {tag::Normal_path(*tag)};
     for (const ATTRIBUTE_PROTO& attribute : node.attributes) {
-      if (attribute.name == key && !attribute.s.empty()) return {Normal_path(attribute.s)};
+      if (attribute.name == key && !attribute.s.empty()) return {tag::Normal_path(attribute.s)};
     }
   }
   const bool may_have_tags = node.doc_string.find("hierarchy_tags") != std::string_view::npos;
@@ -64,7 +64,7 @@ PATHS Dynamo_paths(const NODE_PROTO& node) {
   }
   PATHS paths;
   if (!scopes.empty()) paths.push_back(Path_of_scope(scopes.size() < 2 ? "" : scopes[scopes.size() - 2]));
-  if (!class_path.empty()) paths.push_back(Normal_path(class_path));
+  if (!class_path.empty()) paths.push_back(tag::Normal_path(class_path));
   return paths;
 }
 
@@ -85,7 +85,7 @@ PATHS Spellings(const std::string& path) {
 
 PATHS Named_paths(const NODE_PROTO& node) {
   const size_t slash = node.name.rfind('/');
-  return Spellings(Normal_path(node.name.substr(0, slash == std::string_view::npos ? 0 : slash)));
+  return Spellings(tag::Normal_path(node.name.substr(0, slash == std::string_view::npos ? 0 : slash)));
 }
 
 void Add_aliases(NODE_PROTO& node, const PATHS& paths) {
@@ -145,15 +145,6 @@ bool Is_tag_key(std::string_view key) {
          key == ALIASES_KEY;
 }
 
-std::string Normal_path(std::string_view path) {
-  std::string normal = "/";
-  for (const char c : path) {
-    if (c != '/' || normal.back() != '/') normal += c;
-  }
-  if (normal.size() > 1 && normal.back() == '/') normal.pop_back();
-  return normal;
-}
-
 std::string Path_of_scope(std::string_view scope) {
   std::string path;
   while (!scope.empty()) {
@@ -162,7 +153,7 @@ std::string Path_of_scope(std::string_view scope) {
     path += segment;
     scope.remove_prefix(std::min(scope.size(), segment.size() + 1));
   }
-  return Normal_path(path);
+  return tag::Normal_path(path);
 }
 
 void Attach_tags(MODEL_PROTO& model, const TAG_OPTIONS& options) {

@@ -17,8 +17,6 @@ bool Is_tag_key(std::string_view key);
 // Gives each node its tags and aliases, from the best source that the model has.
 void Attach_tags(MODEL_PROTO& model, const TAG_OPTIONS& options);
 
-// With a leading slash, no trailing one and none doubled.
-std::string Normal_path(std::string_view path);
 // "encoder.layer.0" as "/encoder/layer.0".
 std::string Path_of_scope(std::string_view scope);
 

@@ -18,7 +18,7 @@ std::map<std::string, std::string> Instance_paths(const PARSED_JSON& modules) {
     if (entry.contains("traced_tag") && entry["traced_tag"].is_string() && entry.contains("scope") &&
         entry["scope"].is_string()) {
       const std::string path = Path_of_scope(entry["scope"].get<std::string>());
-      const auto known = paths.emplace(Normal_path(entry["traced_tag"].get<std::string>()), path).first;
+      const auto known = paths.emplace(tag::Normal_path(entry["traced_tag"].get<std::string>()), path).first;
       if (known->second != path) known->second = Path_of_scope("");
     }
     for (const PARSED_JSON& child : entry) {
@@ -76,7 +76,7 @@ std::vector<std::string> Paths_in(const PARSED_JSON& json) {
   std::vector<std::string> paths;
   for (const PARSED_JSON& item : json) {
     if (!item.is_string() || item.get_ref<const std::string&>().empty()) continue;
-    const std::string path = Normal_path(item.get_ref<const std::string&>());
+    const std::string path = tag::Normal_path(item.get_ref<const std::string&>());
     if (std::ranges::count(paths, path) == 0) paths.push_back(path);
   }
   return paths;

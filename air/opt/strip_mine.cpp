@@ -8,7 +8,10 @@
 
 #include <algorithm>
 
+#include "air/base/lists.h"
+#include "air/ir/field_views.h"
 #include "air/ir/verify.h"
+#include "air/opt/line_buffers.h"
 #include "air/tensor/control.h"
 
 namespace air::opt {
@@ -35,7 +38,7 @@ EXPR Strip_count(const CHAIN& chain) { return Ceil_div(chain.nodes.back().Shape(
 // Estimates the workspace at each node, without the writes in place and the gaps that the memory plan will have.
 class CHAIN_FINDER {
  public:
-  explicit CHAIN_FINDER(const FUNC_SCOPE& func) : _repeats(func) {
+  CHAIN_FINDER(const FUNC_SCOPE& func, bool keeps_lines) : _repeats(func), _keeps_lines(keeps_lines) {
     constexpr int64_t USUAL_SIZE = 32;
     for (const DIM_DATA& dim : func.Glob().Given_dims())
       _dims.push_back(dim.max < DIM_DATA::LIMIT ? dim.max : std::max(dim.min, USUAL_SIZE));
@@ -61,6 +64,15 @@ class CHAIN_FINDER {
       }
     }
     return _best;
+  }
+
+  // A ring's index takes a remainder, which the kernels for floats cannot step through.
+  bool Keeps_lines(const CHAIN& chain) const {
+    const auto suits = [](NODE_PTR node) {
+      return Is_static(node.Func()) && node.Rank() > 0 &&
+             !Is_float(node.Is(OPCODE::CONTRACT) ? node.Func().Nodes(OPCODE::DOT)[0].Dtype() : DTYPE::I32);
+    };
+    return _keeps_lines && std::ranges::all_of(chain.nodes, suits);
   }
 
  private:
@@ -108,7 +120,8 @@ class CHAIN_FINDER {
     for (size_t axis = 0; axis + 1 < shape.size(); ++axis) {
       for (int64_t rows = shape[axis].Constant().value_or(1); rows > 1;) {
         rows = (rows + 1) / 2;
-        if (!Try({nodes, axis, rows})) break;
+        const CHAIN chain{nodes, axis, rows};
+        if (!(Keeps_lines(chain) ? Try_lines(chain) : Try(chain))) break;
       }
     }
   }
@@ -135,12 +148,31 @@ class CHAIN_FINDER {
       buffers -= freed[node.Id()];
     }
     if (strip_work * Value(Strip_count(chain)) > work * MAX_WORK_RATIO) return false;
-    const double bytes = _live_before[chain.nodes[0].Id()] + Bytes(chain.nodes.back()) + most_buffers;
-    if (bytes < _least) std::tie(_least, _best) = std::pair(bytes, chain);
+    Offer(chain, most_buffers + Bytes(chain.nodes.back()));
     return true;
   }
 
+  // False if more rounds would take long to plan.
+  bool Try_lines(const CHAIN& chain) {
+    constexpr int64_t MAX_ROUNDS = 128;
+    const LINE_BUFFERS plan = _planner.Plan(chain);
+    double bytes = 0;
+    for (const NODE_PTR node : chain.nodes) {
+      const LINE_BUFFERS::LINES& own = plan.lines.at(node.Id());
+      bytes += Bytes(node) * static_cast<double>(own.ring) / static_cast<double>(own.size);
+    }
+    Offer(chain, bytes);
+    return plan.end_round < MAX_ROUNDS;
+  }
+
+  void Offer(const CHAIN& chain, double own_bytes) {
+    const double bytes = _live_before[chain.nodes[0].Id()] + own_bytes;
+    if (bytes < _least) std::tie(_least, _best) = std::pair(bytes, chain);
+  }
+
   REPEATS _repeats;
+  bool _keeps_lines;
+  LINE_PLANNER _planner;
   std::vector<int64_t> _dims;
   NODES _nodes;  // All but the constants.
   ID_MAP<NODE_ID, NODE_ID> _last_use;
@@ -205,10 +237,35 @@ FUNC_SCOPE Run_in_strips(const FUNC_SCOPE& func, std::span<const CHAIN> chains) 
   });
 }
 
-FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func) {
-  if (const auto chain = Phases(func).empty() ? CHAIN_FINDER(func).Best() : std::nullopt)
-    return Run_in_strips(func, {&*chain, 1});
+FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func, bool keeps_lines) {
+  CHAIN_FINDER finder(func, keeps_lines);
+  if (const auto chain = Phases(func).empty() ? finder.Best() : std::nullopt)
+    return finder.Keeps_lines(*chain) ? Run_with_line_buffers(func, *chain) : Run_in_strips(func, {&*chain, 1});
   return Rewrite(func, [](const MATCH&, TENSOR_BUILDER&) { return std::optional<NODE_PTR>(); });
+}
+
+RUN_COST RUN_COST::Of(const FUNC_SCOPE& func) {
+  constexpr int64_t MAX_SAMPLES = 1024;
+  GLOB_SCOPE& glob = func.Glob();
+  const auto bounds = glob.With_bounds(Mapped(glob.Given_dims(), &DIM_DATA::max));
+  const auto is_constant = Constant_nodes(func);
+  const REPEATS repeats(func);
+  RUN_COST cost;
+  for (const NODE_PTR node : func.Nodes()) {
+    if (!node.Meta().Has(PROP_BODY) || is_constant[node.Id()] || node.Type().Tensor_attrs().is_lazy) continue;
+    const BODY body(node.Func());
+    const EXPR work = body.Work();
+    std::vector<int64_t> dims = bounds;
+    int64_t none = 0;
+    const NODE_PTR repeat = repeats.Around(node);
+    int64_t& round = repeat ? dims[repeat.As<CONTROL>().dim.As_dim().Value()] : none;
+    for (round = std::min(round, MAX_SAMPLES); round >= 0; --round) {
+      if (body.Points().Evaluate(dims) == 0) continue;
+      cost.arithmetic += static_cast<double>(work.Evaluate(dims));
+      ++cost.launches;
+    }
+  }
+  return cost;
 }
 
 }  // namespace air::opt

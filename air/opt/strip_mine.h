@@ -25,7 +25,16 @@ STRIP_REGIONS Strip_regions(const CHAIN& chain, EXPR strip);
 // Runs each chain in a repeat, a strip in each round, so that only its last tensor ever exists whole.
 FUNC_SCOPE Run_in_strips(const FUNC_SCOPE& func, std::span<const CHAIN> chains);
 
-// Does that to the chain that most lowers the peak of live memory, if there is one. It can be run again.
-FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func);
+// Does that to the chain that most lowers the peak of live memory, if there is one. It can be run again. If
+// `keeps_lines`, a chain of fixed sizes without products of floats gets line buffers instead.
+FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func, bool keeps_lines = false);
+
+// What a run does, with every round of its repeats counted and each dimension at its bound.
+struct RUN_COST {
+  static RUN_COST Of(const FUNC_SCOPE& func);
+
+  double arithmetic = 0;
+  int64_t launches = 0;
+};
 
 }  // namespace air::opt

@@ -11,6 +11,15 @@ bool Is_within(std::string_view path, std::string_view module) {
   return module == "/" || (path.starts_with(module) && (path.size() == module.size() || path[module.size()] == '/'));
 }
 
+std::string Normal_path(std::string_view path) {
+  std::string normal = "/";
+  for (const char c : path) {
+    if (c != '/' || normal.back() != '/') normal += c;
+  }
+  if (normal.size() > 1 && normal.back() == '/') normal.pop_back();
+  return normal;
+}
+
 std::string Ancestor(std::string_view path, size_t depth) {
   size_t end = 0;
   for (; depth > 0 && end != std::string_view::npos; --depth) end = path.find('/', end + 1);

@@ -74,6 +74,7 @@ uint64_t Compute_integer(OPCODE opcode, T a, T b) {
     case OPCODE::ABS: return std::cmp_less(a, 0) ? -x : x;
     case OPCODE::AND: return x & y;
     case OPCODE::OR: return x | y;
+    case OPCODE::MUL_HIGH: return (x * y + (uint64_t{1} << 31U)) >> 32U;
     case OPCODE::SHL: return y < 64 ? x << y : 0;
     case OPCODE::SHR: return y < 64 ? static_cast<uint64_t>(a >> y) : std::cmp_less(a, 0) ? UINT64_MAX : 0;
     default: return x ^ 1U;

@@ -20,6 +20,9 @@ FAMILY Matrix_attention_family();
 std::optional<MATRIX_FORM> Attention_form(const BODY& body, const ATTENTION& parts, const TARGET& target, int64_t bits);
 // Pooling and depthwise convolution over an image of a fixed size.
 FAMILY Window_family();
+// For a core without vectors of floats: products of bytes and convolutions, and depthwise convolutions of bytes.
+FAMILY Byte_product_family();
+FAMILY Byte_window_family();
 // Maps that read along one axis and write along another.
 FAMILY Transpose_family();
 // Vectors along the result's innermost axes: maps, other windows, column reductions.

@@ -65,7 +65,7 @@ FUNC_SCOPE Narrow_activations(const FUNC_SCOPE& func, const TARGET& target) {
   // A size that is not known counts as 1, as a batch often is.
   const std::vector<int64_t> ones(func.Glob().Dims().size(), 1);
   ID_MAP<NODE_ID, bool> is_narrowed;
-  for (const NODE_PTR node : std::views::reverse(nodes)) {
+  for (const NODE_PTR node : NODES(nodes.rbegin(), nodes.rend())) {
     const NODES& readers = users[node.Id()];
     const auto has_body = [](NODE_PTR user) { return user.Meta().Has(PROP_BODY) && !user.Is(OPCODE::SCATTER); };
     if (!Has_f32_buffer(node) || is_constant[node.Id()] || readers.empty() || !std::ranges::all_of(readers, has_body))

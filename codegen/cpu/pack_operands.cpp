@@ -2,6 +2,8 @@
 
 #include "air/opt/inline.h"
 #include "air/tensor/evaluate.h"
+#include "codegen/cpu/byte_layout.h"
+#include "codegen/cpu/byte_signs.h"
 #include "codegen/cpu/columnless_dot.h"
 #include "codegen/cpu/families.h"
 #include "codegen/cpu/register_tile.h"
@@ -36,12 +38,13 @@ bool Fits_7_bits(NODE_PTR node, const BODY& body, const PRODUCT& product) {
 // along a padded axis.
 bool Can_guard(const BODY& body, const BODY& padding, const TARGET& target) {
   const auto product = PRODUCT::Of_plain(body);
+  if (!product && target.lanes == 1) return true;
   if (!product) {
     const auto is_along_vectors = [&](EXPR part) {
       return (padding.Free(part) & padding.Free(padding.Innermost_axis())) != 0;
     };
     return !PRODUCT::Of_plain(body, DTYPE::I32) &&
-           (target.lanes == 1 || std::ranges::none_of(padding.Loads()[0].As<LOAD>().guard, is_along_vectors));
+           std::ranges::none_of(padding.Loads()[0].As<LOAD>().guard, is_along_vectors);
   }
   return product->bits != 0 && !product->depth.empty() &&
          product->Depth_along_left().back().Type().Bound().Range().min >= target.lanes;
@@ -50,13 +53,15 @@ bool Can_guard(const BODY& body, const BODY& padding, const TARGET& target) {
 }  // namespace
 
 FUNC_SCOPE Pack_operands(const FUNC_SCOPE& padded, const TARGET& target) {
-  const FUNC_SCOPE func = opt::Read_past_padding(
-      padded, [&](const BODY& body, const BODY& padding) { return Can_guard(body, padding, target); });
+  const FUNC_SCOPE func =
+      opt::Read_past_padding(With_signs_for(padded, target),
+                             [&](const BODY& body, const BODY& padding) { return Can_guard(body, padding, target); });
   const auto is_constant = Constant_nodes(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();
     if (!node.Is(OPCODE::CONTRACT) || is_constant[node.Id()] || node.Type().Elements() == 0) return std::nullopt;
     const BODY body(node.Func());
+    if (const auto packed = Pack_byte_product(match, build, body, target, is_constant)) return packed;
     auto product = Product_in(body, target);
     if (!product && target.lanes > 1) return Prepare_columnless_dot(match, build, body, is_constant);
     if (!product || product->batch.size() + std::max<size_t>(product->depth.size(), 3) + 3 > TYPE_PTR::MAX_RANK)

@@ -215,6 +215,11 @@ class KERNEL_PRINTER {
       case OPCODE::MULTIPLY_BLOCK:
         return Line("airc_multiply_{}({}, {});", node.As<BLOCK_STEP>().encoding, Texts(in),
                     Index(node.As<BLOCK_STEP>().rows));
+      case OPCODE::MULTIPLY_ROWS: {
+        const ROWS_STEP step = node.As<ROWS_STEP>();
+        return Line("{}({}, {}, {}, {} != 0);", Find_mma(step.mma).spelling, Texts(in), step.depth, step.stride,
+                    Index(step.adds));
+      }
       case OPCODE::SORT_ROW:
         return Line("airc_sort_row({}, {}, {});", Texts(in), Indices(node.As<ROW_SORT>().sizes),
                     Indices(node.As<ROW_SORT>().strides));

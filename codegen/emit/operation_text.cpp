@@ -9,8 +9,8 @@
 namespace air::codegen {
 namespace {
 
-// In `real`, $f is libm's suffix and $t the dtype. In `integer`, $T is the C type and $w is i64 or u64; arithmetic is
-// done in uint64_t, where it wraps.
+// In `real`, $f is libm's suffix and $t the dtype. In `integer`, $T is the C type, $w is i64 or u64, and $n is the same
+// or i32 if that holds the type. Arithmetic is done in uint64_t, where it wraps.
 struct SPELLING {
   OPCODE opcode;
   std::string_view real;
@@ -23,11 +23,11 @@ constexpr std::array SPELLINGS = {
     SPELLING{OPCODE::ADD,      "{0} + {1}",             "{0} + {1}",              "($T)((uint64_t){0} + (uint64_t){1})"},
     SPELLING{OPCODE::SUB,      "{0} - {1}",             "{0} - {1}",              "($T)((uint64_t){0} - (uint64_t){1})"},
     SPELLING{OPCODE::MUL,      "{0} * {1}",             "{0} * {1}",              "($T)((uint64_t){0} * (uint64_t){1})"},
-    SPELLING{OPCODE::DIV,      "{0} / {1}",             "{0} / {1}",              "($T)airc_div_$w({0}, {1})"},
+    SPELLING{OPCODE::DIV,      "{0} / {1}",             "{0} / {1}",              "($T)airc_div_$n({0}, {1})"},
     SPELLING{OPCODE::REM,      "fmod$f({0}, {1})",      "",                       "($T)airc_rem_$w({0}, {1})"},
     SPELLING{OPCODE::POW,      "pow$f({0}, {1})",       "airc_vec_pow({0}, {1})", "($T)airc_pow_$w({0}, {1})"},
-    SPELLING{OPCODE::MIN,      "airc_min_$t({0}, {1})", "airc_vec_min({0}, {1})", "($T)airc_min_$w({0}, {1})"},
-    SPELLING{OPCODE::MAX,      "airc_max_$t({0}, {1})", "airc_vec_max({0}, {1})", "($T)airc_max_$w({0}, {1})"},
+    SPELLING{OPCODE::MIN,      "airc_min_$t({0}, {1})", "airc_vec_min({0}, {1})", "($T)airc_min_$n({0}, {1})"},
+    SPELLING{OPCODE::MAX,      "airc_max_$t({0}, {1})", "airc_vec_max({0}, {1})", "($T)airc_max_$n({0}, {1})"},
     SPELLING{OPCODE::NEG,      "-{0}",                  "-{0}",                   "($T)(0 - (uint64_t){0})"},
     SPELLING{OPCODE::ABS,      "fabs$f({0})",           "airc_vec_abs({0})",      "($T)airc_abs_$w({0})"},
     SPELLING{OPCODE::SQRT,     "sqrt$f({0})",           "airc_vec_sqrt({0})"},
@@ -54,7 +54,8 @@ constexpr std::array SPELLINGS = {
     SPELLING{OPCODE::AND,      "",                      "{0} & {1}",              "($T)({0} & {1})"},
     SPELLING{OPCODE::OR,       "",                      "{0} | {1}",              "($T)({0} | {1})"},
     SPELLING{OPCODE::SHL,      "",                      "",                       "($T)airc_shl_u64({0}, {1})"},
-    SPELLING{OPCODE::SHR,      "",                      "",                       "($T)airc_shr_$w({0}, {1})"},
+    SPELLING{OPCODE::SHR,      "",                      "",                       "($T)airc_shr_$n({0}, {1})"},
+    SPELLING{OPCODE::MUL_HIGH, "",                      "",                       "airc_mul_high({0}, {1})"},
     SPELLING{OPCODE::NOT,      "",                      "~{0}",                   "!{0}"},
     SPELLING{OPCODE::EQ,       "{0} == {1}",            "{0} == {1}",             "airc_equal_$w({0}, {1})"},
     SPELLING{OPCODE::LT,       "{0} < {1}",             "{0} < {1}",              "airc_less_$w({0}, {1})"},
@@ -102,7 +103,9 @@ std::string Expand(std::string_view spelling, DTYPE dtype) {
       case 'f': out += dtype == DTYPE::F32 ? "f" : ""; break;
       case 't': out += Name_of(dtype); break;
       case 'T': out += C_type(dtype); break;
-      default: out += dtype == DTYPE::U64 ? "u64" : "i64";
+      default:
+        const bool is_narrow = spelling[at] == 'n' && Size_of(dtype) <= 4 && dtype != DTYPE::U32;
+        out += is_narrow ? "i32" : dtype == DTYPE::U64 ? "u64" : "i64";
     }
   }
   return out;

@@ -16,6 +16,7 @@
 #include "codegen/emit/operation_text.h"
 #include "codegen/emit/prelude.h"
 #include "codegen/legalise/legalise.h"
+#include "codegen/target/features.h"
 
 namespace air::codegen {
 namespace {
@@ -70,6 +71,8 @@ class SOURCE_PRINTER {
     Include("blas.cuh", _unit.Has_opcode(OPCODE::BLAS_PRODUCT));
     Include("vector.h", target.lanes > 1);
     if (target.lanes > 1) Print_vector_types();
+    Include("helium.h", feature::Has_all(target.features, feature::HELIUM));
+    Include("byte_rows.h", _unit.Has_opcode(OPCODE::MULTIPLY_ROWS));
     Include("mma.h", _unit.Has_opcode(OPCODE::MULTIPLY_ADD) || _unit.Has_opcode(OPCODE::ADD_QUADS));
     for (const char* file : {"tiles.h", "tile_model.h", "tile_permission.h"})
       Include(file, _unit.Has_opcode(OPCODE::CLAIM_TILES));

@@ -23,7 +23,7 @@ const FUNC_SCOPE& With_narrow_indices(const FUNC_SCOPE& kernel) {
 FUNC_SCOPE Choose_index_widths(const FUNC_SCOPE& entry, const TARGET& target) {
   ID_MAP<FUNC_ID, const FUNC_SCOPE*> narrowed;
   return Edit_launches(entry, [&](LAUNCH& launch, NODE_PTR /*node*/) {
-    if (!target.is_cuda) return;
+    if (target.lanes > 1) return;
     const FUNC_SCOPE*& kernel = narrowed[launch.kernel->Id()];
     if (kernel == nullptr) kernel = &With_narrow_indices(*launch.kernel);
     launch.kernel = kernel;

@@ -16,6 +16,7 @@ struct FAMILY {
   bool needs_plain_result = false;  // Row-major, from the start of its storage.
   // Whether it can build a stored schedule whose tile is not the one that it plans now.
   bool (*can_build)(const SCHEDULE& schedule) = nullptr;
+  bool uses_helium = false;  // Four lanes of integers, where the target has those and no other vectors.
 };
 
 // Takes any body: a task for each element, or for each row that shares its folds. It is the oracle for the others.

@@ -211,6 +211,12 @@ void LOOP_BUILDER::Multiply_block(const FORMAT& format, NODE_PTR sums, NODE_PTR 
   Make(OPCODE::MULTIPLY_BLOCK, Glob().None_type(), {sums, block, rounded}, Fields().Str(format.name).Expr(rows));
 }
 
+void LOOP_BUILDER::Multiply_rows(const MMA& mma, const NODES& sums_rows_column, int64_t depth, int64_t stride,
+                                 EXPR adds) {
+  Make(OPCODE::MULTIPLY_ROWS, Glob().None_type(), sums_rows_column,
+       Fields().Str(mma.name).Int(depth).Int(stride).Expr(adds));
+}
+
 SCALAR LOOP_BUILDER::Extract(SCALAR vector, int lane) {
   if (vector.Lanes() == 1) return vector;
   if (vector.Node().Is(OPCODE::PACK)) return {*this, vector.Node().Operand(static_cast<size_t>(lane))};

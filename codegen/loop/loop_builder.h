@@ -108,6 +108,8 @@ class LOOP_BUILDER : public BUILDER {
   // The hand-written micro-kernels, as codegen/prelude/isa/blocks.h describes them.
   void Round_block(NODE_PTR rounded, NODE_PTR floats);
   void Multiply_block(const FORMAT& format, NODE_PTR sums, NODE_PTR block, NODE_PTR rounded, EXPR rows);
+  // For each of the instruction's rows, which lie `depth` apart: its dot with the column, into sums `stride` apart.
+  void Multiply_rows(const MMA& mma, const NODES& sums_rows_column, int64_t depth, int64_t stride, EXPR adds);
 
   // A lane that is masked off stands for the first.
   static EXPR At_lane(EXPR expr, int lane);

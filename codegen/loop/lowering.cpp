@@ -12,11 +12,18 @@ bool Has_vector_opcode(OPCODE opcode, DTYPE dtype) {
   using enum OPCODE;
   if (dtype == DTYPE::BOOL) return opcode == AND || opcode == OR || opcode == NOT;
   if (opcode == MIN || opcode == MAX || opcode == ADD || opcode == SUB || opcode == MUL || opcode == AND ||
-      opcode == OR)
+      opcode == OR || opcode == MUL_HIGH)
     return true;
   constexpr std::array FLOAT_OPCODES = {DIV, NEG, ABS,  SQRT, EXP,  LOG,   LOG1P, POW,
                                         SIN, COS, TANH, ERF,  GELU, FLOOR, CEIL,  ROUND};
   return dtype == DTYPE::F32 && std::ranges::find(FLOAT_OPCODES, opcode) != FLOAT_OPCODES.end();
+}
+
+// Vectors shift only by a count that is known to be in range.
+bool Is_short_shift(NODE_PTR node) {
+  if (!node.Is(OPCODE::SHR) || node.Dtype() != DTYPE::I32) return false;
+  const NODE_PTR count = node.Operand(1).Is(OPCODE::AND) ? node.Operand(1).Operand(1) : node.Operand(1);
+  return count.Is(OPCODE::INTEGER) && count.Int() >= 0 && count.Int() < 32;
 }
 
 bool Is_false(const EXPRS& guard) { return !guard.empty() && guard[0] == -1; }
@@ -32,6 +39,10 @@ bool Is_clamped_for(NODE_PTR value, DTYPE dtype) {
 }
 
 }  // namespace
+
+bool Has_vector_arithmetic(NODE_PTR node) {
+  return Has_vector_opcode(node.Opcode(), node.Dtype()) || Is_short_shift(node);
+}
 
 int Lanes_for(const BODY& body, const TARGET& target) {
   const DTYPE dtype = body.Value().Dtype();
@@ -120,8 +131,7 @@ bool LOWERING::Has_vector_form(NODE_PTR node) {
     return from.Dtype() == DTYPE::F32 ? dtype == DTYPE::BOOL || Is_clamped_for(from, dtype)
                                       : Has_vector_form(from) || (from.Is(OPCODE::LOAD) && from.Dtype() == DTYPE::I32);
   }
-  return node.Meta().Has(PROP_FOLD) || Has_vector_opcode(node.Opcode(), dtype) || Is_vector_load(node) ||
-         Shuffled(node);
+  return node.Meta().Has(PROP_FOLD) || Has_vector_arithmetic(node) || Is_vector_load(node) || Shuffled(node);
 }
 
 bool LOWERING::Has_data_index(NODE_PTR node) const {

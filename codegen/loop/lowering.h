@@ -6,6 +6,9 @@
 
 namespace air::codegen {
 
+// Whether vectors of its type have the node's opcode.
+bool Has_vector_arithmetic(NODE_PTR node);
+
 // The lanes of a kernel's vectors: as many as a register has floats, or elements if all its values are of one narrower
 // type.
 int Lanes_for(const BODY& body, const TARGET& target);

@@ -62,8 +62,8 @@ NODE_PTR MATRIX_FORM::Packed_load(const BODY& body, const PRODUCT& product) cons
   if (load.index.size() < shape.size()) return {};
   const EXPRS batch(load.index.begin(), load.index.end() - std::ssize(shape));
   const auto moves_within = [&](EXPR at) { return (body.Free(at) & ~body.Free(product.batch)) != 0; };
-  if (!std::ranges::equal(shape, load.tensor.Shape() | std::views::drop(batch.size())) ||
-      std::ranges::any_of(batch, moves_within))
+  const EXPRS stored = load.tensor.Shape();
+  if (!std::ranges::equal(shape, std::span(stored).subspan(batch.size())) || std::ranges::any_of(batch, moves_within))
     return {};
   const EXPR k = first.Glob().Tensor_type(DTYPE::F32, Extents(product.depth)).Offset(Vars(product.depth));
   for (int64_t part = 0; part < right_parts; ++part) {

@@ -34,22 +34,22 @@ bool Is_direct_load(NODE_PTR node) {
 namespace {
 
 // One side of a dot of f32, or the byte that a side of a dot of bytes widens. Null for any other reduction.
-NODE_PTR Factor(NODE_PTR dot, size_t side) {
+NODE_PTR Factor(NODE_PTR dot, size_t side, DTYPE left_bytes) {
   if (!dot.Is(OPCODE::DOT)) return {};
   const NODE_PTR value = dot.Operand(side);
   if (dot.Dtype() == DTYPE::F32) return value;
   const bool is_byte = dot.Dtype() == DTYPE::I32 && value.Is(OPCODE::CAST) &&
-                       value.Operand(0).Dtype() == (side == 0 ? DTYPE::U8 : DTYPE::I8);
+                       value.Operand(0).Dtype() == (side == 0 ? left_bytes : DTYPE::I8);
   return is_byte ? value.Operand(0) : NODE_PTR();
 }
 
 }  // namespace
 
-std::optional<PRODUCT> PRODUCT::Around(const BODY& body, const NODES& dots) {
+std::optional<PRODUCT> PRODUCT::Around(const BODY& body, const NODES& dots, DTYPE left_bytes) {
   AXIS_SET moves_left = 0;
   AXIS_SET moves_right = 0;
   for (const NODE_PTR dot : dots) {
-    if (!Factor(dot, 0) || !Factor(dot, 1)) return std::nullopt;
+    if (!Factor(dot, 0, left_bytes) || !Factor(dot, 1, left_bytes)) return std::nullopt;
     moves_left |= body.Free(dot.Operand(0));
     moves_right |= body.Free(dot.Operand(1));
   }
@@ -57,8 +57,8 @@ std::optional<PRODUCT> PRODUCT::Around(const BODY& body, const NODES& dots) {
   if (columns.empty()) return std::nullopt;
   return PRODUCT{.dots = dots,
                  .dot = dots[0],
-                 .left = Factor(dots[0], 0),
-                 .right = Factor(dots[0], 1),
+                 .left = Factor(dots[0], 0, left_bytes),
+                 .right = Factor(dots[0], 1, left_bytes),
                  .batch = Axes_in(body, body.Axes(), moves_right & ~body.Free(columns.back())),
                  .rows = Axes_in(body, body.Axes(), ~moves_right),
                  .column = columns.back(),
@@ -77,6 +77,13 @@ std::optional<PRODUCT> PRODUCT::Of_plain(const BODY& body, DTYPE sums) {
   if (!product || product->dot.Dtype() != sums) return std::nullopt;
   const auto is_encoded = [](NODE_PTR part) { return part.Is(OPCODE::CAPTURE) && part.Type().Is_encoded(); };
   return std::ranges::any_of(Subtree(product->right), is_encoded) ? std::nullopt : product;
+}
+
+std::optional<PRODUCT> PRODUCT::Of_any_bytes(const BODY& body) {
+  const NODES folds = body.Folds();
+  if (folds.size() != 1 || !folds[0].Is(OPCODE::DOT) || folds[0].Dtype() != DTYPE::I32) return std::nullopt;
+  const auto product = Around(body, folds, DTYPE::U8);
+  return product ? product : Around(body, folds, DTYPE::I8);
 }
 
 bool PRODUCT::Take_quads() {

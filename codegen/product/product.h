@@ -10,13 +10,15 @@ namespace air::codegen {
 struct PRODUCT {
   static constexpr int64_t QUAD = FORMAT::QUAD;
 
-  // Of dots that have their columns in common. Each must be of f32, or an i32 dot of unsigned bytes with signed ones,
+  // Of dots that have their columns in common. Each must be of f32, or an i32 dot of `left_bytes` with signed bytes,
   // and some axis must move only right operands. The fields describe the first, and the axes hold for all.
-  static std::optional<PRODUCT> Around(const BODY& body, const NODES& dots);
+  static std::optional<PRODUCT> Around(const BODY& body, const NODES& dots, DTYPE left_bytes = DTYPE::U8);
   // Of a body whose other reductions, if any, are all in the dot's left operand.
   static std::optional<PRODUCT> Of(const BODY& body);
   // The same without other reductions, and with a right operand that is not encoded: of floats, or of bytes.
   static std::optional<PRODUCT> Of_plain(const BODY& body, DTYPE sums = DTYPE::F32);
+  // Of a body with one dot of bytes, whose left ones may be signed too.
+  static std::optional<PRODUCT> Of_any_bytes(const BODY& body);
 
   bool Has_bytes() const { return dot.Dtype() == DTYPE::I32; }
   // The elements of an operand that one step along the depth takes.

@@ -45,6 +45,13 @@ constexpr auto MMAS = std::to_array<MMA>({
   {"bfmmla",        I8MM,       2,  2,  4,  BF16, BF16, F32, 16,  1.5, 0, "airc_bfmmla({0}, airc_two_rows({1}), {2})", "", true},
   {"usmmla",        I8MM,       2,  2,  8,  U8,   I8,   I32, 8,   1.25, 0, "airc_usmmla({0}, airc_two_rows({1}), {2})", "", true},
 
+  {"mla_row",       0,          1,  1,  8,  I16,  I8,   I32, 8,   28,  0, "airc_mla_row"},
+  {"mla_rows",      0,          4,  1,  2,  I16,  I8,   I32, 8,   18,  0, "airc_mla_rows"},
+  {"smlad_row",     DSP,        1,  1,  16, I16,  I8,   I32, 8,   19,  0, "airc_smlad_row", "", false, true},
+  {"smlad_rows",    DSP,        4,  1,  4,  I16,  I8,   I32, 8,   15,  0, "airc_smlad_rows", "", false, true},
+  {"vmladava_row",  HELIUM,     1,  1,  16, I8,   I8,   I32, 8,   3,   0, "airc_vmladava_row"},
+  {"vmladava_rows", HELIUM,     4,  1,  16, I8,   I8,   I32, 8,   9,   0, "airc_vmladava_rows"},
+
   {"q8_block",      0,          1,  32, 32, I8,   I8,   F32, 8,   1,   0, "", "q8"},
   {"q4_block",      0,          1,  32, 32, I8,   U8,   F32, 4,   1,   0, "", "q4"},
 });
@@ -64,7 +71,7 @@ const MMA* Cheapest(const TARGET& target, const SUITS& suits) {
 
 const MMA* Choose_mma(const TARGET& target, DTYPE left, DTYPE right, int64_t right_bits) {
   return Cheapest(target, [&](const MMA& mma) {
-    return mma.format.empty() && !mma.is_staged && mma.left == left && mma.right == right &&
+    return mma.format.empty() && !mma.is_staged && mma.n != 1 && mma.left == left && mma.right == right &&
            mma.right_bits >= right_bits;
   });
 }
@@ -78,6 +85,10 @@ const MMA& Choose_mma(const TARGET& target, const FORMAT& format) {
 
 const MMA* Choose_staged_mma(const TARGET& target, DTYPE left, DTYPE right) {
   return Cheapest(target, [&](const MMA& mma) { return mma.is_staged && mma.left == left && mma.right == right; });
+}
+
+const MMA& Choose_loop_mma(const TARGET& target, int64_t rows) {
+  return *Cheapest(target, [&](const MMA& mma) { return mma.n == 1 && mma.m == rows; });
 }
 
 const MMA& Find_mma(std::string_view name) {

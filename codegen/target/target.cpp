@@ -38,6 +38,10 @@ constexpr auto TARGETS = std::to_array<TARGET>({
   {"neon",        false, 4,  32, 512 * KIB,  "-march=armv8.2-a+dotprod", "__ARM_NEON", false, false, VECTORS | NEON | NEON_DOT},
   {"i8mm",        false, 4,  32, 1024 * KIB, "-march=armv8.2-a+dotprod+i8mm+bf16", "__ARM_FEATURE_MATMUL_INT8",
                   false, true, VECTORS | NEON | NEON_DOT | I8MM},
+  {"cortex-m4",   false, 1,  16, 256 * KIB,  "-mcpu=cortex-m4 -mthumb", "__ARM_FEATURE_DSP", false, false, DSP},
+  {"cortex-m7",   false, 1,  16, 256 * KIB,  "-mcpu=cortex-m7 -mthumb", "__ARM_FEATURE_DSP", false, false, DSP},
+  {"cortex-m33",  false, 1,  16, 256 * KIB,  "-mcpu=cortex-m33 -mthumb", "__ARM_FEATURE_DSP", false, false, DSP},
+  {"cortex-m55",  false, 1,  16, 256 * KIB,  "-mcpu=cortex-m55 -mthumb", "__ARM_FEATURE_MVE", false, false, DSP | HELIUM},
   {"cuda",        true,  1,  0,  0,          "", "", false, false, CUDA | SM_80},
   {"cuda+cublas", true,  1,  0,  0,          "", "", true,  false, CUDA | SM_80},
 });

@@ -39,6 +39,8 @@ struct LOWER_OPTIONS {
   std::function<void(std::string_view pass, double seconds)> after_pass = {};
   // Told of each kernel that gets scalar code on a target with vectors, if that is much of the time.
   std::function<void(const std::string& message)> warn = {};
+  // Told what it costs to meet `max_ram`.
+  std::function<void(const std::string& message)> note = {};
 };
 
 // Takes a program down from whatever level it is at. It is verified at the end of each stage.

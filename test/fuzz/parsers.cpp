@@ -11,6 +11,7 @@
 #include "air/onnx/import.h"
 #include "air/tensor/npy.h"
 #include "air/tensor/read.h"
+#include "air/tflite/import.h"
 
 namespace air::test {
 namespace {
@@ -48,6 +49,7 @@ void Parse_dag(std::string_view bytes) {
 bool Parses(std::string_view parser, std::string_view bytes) {
   static const std::map<std::string_view, void (*)(std::string_view)> PARSERS = {
       {"onnx", Parse_onnx},
+      {"tflite", [](std::string_view file) { tflite::Import(File_with("model.tflite", file)); }},
       {"air", [](std::string_view text) { Parse_air(text, File_with("model.air", "")); }},
       {"safetensors", [](std::string_view file) { checkpoint::Parse_safetensors(Blob_of(file)); }},
       {"npy", [](std::string_view file) { Parse_npy(Blob_of(file)); }},

@@ -57,7 +57,7 @@ struct COMPILE_OPTIONS {
 int Compile(const COMPILE_OPTIONS& options);
 int Flags(const MODEL_OPTIONS& options);
 
-void Operators(bool as_table);
+void Operators(bool as_table, bool of_tflite);
 
 struct RUN_OPTIONS {
   MODEL_OPTIONS model;

@@ -53,7 +53,7 @@ void Check_inputs(GLOB_SCOPE& program, const MODEL_OPTIONS& options, const NAMED
 
 // Null if the inputs do not fit that either.
 PROGRAM Load_with_fixed_shapes(MODEL_OPTIONS options, const NAMED_TENSORS& given) {
-  if (!Is_onnx(options)) return nullptr;
+  if (!Is_onnx(options) && !Is_tflite(options)) return nullptr;
   for (const auto& entry : given) {
     const auto is_own = [&](const std::string& shape) { return shape.starts_with(entry.first + "="); };
     if (std::ranges::none_of(options.shapes, is_own))

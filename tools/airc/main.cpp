@@ -163,7 +163,7 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
 }
 
 void Add_path(CLI::App& command, MODEL_OPTIONS& options) {
-  command.add_option("MODEL", options.path, "An .onnx file, a checkpoint folder or an .air file")->required();
+  command.add_option("MODEL", options.path, "An .onnx, .tflite or .air file, or a checkpoint folder")->required();
 }
 
 void Add_model(CLI::App& command, MODEL_OPTIONS& options) {
@@ -233,7 +233,9 @@ class COMMAND_LINE {
     Add_python_commands();
     CLI::App* operators = _app.add_subcommand("operators", "List the supported ONNX operators");
     const CLI::Option* as_table = operators->add_flag("--table")->description("Print them by family, as Markdown");
-    operators->callback([=] { Operators(as_table->count() > 0); });
+    const CLI::Option* of_tflite =
+        operators->add_flag("--tflite")->description("List those of TensorFlow Lite instead");
+    operators->callback([=] { Operators(as_table->count() > 0, of_tflite->count() > 0); });
   }
 
   int Execute(int argc, char** argv) {

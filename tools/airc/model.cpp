@@ -11,6 +11,7 @@
 #include "air/opt/passes.h"
 #include "air/tensor/npy.h"
 #include "air/tensor/read.h"
+#include "air/tflite/import.h"
 
 namespace air::driver {
 namespace {
@@ -102,6 +103,16 @@ PROGRAM Load_checkpoint(const MODEL_OPTIONS& options) {
   return checkpoint::Import(options.path, decoder);
 }
 
+PROGRAM With_offered_inputs(PROGRAM program, const std::string& path, const onnx::IMPORT_OPTIONS& options) {
+  const NODES params = program->Entry().Nodes(OPCODE::PARAM);
+  for (const auto& input : options.offered) {
+    if (std::ranges::none_of(params, [&](NODE_PTR param) { return param.Sym().Name() == input.first; })) {
+      Fail("{}: the model has no input {}", path, Quote(input.first));
+    }
+  }
+  return program;
+}
+
 PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
   if (!options.constants.empty()) throw USAGE_ERROR("--const applies to ONNX models; in a .air file, write a constant");
   if (!options.axis_names.empty())
@@ -112,13 +123,14 @@ PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
   if (Level_of(program->Entry()) != LEVEL::TENSOR && !(options.dims.empty() && options.shapes.empty())) {
     Fail("{}: --dim and --shape need a program at the tensor level, since schedules depend on sizes", path);
   }
-  const NODES params = program->Entry().Nodes(OPCODE::PARAM);
-  for (const auto& input : options.offered) {
-    if (std::ranges::none_of(params, [&](NODE_PTR param) { return param.Sym().Name() == input.first; })) {
-      Fail("{}: the model has no input {}", path, Quote(input.first));
-    }
-  }
-  return program;
+  return With_offered_inputs(std::move(program), path, options);
+}
+
+PROGRAM Load_tflite(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
+  if (!options.constants.empty() || !options.dims.empty() || !options.axis_names.empty() ||
+      !options.tags.sidecar.empty())
+    throw USAGE_ERROR("a .tflite model takes no --const, --dim or --tags, and only numbers in --shape");
+  return With_offered_inputs(tflite::Import(path, {options.shapes, options.modules}), path, options);
 }
 
 // A checkpoint's reader has already applied the format for the whole model.
@@ -185,7 +197,11 @@ bool Is_checkpoint(const MODEL_OPTIONS& options) {
   return std::filesystem::is_directory(options.path, ignored);
 }
 
-bool Is_onnx(const MODEL_OPTIONS& options) { return !Is_checkpoint(options) && !options.path.ends_with(".air"); }
+bool Is_tflite(const MODEL_OPTIONS& options) { return tflite::Is_tflite(options.path); }
+
+bool Is_onnx(const MODEL_OPTIONS& options) {
+  return !Is_checkpoint(options) && !options.path.ends_with(".air") && !Is_tflite(options);
+}
 
 onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
   constexpr std::string_view DIM_FORM = "NAME=N or NAME=LO:HI";
@@ -212,7 +228,8 @@ tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options) {
   whole.modules.clear();
   whole.decoder.has_decode = false;  // Both phases do the same operations.
   tag::DATA_FLOW flow = Is_onnx(options) ? onnx::Read_flow(options.path, Import_options(options).tags)
-                                         : tag::DATA_FLOW(*Load_model(whole));
+                        : Is_tflite(options) && options.sidecar.empty() ? tflite::Read_flow(options.path)
+                                                                        : tag::DATA_FLOW(*Load_model(whole));
   Note_if_untagged(flow.Sources(), options);
   return flow;
 }
@@ -220,7 +237,8 @@ tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options) {
 void Note_if_untagged(const SOURCE_TAB& sources, const MODEL_OPTIONS& options) {
   const auto is_root = [&](SOURCE_ID id) { return tag::Own_modules(sources[id])[0] == "/"; };
   if (std::ranges::all_of(sources.Operations(), is_root))
-    Note(options.path + " has no module tags, so it is one root module; --tags names a sidecar");
+    Note(options.path + " has no module tags, so it is one root module" +
+         (Is_tflite(options) ? "" : "; --tags names a sidecar"));
 }
 
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
@@ -232,7 +250,9 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
   if (options.path.ends_with(".safetensors") || options.path.ends_with("config.json"))
     Fail("{}: for a checkpoint, give the folder that holds config.json and the safetensors", options.path);
   if (!options.decoder_flag.empty()) throw USAGE_ERROR(options.decoder_flag + " applies only to a checkpoint folder");
-  PROGRAM program = Is_onnx(options) ? onnx::Import(options.path, import) : Load_air(options.path, import);
+  PROGRAM program = (Is_onnx(options)     ? onnx::Import
+                     : Is_tflite(options) ? Load_tflite
+                                          : Load_air)(options.path, import);
   if (attrs.empty()) return With_choices(std::move(program), options);
   Within([&] { return options.path; },
          [&] {
@@ -263,6 +283,7 @@ void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
                                .checks_versions = !options.skips_version_check,
                                .validates = options.validates};
   if (options.warns_of_scalar_code) lower.warn = Warn;
+  lower.note = Note;
   if (options.target == "c" && options.cpu.empty()) lower.target = "native";
   if (!options.blas.empty()) lower.target += "+" + options.blas;
   Within([&] { return options.path; }, [&] { codegen::Lower(glob, lower); });

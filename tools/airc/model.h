@@ -26,6 +26,7 @@ void Note(const std::string& message);
 // Writes a file whole, and refuses to write it over the model.
 void Write_report(const MODEL_OPTIONS& model, const std::string& path, std::string_view text);
 bool Is_checkpoint(const MODEL_OPTIONS& options);
+bool Is_tflite(const MODEL_OPTIONS& options);
 bool Is_onnx(const MODEL_OPTIONS& options);
 onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options);
 

@@ -4,8 +4,10 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "air/base/lists.h"
 #include "air/base/scratch_folder.h"
 #include "air/onnx/declaration.h"
+#include "air/tensor/evaluate.h"
 #include "codegen/run/library_cache.h"
 #include "codegen/run/process.h"
 #include "tools/airc/model.h"
@@ -40,8 +42,23 @@ int Load(const RUN_OPTIONS& options) {
   return 0;
 }
 
+// In the form of an ONNX model's.
+static JSON Tflite_declaration(const MODEL_OPTIONS& options) {
+  const PROGRAM program = Load_model(options);
+  const auto values = [&](OPCODE opcode) {
+    return Mapped(program->Entry().Nodes(opcode), [](NODE_PTR value) {
+      return JSON{
+          {"name", value.Sym().Name()}, {"dtype", Name_of(value.Dtype())}, {"shape", Concrete_shape(value.Type(), {})}};
+    });
+  };
+  return {{"inputs", values(OPCODE::PARAM)},
+          {"defaults", JSON::array()},
+          {"outputs", values(OPCODE::RESULT)},
+          {"metadata", JSON::object()}};
+}
+
 int Declare(const MODEL_OPTIONS& options) {
-  fmt::print("{}", Json_text(onnx::Declaration_json(options.path)));
+  fmt::print("{}", Json_text(Is_tflite(options) ? Tflite_declaration(options) : onnx::Declaration_json(options.path)));
   return 0;
 }
 

@@ -21,6 +21,12 @@
 #define AIRC_FN static inline
 #endif
 
+#ifdef __GNUC__
+#define AIRC_USUALLY(condition) __builtin_expect(condition, 1)
+#else
+#define AIRC_USUALLY(condition) (condition)
+#endif
+
 #ifdef __cplusplus
 #define AIRC_RESTRICT __restrict
 #else
@@ -33,12 +39,15 @@ AIRC_FN float airc_max_f32(float a, float b) { return a > b || a != a ? a : b; }
 AIRC_FN double airc_min_f64(double a, double b) { return a < b || a != a ? a : b; }
 AIRC_FN double airc_max_f64(double a, double b) { return a > b || a != a ? a : b; }
 
+AIRC_FN int32_t airc_min_i32(int32_t a, int32_t b) { return a < b ? a : b; }
+AIRC_FN int32_t airc_max_i32(int32_t a, int32_t b) { return a > b ? a : b; }
 AIRC_FN int64_t airc_min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 AIRC_FN int64_t airc_max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
 AIRC_FN uint64_t airc_min_u64(uint64_t a, uint64_t b) { return a < b ? a : b; }
 AIRC_FN uint64_t airc_max_u64(uint64_t a, uint64_t b) { return a > b ? a : b; }
 
 /* Data must never trap: a zero divisor gives 0, and overflow wraps. */
+AIRC_FN int32_t airc_div_i32(int32_t a, int32_t b) { return b == 0 ? 0 : b == -1 ? (int32_t)(0 - (uint32_t)a) : a / b; }
 AIRC_FN int64_t airc_div_i64(int64_t a, int64_t b) { return b == 0 ? 0 : b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b; }
 AIRC_FN int64_t airc_rem_i64(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
 AIRC_FN uint64_t airc_div_u64(uint64_t a, uint64_t b) { return b == 0 ? 0 : a / b; }
@@ -50,6 +59,17 @@ AIRC_FN int64_t airc_abs_i64(int64_t a) { return a < 0 ? (int64_t)(0 - (uint64_t
 AIRC_FN uint64_t airc_shl_u64(uint64_t a, uint64_t count) { return count < 64 ? a << count : 0; }
 AIRC_FN uint64_t airc_shr_u64(uint64_t a, uint64_t count) { return count < 64 ? a >> count : 0; }
 AIRC_FN int64_t airc_shr_i64(int64_t a, uint64_t count) { return a >> (count < 64 ? count : 63); }
+AIRC_FN int32_t airc_shr_i32(int32_t a, uint32_t count) { return a >> (count < 32 ? count : 31); }
+
+/* The upper half of a product, with halves rounded up. */
+AIRC_FN int32_t airc_mul_high(int32_t a, int32_t b) {
+#if defined(__ARM_FEATURE_DSP) && defined(__GNUC__) && !defined(__aarch64__)
+  __asm__("smmulr %0, %1, %2" : "=r"(a) : "r"(a), "r"(b));
+  return a;
+#else
+  return (int32_t)(((int64_t)a * b + 0x80000000) >> 32);
+#endif
+}
 
 /* The quotient rounds down, so the remainder has the divisor's sign. */
 AIRC_FN int64_t airc_floor_div(int64_t a, int64_t b) {
@@ -162,7 +182,7 @@ AIRC_FN uint64_t airc_f64_to_u64(double x) { return x >= 0x1p64 ? UINT64_MAX : x
 
 /* A bad index becomes 0, so that a kernel can finish in bounds and the run can report the failure afterwards. */
 AIRC_FN int64_t airc_check_index(int64_t index, int64_t extent, int* failed) {
-  if (__builtin_expect(index >= 0 && index < extent, 1)) return index;
+  if (AIRC_USUALLY(index >= 0 && index < extent)) return index;
   *failed = 1;
   return 0;
 }

@@ -38,6 +38,19 @@ AIRC_VEC_FN airc_ints airc_ints_shl(airc_ints a, airc_ints count) {
 }
 AIRC_VEC_FN airc_ints airc_ints_shr(airc_ints a, airc_ints count) { return a >> count; }
 
+AIRC_VEC_FN airc_ints airc_ints_mul_high(airc_ints a, airc_ints b) {
+#if !defined(__clang__) && AIRC_LANES == 8 && defined(__AVX2__)
+  typedef long long airc_longs __attribute__((vector_size(32)));
+  const airc_longs even = __builtin_ia32_pmuldq256(a, b) + 0x80000000;
+  const airc_longs odd = __builtin_ia32_pmuldq256(AIRC_SWAP_LANES(a, 1), AIRC_SWAP_LANES(b, 1)) + 0x80000000;
+  return airc_permute((airc_ints)even, (airc_ints)odd, 1, 9, 3, 11, 5, 13, 7, 15);
+#else
+  typedef int64_t airc_longs __attribute__((vector_size(8 * AIRC_LANES)));
+  const airc_longs product = __builtin_convertvector(a, airc_longs) * __builtin_convertvector(b, airc_longs);
+  return __builtin_convertvector((product + 0x80000000) >> 32, airc_ints);
+#endif
+}
+
 AIRC_VEC_FN airc_vec airc_ints_to_f32(airc_ints x) { return __builtin_convertvector(x, airc_vec); }
 
 /* x must fit, or be NaN, which gives 0. */

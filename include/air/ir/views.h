@@ -121,6 +121,9 @@ struct SCHEDULE {
   EXPR scratch;               // Bytes for each thread of a CPU, or for a GPU's whole grid.
   // A GPU's blocks. On a CPU, how many threads it has enough arithmetic for; with 1, a single thread runs it.
   EXPR tasks;
+  // If it is not 0, one more than the position of an input that the kernel copies to its scratch before it writes the
+  // same part of its result. The two may then be one buffer.
+  int64_t staged_input = 0;
 };
 
 // The node's value is what the destination holds afterwards.
@@ -138,7 +141,7 @@ struct LAUNCH {
             node.Operands(1),
             &node.Func(0),
             std::string(node.Str(1)),
-            {std::string(node.Str(2)), {tile.begin(), tile.end()}, node.Expr(4), node.Expr(5)},
+            {std::string(node.Str(2)), {tile.begin(), tile.end()}, node.Expr(4), node.Expr(5), node.Int(11)},
             node.Int(6),
             {waits.begin(), waits.end()},
             node.Exprs(8),

@@ -9,6 +9,8 @@ namespace air::tag {
 
 // By whole segments: "/layer.1" holds itself and "/layer.1/dense", and not "/layer.10".
 bool Is_within(std::string_view path, std::string_view module);
+// With a leading slash, no trailing one and none doubled.
+std::string Normal_path(std::string_view path);
 // The first `depth` segments of a path, or all that it has.
 std::string Ancestor(std::string_view path, size_t depth);
 

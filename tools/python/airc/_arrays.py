@@ -55,7 +55,7 @@ def convert(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
 
 
 def overlapping(written: Sequence[Array], read: Iterable[Array]) -> int | None:
-    """The position of a written array that may share memory with any other. A KV cache has too many to try all pairs."""
+    """The position of a written array that may share memory with another. A KV cache has too many to try all pairs."""
     arrays = sorted((*byte_bounds(array), index) for index, array in enumerate([*written, *read]) if array.size)
     reach, written_reach, writer = 0, 0, 0
     for start, end, index in arrays:

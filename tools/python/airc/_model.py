@@ -103,6 +103,11 @@ class Model:
         outputs = self._execute(*self._bind(inputs), out or {})
         return {tensor.name: array for tensor, array in zip(self.outputs, outputs, strict=True)}
 
+    def reset(self) -> None:
+        """Gives a model that keeps state from run to run the state that it began with."""
+        with self._turn:
+            self._library.cache[:] = 0
+
     def _execute(self, plan: Plan, arrays: list[Array], out: Mapping[str, Array]) -> list[Array]:
         inputs = list(map(Layout.placed, plan.inputs, arrays))
         outputs = self._given_outputs(plan, inputs, out) if out else list(map(Layout.empty, plan.outputs))
@@ -216,5 +221,5 @@ class Model:
 
 
 def compile(model: Source, *, threads: int = 1, **options: Unpack[Options]) -> Model:
-    """Compiles an ONNX model or a .air file, builds it with $CC unless the cache has it, and loads it."""
+    """Compiles an ONNX, .tflite or .air model, builds it with $CC unless the cache has it, and loads it."""
     return Model(Library.build(model, threads, options))
