@@ -7,7 +7,7 @@ set(CMAKE_C_EXTENSIONS OFF)
 add_compile_options(-pedantic -Wall -Wextra -Werror -ffunction-sections -fdata-sections)
 
 find_package(air 0.1 REQUIRED)
-airc_add_model(digits MODEL "${MODEL}" DIMS batch=1 EMBED_WEIGHTS MAX_RAM 32K)
+airc_add_model(digits MODEL "${MODEL}" CPU cortex-m4 DIMS batch=1 EMBED_WEIGHTS MAX_RAM 32K)
 
 add_executable(firmware main.c board.c)
 target_link_libraries(firmware PRIVATE digits)

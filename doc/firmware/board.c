@@ -1,4 +1,4 @@
-/* Starts a Cortex-M4, and talks to the host by Arm's semihosting. */
+/* Starts a Cortex-M, and talks to the host by Arm's semihosting. */
 #include "board.h"
 
 #include <stdint.h>

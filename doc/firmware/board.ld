@@ -1,7 +1,7 @@
-/* The addresses of Arm's MPS2 board, with the sizes of a small part. */
+/* The addresses of Arm's MPS2 board, with the sizes of a small part unless --defsym gives others. */
 MEMORY {
-  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = 256K
-  RAM (rw) : ORIGIN = 0x20000000, LENGTH = 32K
+  FLASH (rx) : ORIGIN = 0x00000000, LENGTH = DEFINED(flash_size) ? flash_size : 256K
+  RAM (rw) : ORIGIN = 0x20000000, LENGTH = DEFINED(ram_size) ? ram_size : 32K
 }
 
 ENTRY(board_reset)

@@ -20,6 +20,21 @@
 namespace air::test {
 namespace {
 
+// While it lasts, generated code builds for any target.
+class ANY_CPU {
+ public:
+  ANY_CPU() {
+    if (const char* const given = std::getenv("CFLAGS")) _flags = given;
+    setenv("CFLAGS", (_flags + " -DAIRC_ANY_CPU -DAIRC_TILE_MODEL").c_str(), 1);
+  }
+  ANY_CPU(const ANY_CPU&) = delete;
+  ANY_CPU& operator=(const ANY_CPU&) = delete;
+  ~ANY_CPU() { setenv("CFLAGS", _flags.c_str(), 1); }
+
+ private:
+  std::string _flags;
+};
+
 HOST_TENSOR Random_tensor(TYPE_PTR type, const DIMS& dims, size_t seed) {
   std::mt19937_64 random(seed);
   std::vector<NUMBER> values(static_cast<size_t>(type.Elements().Evaluate(dims)));
@@ -75,6 +90,13 @@ NODE_PTR PROGRAM_BUILDER::Input(SIZES sizes, DTYPE dtype) {
 NODE_PTR PROGRAM_BUILDER::Weights(SIZES sizes) {
   constexpr size_t FIRST_SEED = 1000;
   return Constant(Random_tensor(Glob().Tensor_type(DTYPE::F32, Shape(sizes)), {}, FIRST_SEED + Func().Size()));
+}
+
+NODE_PTR PROGRAM_BUILDER::Byte_weights(SIZES sizes, int zeros) {
+  const NODE_PTR reals = Weights(sizes);
+  return Compute(reals.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
+    return Cast(body.Load(reals, at, {at[0] % 4 - zeros}) * 127, DTYPE::I8);
+  });
 }
 
 NODE_PTR PROGRAM_BUILDER::Op(OPCODE opcode, std::initializer_list<std::variant<NODE_PTR, double>> operands) {
@@ -243,9 +265,7 @@ PROGRAM With_precision(const std::string& precision, const RECIPE& recipe) {
 
 void Expect_matrix_schedules(const std::vector<std::string>& cpus, const std::string& precision, double tolerance,
                              const std::vector<DIMS>& sizes, const RECIPE& recipe) {
-  const char* const given = std::getenv("CFLAGS");
-  const std::string flags = given != nullptr ? given : "";
-  setenv("CFLAGS", (flags + " -DAIRC_ANY_CPU -DAIRC_TILE_MODEL").c_str(), 1);
+  const ANY_CPU any_cpu;
   const PROGRAM reference = Make_program(recipe);
   std::vector<std::pair<TENSORS, TENSORS>> cases;
   for (const DIMS& dims : sizes) {
@@ -274,7 +294,26 @@ void Expect_matrix_schedules(const std::vector<std::string>& cpus, const std::st
       }
     }
   }
-  setenv("CFLAGS", flags.c_str(), 1);
+}
+
+void Expect_byte_schedule(const std::string& family, const std::vector<DIMS>& sizes, const RECIPE& recipe) {
+  const ANY_CPU any_cpu;
+  const PROGRAM reference = Make_program(recipe);
+  for (const char* cpu : {"generic", "cortex-m4", "cortex-m55"}) {
+    SCOPED_TRACE(cpu);
+    const PROGRAM program = Make_program(recipe);
+    codegen::Lower(*program, {.target = cpu, .level = LEVEL::DAG});
+    for (const NODE_PTR node : program->Entry().Nodes(OPCODE::LAUNCH)) {
+      if (node.Func().Nodes(OPCODE::DOT).empty()) continue;
+      EXPECT_EQ(node.As<LAUNCH>().schedule.family, family) << node.Type().Text();
+    }
+    codegen::Lower(*program);
+    codegen::LOADED_MODEL model(*program, 3);
+    for (const DIMS& dims : sizes) {
+      const TENSORS inputs = Random_inputs(*reference, dims);
+      Expect_close(Outputs(model, inputs), Evaluate(reference->Entry(), inputs));
+    }
+  }
 }
 
 void Expect_gpu_schedules(const std::string& families, const std::vector<DIMS>& sizes, const RECIPE& recipe,

@@ -21,6 +21,8 @@ class PROGRAM_BUILDER : public TENSOR_BUILDER {
   NODE_PTR Input(SIZES sizes, DTYPE dtype = DTYPE::F32);
   // A seeded constant that differs from every other.
   NODE_PTR Weights(SIZES sizes);
+  // The same in i8, with `zeros` of every four indices along its first axis all zeros.
+  NODE_PTR Byte_weights(SIZES sizes, int zeros = 0);
   // One elementwise node, as an exporter writes it. A number is an f32 constant.
   NODE_PTR Op(OPCODE opcode, std::initializer_list<std::variant<NODE_PTR, double>> operands);
   // With the same window, and the same padding on both sides, along every axis.
@@ -55,6 +57,10 @@ NODE_PTR Result_value(const PROGRAM& program, size_t position = 0);
 // each of `sizes` the compiled program agrees with the evaluator and the naive schedule, on 1 and 3 threads, with and
 // without vectors.
 void Expect_schedule(const std::string& family, const std::vector<DIMS>& sizes, const RECIPE& recipe);
+
+// Expects that `family` runs every kernel with a dot on each core without vectors of floats, and that the results are
+// the evaluator's. The cores' instructions run in their portable form.
+void Expect_byte_schedule(const std::string& family, const std::vector<DIMS>& sizes, const RECIPE& recipe);
 
 // What lowering for AVX2 warns of.
 std::vector<std::string> Warnings(const RECIPE& recipe);

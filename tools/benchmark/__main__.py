@@ -19,6 +19,7 @@ from benchmark import (
     results,
     scaling,
     tags,
+    tiny,
     zoo,
     zoo_models,
     zoo_report,
@@ -107,6 +108,9 @@ def parse_arguments() -> argparse.Namespace:
     subject.add_argument("--parallel", action="store_true", help="time SmolLM2 on two ranks, and the planner, instead")
     subject.add_argument("--tags", action="store_true", help="time the profile's timers and `airc tags` instead")
     subject.add_argument("--scaling", action="store_true", help="time compiling and building awkward models instead")
+    subject.add_argument(
+        "--tiny", type=Path, metavar="FOLDER", help="count its .tflite models' instructions under qemu instead"
+    )
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each side (default: %(default)s)")
     parser.add_argument("--threads", type=counts, default="1,2", help="thread counts (default: %(default)s)")
     parser.add_argument(
@@ -121,7 +125,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--list-missing", action="store_true", help="only name the models that have yet to be made")
     args = parser.parse_args()
-    other = args.perplexity or args.tags or args.parallel or args.scaling
+    other = args.perplexity or args.tags or args.parallel or args.scaling or args.tiny
     if not (args.rows or args.decoder or args.zoo or args.render or other):
         args.rows, args.decoder = list(networks.JOBS), DECODERS
     if args.weights and "135m" not in args.decoder:
@@ -208,6 +212,8 @@ def main() -> None:
                 tags.benchmark(args.threads, args.rounds, Path(scratch))
             if args.scaling:
                 scaling.benchmark(args.rounds, Path(scratch))
+            if args.tiny:
+                tiny.benchmark(args.tiny, Path(scratch))
             if args.parallel:
                 parallel.benchmark(args.rounds, Path(scratch))
             if args.perplexity:

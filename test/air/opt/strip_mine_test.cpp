@@ -5,6 +5,7 @@
 #include <random>
 
 #include "air/memory/footprint.h"
+#include "air/opt/line_buffers.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/lower.h"
 #include "codegen/run/loaded_model.h"
@@ -66,16 +67,21 @@ NODES Mobile_block(PROGRAM_BUILDER& b) {
   return {b.Transpose(Conv(b, Max_pool(b, sum), 16, 1), {0, 2, 3, 1})};
 }
 
-// Runs all of the program's kernels as one chain, along the height. `rows` gets that, and gives the height of a strip.
-PROGRAM In_strips(const RECIPE& recipe, const std::string& target, const DRAW& rows) {
-  PROGRAM program = Make_program(recipe);
-  codegen::Lower(*program, {.target = target, .level = LEVEL::TENSOR});
-  codegen::Run_pass(*program, "pack", {.target = target});
+NODES Kernels(const PROGRAM& program) {
   const auto is_constant = Constant_nodes(program->Entry());
   NODES nodes = program->Entry().Nodes();
   std::erase_if(nodes, [&](NODE_PTR node) {
     return !node.Meta().Has(PROP_BODY) || is_constant[node.Id()] || node.Type().Tensor_attrs().is_lazy;
   });
+  return nodes;
+}
+
+// Runs all of the program's kernels as one chain, along the height. `rows` gets that, and gives the height of a strip.
+PROGRAM In_strips(const RECIPE& recipe, const std::string& target, const DRAW& rows) {
+  PROGRAM program = Make_program(recipe);
+  codegen::Lower(*program, {.target = target, .level = LEVEL::TENSOR});
+  codegen::Run_pass(*program, "pack", {.target = target});
+  const NODES nodes = Kernels(program);
   const EXPRS shape = nodes.back().Shape();
   const auto height =
       std::ranges::max_element(shape.begin(), shape.end() - 1, {}, [](EXPR size) { return size.Range().max; });
@@ -121,6 +127,27 @@ TEST(StripMine, RandomChainsGiveTheSameResultsInStripsOfAnyHeight) {
     const TENSORS inputs = Random_inputs(*whole);
     Expect_close(Evaluate(program->Entry(), inputs), Evaluate(whole->Entry(), inputs));
     if (seed < 4) Expect_compiled_results(*program, recipe, 1);
+  }
+}
+
+TEST(StripMine, RandomChainsGiveTheSameResultsThroughLineBuffersAndComputeNothingTwice) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937 random;
+    const DRAW draw = [&](int count) { return static_cast<int>(random() % static_cast<unsigned>(count)); };
+    const RECIPE recipe = [&](PROGRAM_BUILDER& b) -> NODES {
+      random.seed(seed);
+      NODE_PTR x = Image(b, {1, 17 + draw(8), 3, 2});
+      for (int layers = 2 + draw(2); layers > 0; --layers) x = Random_layer(b, x, draw);
+      return {Conv(b, x, 2, 3)};
+    };
+    const PROGRAM program = After("fuse", recipe);
+    const TENSORS inputs = Random_inputs(*program);
+    const TENSORS expected = Evaluate(program->Entry(), inputs);
+    const double arithmetic = opt::RUN_COST::Of(program->Entry()).arithmetic;
+    program->Set_entry(opt::Run_with_line_buffers(program->Entry(), {Kernels(program), 2, 1 + draw(3)}));
+    Expect_close(Evaluate(program->Entry(), inputs), expected);
+    EXPECT_LE(opt::RUN_COST::Of(program->Entry()).arithmetic, arithmetic * 1.1);
   }
 }
 

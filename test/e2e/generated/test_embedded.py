@@ -157,7 +157,7 @@ def test_the_classifier_gives_the_hosts_answers_on_a_cortex_m4(installed, tmp_pa
     assert_equal([np.array(re.findall(r"digit (\d)", said), np.int64)], [expected.argmax(1)])
     assert said.startswith("digit 3\n")
 
-    info = json_of("info", model, *EMBEDDED, *ONE_IMAGE, "--json")
+    info = json_of("info", model, "--cpu", "cortex-m4", *ONE_IMAGE, "--json")
     listing = execute("arm-none-eabi-nm", "--print-size", tmp_path / "firmware").stdout.splitlines()
     symbols = {words[3]: (int(words[0], 16), int(words[1], 16)) for words in map(str.split, listing) if len(words) == 4}
     assert symbols["ram"][1] == info["ram_bytes"]

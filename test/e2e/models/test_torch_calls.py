@@ -37,6 +37,7 @@ REFUSED = {
             bicubic_antialias_scaled bicubic_antialias_sized bilinear_antialias_corners bilinear_antialias_scaled
             bilinear_antialias_sized"""
     },
+    "the number of ends is": {"dynamo dynamic": "embedding_bag_max embedding_bag_mean"},
     "training mode is not supported": {"script fixed": "batch_norm_without_statistics"},
     # From here on the export is invalid, and ONNX Runtime refuses it too.
     "does not fit the input": {"script": "max_pool2d_unbatched"},

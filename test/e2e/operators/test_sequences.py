@@ -17,7 +17,8 @@ CASES = {
         [[floats(3, 4, 3)], [floats(1, 4, 3)]],
     ),
     "a position from an input": (
-        "(float[n,2] a, float[m,2] b, int64 at) => (y) { c = Neg(a) s = SequenceConstruct(a, b, c) y = SequenceAt(s, at) }",
+        """(float[n,2] a, float[m,2] b, int64 at) => (y) {
+        c = Neg(a) s = SequenceConstruct(a, b, c) y = SequenceAt(s, at) }""",
         [[floats(3, 2), floats(5, 2), at] for at in (0, 1, -1)],
     ),
     "a length from a dimension": (

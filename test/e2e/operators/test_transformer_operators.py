@@ -40,11 +40,13 @@ WEIGHTS = {
 X = floats(2, 5, 32)
 CASES = {
     "Attention with each kind of mask": (
-        """(float[b,t,32] x, int32[b] ends, int32[b,t] flags, int32[b,t,t] square, float[1,2,t,t] extra) => (p, q, r, s) {
+        """(float[b,t,32] x, int32[b] ends, int32[b,t] flags, int32[b,t,t] square, float[1,2,t,t] extra)
+        => (p, q, r, s) {
         p = com.microsoft.Attention<num_heads=2>(x, w, bias, ends)
         q = com.microsoft.Attention<num_heads=4, unidirectional=1, scale=0.5>(x, w, bias, flags)
         r = com.microsoft.Attention<num_heads=2, mask_filter_value=-3.0>(x, w, bias, square)
-        s = com.microsoft.Attention<num_heads=2, qkv_hidden_sizes=[32,32,16]>(x, uneven, short_bias, flags, "", extra) }""",
+        s = com.microsoft.Attention<num_heads=2, qkv_hidden_sizes=[32,32,16]>(
+            x, uneven, short_bias, flags, "", extra) }""",
         [
             [floats(2, t, 32), int32([t, 3]), padding([t, 3], t), int32(floats(2, t, t) > -1), floats(1, 2, t, t)]
             for t in (5, 37)
@@ -61,7 +63,8 @@ CASES = {
         [[(X * 30 + 120).astype("u1"), int32([5, 2])]],
     ),
     "MultiHeadAttention": (
-        """(float[b,t,32] q, float[b,k,32] kv, float[b,2,k,16] split, int32[b,k] flags, float[b,2,t,k] extra) => (r, s, u) {
+        """(float[b,t,32] q, float[b,k,32] kv, float[b,2,k,16] split, int32[b,k] flags, float[b,2,t,k] extra)
+        => (r, s, u) {
         r = com.microsoft.MultiHeadAttention<num_heads=2>(q, kv, kv, bias, flags, extra)
         s = com.microsoft.MultiHeadAttention<num_heads=2, scale=0.1>(q, split, split)
         u = com.microsoft.MultiHeadAttention<num_heads=4, unidirectional=1>(q, q, q, bias) }""",
@@ -82,7 +85,8 @@ CASES = {
     "EmbedLayerNormalization": (
         """(int32[b,t] ids, int32[b,t] kinds, int32[b,t] flags) => (y, ends, sum, z) {
         y, ends, sum = com.microsoft.EmbedLayerNormalization(ids, kinds, words, places, segments, gamma, gamma, flags)
-        z, unused = com.microsoft.EmbedLayerNormalization<epsilon=0.1>(ids, "", words, places, "", gamma, gamma, "", ids) }""",
+        z, unused = com.microsoft.EmbedLayerNormalization<epsilon=0.1>(
+            ids, "", words, places, "", gamma, gamma, "", ids) }""",
         [[int32(np.arange(10).reshape(2, 5)), padding([1, 4], 5), padding([5, 3], 5)]],
     ),
 }
@@ -141,7 +145,7 @@ def test_past_and_present_may_be_one_buffer(tmp_path):
         assert_close([model.run(inputs, out={"nk": keys, "nv": values})["y"], keys, values], expected)
     with pytest.raises(airc.Error, match="'nk'"):
         model.run(inputs, out={"nk": values})
-    with pytest.raises(airc.Error, match="pointer|argument"):
+    with pytest.raises(airc.Error, match=r"pointer|argument"):
         model.run(inputs | {"lasts": int32([12]), "total": int32(13)}, out={"nk": keys, "nv": values})
 
 

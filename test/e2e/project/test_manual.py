@@ -16,6 +16,7 @@ import pytest
 import checkpoints
 import gpu
 import networks
+import tflite_cases
 from driver import DIGIT_SAMPLE, DIGITS, ROOT, airc, compile_model, execute, manifest, require
 from oracle import values_in
 
@@ -50,6 +51,7 @@ def run(installed, tmp_path):
     for name, tensor in {"pool": "/features/pool/MaxPool_output_0", "probabilities": "probabilities"}.items():
         np.save(tmp_path / name, values_in(DIGITS, {"image": np.load(DIGIT_SAMPLE)}, [tensor])[tensor])
     networks.Bert(20).save(tmp_path / "bert.onnx")
+    tflite_cases.built(tflite_cases.residual_network).save(tmp_path / "model.tflite")
     decoder = checkpoints.with_tokenizer(tmp_path)
     (tmp_path / "SmolLM2-135M").symlink_to(decoder)
     shutil.copytree(decoder, tmp_path / "HuggingFaceTB/SmolLM2-135M-Instruct")

@@ -1,5 +1,6 @@
 """Writes small files for each parser, for tools/fuzz to start from: fuzz_seeds.py FOLDER"""
 
+import contextlib
 import copy
 import io
 import json
@@ -12,9 +13,11 @@ import numpy as np
 import onnx
 
 import networks
+import tflite_cases
 from driver import DIGITS, ROOT, airc
 from node_suite import cases_in_scope, is_tensor
 from random_graph import DOWNLOADED_STEPS, RandomGraph
+from tflite_graph import schema, serialised
 
 MAX_BYTES = 6000
 NUMBERS = [0, 0, 1, 1, -1, 2, 3, -2, 5, 17, -9, 2**31 - 1, 2**31, -(2**31), 2**63 - 1, -(2**63)]
@@ -87,6 +90,65 @@ def onnx_files(count):
         yield model.SerializeToString()
 
 
+def lone_operations():
+    """Each operation of the tests' models as a model of its own."""
+    for case in tflite_cases.CASES:
+        for dtype in (np.int8, np.float32):
+            whole = tflite_cases.built(case, dtype).model
+            yield whole
+            for operator in whole.subgraphs[0].operators:
+                own = copy.deepcopy(operator)
+                used = [index for index in dict.fromkeys([*own.inputs, *own.outputs]) if index >= 0]
+                tensors = [copy.deepcopy(whole.subgraphs[0].tensors[index]) for index in used]
+                buffers = [schema.BufferT(), *(whole.buffers[tensor.buffer] for tensor in tensors)]
+                for index, tensor in enumerate(tensors):
+                    tensor.buffer = tensor.buffer and index + 1
+                own.inputs = [used.index(index) if index >= 0 else -1 for index in own.inputs]
+                own.outputs, own.intermediates, own.opcodeIndex = [*map(used.index, own.outputs)], None, 0
+                inputs = {i for i in own.inputs if i >= 0 and not (tensors[i].buffer or tensors[i].isVariable)}
+                graph = schema.SubGraphT(tensors, sorted(inputs), own.outputs, [own])
+                yield schema.ModelT(3, [whole.operatorCodes[operator.opcodeIndex]], [graph], buffers=buffers)
+
+
+def change_tflite(draw, model, donor):
+    graph, number = model.subgraphs[0], draw.choice(NUMBERS[:-4] + NUMBERS[-3:-2])
+    tensor, operator = draw.choice(graph.tensors), draw.choice(graph.operators)
+    match draw.randrange(8):
+        case 0 if operator.builtinOptions and vars(operator.builtinOptions):
+            options = vars(operator.builtinOptions)
+            key = draw.choice([*options])
+            if isinstance(options[key], int | float):
+                options[key] = number
+        case 1 | 2 if len(tensor.shape):
+            tensor.shape[draw.randrange(len(tensor.shape))] = number
+        case 3:
+            tensor.shape = draw.choice([tensor.shape[1:], [1, *tensor.shape], []])
+        case 4 if tensor.quantization:
+            scale = draw.choice([0, -1, 1e-38, 1e-9, 1e9, 1e38, np.inf, np.nan])
+            tensor.quantization.scale = np.full_like(tensor.quantization.scale, scale)
+        case 5 if tensor.buffer and tensor.type == schema.TensorType.INT32:
+            values = model.buffers[tensor.buffer].data.view(np.int32).copy()
+            values[draw.randrange(len(values))] = number
+            model.buffers[tensor.buffer].data = values.view(np.uint8)
+        case 6:
+            model.operatorCodes[operator.opcodeIndex] = donor.operatorCodes[0]
+            operator.builtinOptions = draw.choice([None, operator.builtinOptions])
+        case _:
+            tensor.type = draw.choice([0, 1, 2, 3, 4, 6, 7, 9])
+
+
+def tflite_files(count):
+    models = [model for model in lone_operations() if model.subgraphs[0].tensors and len(serialised(model)) < MAX_BYTES]
+    yield from map(serialised, models)
+    draw = random.Random(0)
+    for _ in range(count):
+        model = copy.deepcopy(draw.choice(models))
+        for _ in range(draw.randint(1, 3)):
+            change_tflite(draw, model, draw.choice(models))
+        with contextlib.suppress(TypeError):  # The number does not fit its field.
+            yield serialised(model)
+
+
 def air_files(scratch):
     for file in sorted((ROOT / "test/files").glob("*.air")):
         yield b"".join(line for line in file.read_bytes().splitlines(True) if not line.startswith(b";"))
@@ -131,6 +193,7 @@ def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     seeds = {
         "onnx": onnx_files(40_000),
+        "tflite": tflite_files(30_000),
         "air": [file for file in air_files(folder) if len(file) < MAX_BYTES],
         "safetensors": [safetensors_file()],
         "npy": npy_files(),
