@@ -192,6 +192,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
 
   if (options.max_ram && options.level == LEVEL::TENSOR)
     Fail("--max-ram needs the memory plan, which the tensor level lacks");
+  if (options.max_ram) dag::Check_bounded(glob);
   if (options.is_naive && !glob.Entry().Nodes(OPCODE::WORKSPACE).empty())
     Fail("its schedules are already chosen, so --naive comes too late");
 

@@ -94,11 +94,14 @@ FOOTPRINT Footprint(const FUNC_SCOPE& dag) {
   return footprint;
 }
 
-void Check_ram(const FUNC_SCOPE& dag, int64_t limit) {
-  for (const DIM_DATA& dim : dag.Glob().Given_dims()) {
+void Check_bounded(GLOB_SCOPE& glob) {
+  for (const DIM_DATA& dim : glob.Given_dims()) {
     if (dim.max == DIM_DATA::LIMIT)
       Fail("--max-ram needs a bound for the dimension {}; fix it or bound it with --dim", Quote(dim.name));
   }
+}
+
+void Check_ram(const FUNC_SCOPE& dag, int64_t limit) {
   const FOOTPRINT used = Footprint(dag);
   if (used.Ram() <= limit) return;
   Fail("it needs {} bytes of RAM, but --max-ram is {}: {} for the workspace, {} for the inputs and outputs{}{}",

@@ -18,6 +18,8 @@ struct FOOTPRINT {
 
 FOOTPRINT Footprint(const FUNC_SCOPE& dag);
 
+// Fails if a dimension has no bound, so that no amount of RAM is sure to be enough.
+void Check_bounded(GLOB_SCOPE& glob);
 // Fails if a run on one thread could need more, and names the modules at the peak.
 void Check_ram(const FUNC_SCOPE& dag, int64_t limit);
 

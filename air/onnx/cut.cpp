@@ -69,8 +69,8 @@ class CUTTER {
     const TENSOR_FACT* fact = Fact(id);
     if (fact == nullptr) {
       Fail(
-          "the type of {}, at the module's border, is not declared and cannot be inferred; give the inputs' shapes "
-          "with --shape, or save the model after onnx.shape_inference",
+          "{}, at the module's border, is a sequence or an optional, or its type is not declared and cannot be "
+          "inferred; give the inputs' shapes with --shape, or save the model after onnx.shape_inference",
           Quote(_flow[id].name));
     }
     std::vector<DIM_PROTO> shape;

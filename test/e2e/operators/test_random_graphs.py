@@ -105,8 +105,13 @@ def test_random_attributes_leave_the_results_alone(seed, tmp_path):
 @pytest.mark.parametrize("seed", range(COUNT // 6))
 def test_random_modules_verify_and_extract(seed, tmp_path):
     case, draw, module = RandomGraph(seed), random.Random(seed), 0
-    for index, node in enumerate(case.graph.proto.node):
-        module += draw.random() < 0.4
+    nodes, is_in_sequence = case.graph.proto.node, False
+    last_readers = {node.input[0]: node for node in nodes if node.op_type in ("SequenceAt", "ConcatFromSequence")}
+    extended = {node.input[0] for node in nodes if node.op_type == "SequenceInsert"}
+    sequence_ends = {node.output[0] for name, node in last_readers.items() if name not in extended}
+    for index, node in enumerate(nodes):
+        module += draw.random() < 0.4 and not is_in_sequence  # Only tensors can cross a module's border.
+        is_in_sequence = (is_in_sequence or "Sequence" in node.op_type) and node.output[0] not in sequence_ends
         node.name = f"/m{module % 3}/{index}"
     model, inputs, env = case.graph.save(tmp_path / "model.onnx"), case.feeds[0], {"CFLAGS": CFLAGS}
     airc("verify", model, *input_options(save_inputs(inputs, tmp_path)), "--no-fuse-modules", env=env)
