@@ -110,8 +110,8 @@ FOREST Forest_by_positions(ONNX_CALL& call, int64_t targets) {
   };
   for (size_t i = 0; i < modes.size(); ++i) {
     const std::array own = {place(children[0][i], are_leaves[0][i] != 0), place(children[1][i], are_leaves[1][i] != 0)};
-    if (!(modes[i] >= 0 && modes[i] <= TREE_MODES.size()))
-      Fail("its mode {} is not from 0 to {}", modes[i], TREE_MODES.size());
+    const bool is_known = modes[i] >= 0 && modes[i] <= TREE_MODES.size();  // NaN is not.
+    if (!is_known) Fail("its mode {} is not from 0 to {}", modes[i], TREE_MODES.size());
     if (modes[i] == TREE_MODES.size()) {
       Set_membership(forest, i, features[i], members, takes_nan[i] != 0, own);
     } else {

@@ -9,19 +9,6 @@
 namespace air {
 namespace {
 
-EXPR New_measured_dim(GLOB_SCOPE& glob, const std::string& name, EXPR limit) {
-  const bool is_taken = std::ranges::count(glob.Dims(), name, &DIM_DATA::name) != 0;
-  const bool is_open = Is_unbounded(limit);
-  EXPR bound = is_open ? limit.Lift(DIM_DATA::LIMIT) : limit.Upper_bound();
-  if (bound.Range().max > DIM_DATA::LIMIT && !bound.As_dim()) bound = Min(bound, DIM_DATA::LIMIT);
-  const EXPR dim = glob.New_dim({.name = is_taken ? fmt::format("{}#{}", name, glob.Dims().size()) : name,
-                                 .max = std::max<int64_t>(bound.Range().max, 1),
-                                 .bound = bound.Id()});
-  // Its limit may get a bound later, which then follows from this.
-  if (is_open) glob.Require(limit - dim, fmt::format("{} is at most {}", dim.Text(), limit.Text()));
-  return dim;
-}
-
 NODE_PTR As_scalar(TENSOR_BUILDER& build, NODE_PTR value, DTYPE dtype) {
   return build.Map({build.Reshape(value, {})}, [&](SCALAR x) { return Cast(x, dtype); });
 }
@@ -38,7 +25,25 @@ EXPR End(TENSOR_BUILDER& build, const std::string& name, EXPR bound) {
   return count;
 }
 
-// Writes `value` over the part of `base` that starts at `corner`. The first axes may be ones that `value` lacks.
+NODE_PTR Front_of(TENSOR_BUILDER& build, NODE_PTR tensor, const EXPRS& shape) {
+  return build.View(tensor, shape, [](EXPRS index) { return index; });
+}
+
+}  // namespace
+
+EXPR New_measured_dim(GLOB_SCOPE& glob, const std::string& name, EXPR limit) {
+  const bool is_taken = std::ranges::count(glob.Dims(), name, &DIM_DATA::name) != 0;
+  const bool is_open = Is_unbounded(limit);
+  EXPR bound = is_open ? limit.Lift(DIM_DATA::LIMIT) : limit.Upper_bound();
+  if (bound.Range().max > DIM_DATA::LIMIT && !bound.As_dim()) bound = Min(bound, DIM_DATA::LIMIT);
+  const EXPR dim = glob.New_dim({.name = is_taken ? fmt::format("{}#{}", name, glob.Dims().size()) : name,
+                                 .max = std::max<int64_t>(bound.Range().max, 1),
+                                 .bound = bound.Id()});
+  // Its limit may get a bound later, which then follows from this.
+  if (is_open) glob.Require(limit - dim, fmt::format("{} is at most {}", dim.Text(), limit.Text()));
+  return dim;
+}
+
 NODE_PTR Assign(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& corner, NODE_PTR value) {
   if (base.Type().Elements() == 0 || value.Type().Elements() == 0) return base;
   return build.Compute(value.Shape(), [&](BODY_BUILDER& body, const EXPRS& index) {
@@ -49,12 +54,6 @@ NODE_PTR Assign(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& corner, NODE_
     return body.Place(base, place, body.Load(value, index));
   });
 }
-
-NODE_PTR Front_of(TENSOR_BUILDER& build, NODE_PTR tensor, const EXPRS& shape) {
-  return build.View(tensor, shape, [](EXPRS index) { return index; });
-}
-
-}  // namespace
 
 NODE_PTR Mutable(TENSOR_BUILDER& build, NODE_PTR initial) {
   return build.Make(OPCODE::MUTABLE, initial.Type().Bare(), {initial});
@@ -165,9 +164,10 @@ REPEAT_BUILDER::RESULTS REPEAT_BUILDER::Finish(NODES next, const NODES& rows, NO
   RESULTS results;
   for (const NODE_PTR row : rows) results.stacked.push_back(Stack(row));
   // All new values are complete before any old one is overwritten.
-  std::vector<CHANGE> changes;
-  for (size_t i = 0; i < _carried.size(); ++i)
-    changes.push_back(next.at(i) == _current[i] ? CHANGE() : Change_of(i, next[i]));
+  std::vector<CHANGE> changes(_carried.size());
+  for (size_t i = 0; i < _carried.size(); ++i) {
+    if (next.at(i) != _current[i]) changes[i] = Change_of(i, next[i]);
+  }
   for (size_t i = 0; i < _carried.size(); ++i)
     results.carried.push_back(changes[i].part ? Assign(_build, _carried[i], changes[i].corner, changes[i].part)
                                               : _carried[i]);

@@ -9,6 +9,12 @@ namespace air {
 // A copy that scatters may write, and that may be used after the repeat in which it is made.
 NODE_PTR Mutable(TENSOR_BUILDER& build, NODE_PTR initial);
 
+// Writes `value` over the part of `base` that starts at `corner`. The first axes may be ones that `value` lacks.
+NODE_PTR Assign(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& corner, NODE_PTR value);
+
+// A dimension for a measure, a repeat or its end to give a value, which is at most `limit`.
+EXPR New_measured_dim(GLOB_SCOPE& glob, const std::string& name, EXPR limit);
+
 // The one integer in `value`, as a size. The run fails unless it is from 0 to `bound`.
 EXPR Measure(TENSOR_BUILDER& build, NODE_PTR value, EXPR bound, const std::string& name);
 

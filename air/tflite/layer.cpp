@@ -24,7 +24,7 @@ LAYER::LAYER(TENSOR_BUILDER& build, WEIGHTS weights, const LEVELS& input, const 
         multipliers[i % multipliers.size()], {0, 0}, weights.bias ? bias.At(i % bias.Elements()).integer : 0};
   std::vector<std::byte> levels(filter.bytes.Bytes().begin(), filter.bytes.Bytes().end());
   for (size_t i = 0; i < levels.size(); ++i) {
-    const auto weight = static_cast<int64_t>(static_cast<int8_t>(levels[i]));
+    const int64_t weight = Read_element(DTYPE::I8, &levels[i]).integer;
     REQUANTISER::CHANNEL& own = channels[i / step % count];
     own.bias -= weight * input.zero;
     own.values.min += std::min(weight * INT8_MIN, weight * INT8_MAX);

@@ -33,7 +33,7 @@ TEST(Footprint, OneByteTooFewIsRefusedWithWhatThePeakHolds) {
 }
 
 TEST(Footprint, ALimitCannotHoldForAnOpenDimension) {
-  EXPECT_FAILS_WITH(dag::Check_ram(Two_products(DIM_DATA::LIMIT)->Entry(), INT64_MAX), "a bound for the dimension 'n'");
+  EXPECT_FAILS_WITH(dag::Check_bounded(*Two_products(DIM_DATA::LIMIT)), "a bound for the dimension 'n'");
 }
 
 }  // namespace
