@@ -8,9 +8,12 @@
 #include "air/base/text.h"
 #include "air/dag/dag.h"
 #include "air/dag/graph.h"
+#include "air/grad/save.h"
 #include "air/ir/rewrite.h"
+#include "air/ir/section.h"
 #include "air/memory/footprint.h"
 #include "air/opt/passes.h"
+#include "air/opt/recompute.h"
 #include "air/opt/rewrites.h"
 #include "air/opt/strip_mine.h"
 #include "codegen/cpu/families.h"
@@ -67,8 +70,10 @@ FUNC_SCOPE Schedule(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
 }
 FUNC_SCOPE Plan(const FUNC_SCOPE& func, const LOWER_OPTIONS& /*options*/) {
   const TARGET* target = Recorded_target(func.Glob());
-  return dag::Plan_memory(func, target != nullptr && target->is_cuda ? Gpu_flag_bytes(func) : 0);
+  return dag::Plan_memory(func, (target != nullptr && target->is_cuda ? Gpu_flag_bytes(func) : 0) + Stamp_bytes(func));
 }
+
+FUNC_SCOPE Recompute_most(const FUNC_SCOPE& func) { return opt::Recompute(func, INT64_MAX); }
 
 FUNC_SCOPE Check(const FUNC_SCOPE& func) {
   dag::Check_versions(func);
@@ -101,6 +106,8 @@ constexpr std::array PASSES = {
     PASS{"narrow", LEVEL::TENSOR, Targeted<cpu::Narrow_activations>},
     PASS{"tile-chains", LEVEL::TENSOR, Targeted<cpu::Tile_chains>},
     PASS{"strip-mine", LEVEL::TENSOR, Strip_mine},
+    PASS{"recompute", LEVEL::TENSOR, Plain<Recompute_most>},
+    PASS{"save", LEVEL::TENSOR, Plain<grad::Save_for_backward>},
     PASS{"dag", LEVEL::TENSOR, Plain<dag::Build_dag>},
     PASS{"schedule", LEVEL::DAG, Schedule},
     PASS{"streams", LEVEL::DAG, Plain<dag::Assign_streams>},
@@ -145,6 +152,35 @@ std::string Cost_of_strips(opt::RUN_COST whole, opt::RUN_COST strips, int64_t pl
       whole.launches);
 }
 
+// Leaves the program at the tensor level, with as few values computed again as let it fit, or else with all that help.
+void Recompute_to_fit(GLOB_SCOPE& glob, const LOWER_OPTIONS& options, const std::function<void()>& plan) {
+  constexpr int MAX_TRIALS = 8;
+  const FUNC_SCOPE whole = Compact(glob.Entry());
+  std::map<int64_t, FUNC_SCOPE> trials;
+  int64_t excess = 0;
+  int64_t plain_ram = 0;
+  // The pass counts live bytes. The plan has gaps between them, so the first trial may fall short.
+  for (int trial = 0; trial < MAX_TRIALS && (trial == 0 || trials.begin()->first > options.max_ram); ++trial) {
+    FUNC_SCOPE tensors = opt::Recompute(whole, excess);
+    glob.Set_entry(Compact(tensors));
+    plan();
+    const int64_t ram = dag::Footprint(glob.Entry()).Ram();
+    if (trial == 0) plain_ram = ram;
+    excess += (ram - options.max_ram.value()) << trial / 2;
+    trials.emplace(ram, std::move(tensors));
+  }
+  auto& [ram, best] = *trials.begin();
+  if (ram < plain_ram && options.note) {
+    options.note(fmt::format(
+        "to fit --max-ram, the backward pass computes activations again: {} bytes of RAM instead of {}, for {:.0f}% "
+        "more "
+        "arithmetic",
+        ram, plain_ram,
+        100 * (opt::RUN_COST::Of(best).arithmetic / std::max(opt::RUN_COST::Of(whole).arithmetic, 1.0) - 1)));
+  }
+  glob.Set_entry(std::move(best));
+}
+
 // Plans the memory, and strip-mines one more chain each time that the program does not fit. If it never does, it is
 // left at its smallest, for the error to describe.
 void Fit_in_ram(GLOB_SCOPE& glob, const LOWER_OPTIONS& options, const std::function<void()>& plan) {
@@ -176,6 +212,23 @@ constexpr std::string_view OPTIMISED = "airc_optimised";
 
 bool Is_optimised(GLOB_SCOPE& glob) {
   return Level_of(glob.Entry()) != LEVEL::TENSOR || glob.Entry_sym().Has_attr(OPTIMISED);
+}
+
+void Differentiate(GLOB_SCOPE& glob, const grad::GRADIENT_OPTIONS& options) {
+  if (Level_of(glob.Entry()) != LEVEL::TENSOR) Fail("only a program at the tensor level can be differentiated");
+  std::vector<opt::ATTR_DECLARATION> inputs;
+  for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
+    if (Is_float(param.Dtype()) && std::ranges::count(options.gradients, param.Sym().Name()) != 0)
+      inputs.push_back({std::string(param.Sym().Name()), "requires_grad", "true"});
+  }
+  glob.Set_entry(opt::Declare_attrs(glob.Entry(), inputs));
+  for (const char* pass : {"fold", "match-gelu", "match-layer-norm", "match-softmax"}) Run(glob, pass, {}, false);
+  // Each cotangent is then made in its value's layout. A probe would be left on a view that nothing else reads.
+  const auto is_probe = [](NODE_PTR result) { return result.Sym().Has_attr(PROBE_KEY); };
+  if (std::ranges::none_of(glob.Entry().Nodes(OPCODE::RESULT), is_probe)) Run(glob, "layout", {}, false);
+  glob.Set_entry(grad::Add_gradients(glob.Entry(), options));
+  glob.Entry_sym().Erase_attr(OPTIMISED);
+  Verify(glob.Entry());
 }
 
 void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
@@ -245,13 +298,14 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     if (target.lanes > 1) run_on(OPCODE::CONTRACT, "winograd");
     if (target.lanes > 1) run_on(OPCODE::CONTRACT, "split-depth");
     if (target.lanes > 1) run_on(OPCODE::REDUCE, "split-reductions");
-    if (target.is_cuda) run("merge");
+    if (target.is_cuda && !Has_sections(glob.Entry())) run("merge");
     run("pack");                  // After fusion, which settles each operand's strides.
     if (has_bf16) run("narrow");  // Once no more kernels come between a tensor and its readers.
     if (target.lanes > 1 && !options.max_ram) run("tile-chains");  // A limit on memory chooses its own strips.
   }
   // It does only what is left to do.
   const auto plan = [&] {
+    if (level() == LEVEL::TENSOR && Has_section(glob.Entry(), SECTION::BACKWARD)) run("save");
     if (level() == LEVEL::TENSOR) end_with("dag");
     if (level() != LEVEL::DAG || !glob.Entry().Nodes(OPCODE::WORKSPACE).empty()) return;
     run("schedule");  // Before planning, since schedules ask for scratch memory.
@@ -259,6 +313,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     run("in-place");
     end_with("plan-memory");
   };
+  if (options.max_ram && level() == LEVEL::TENSOR && Has_sections(glob.Entry())) Recompute_to_fit(glob, options, plan);
   if (options.max_ram && level() == LEVEL::TENSOR) Fit_in_ram(glob, options, plan);
   plan();
   // Two steps show every edge that there is between steps.

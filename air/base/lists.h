@@ -23,6 +23,13 @@ std::vector<T> Filtered(std::vector<T> items, const KEEPS& keeps) {
   return items;
 }
 
+// Two lists as one.
+template <typename LIST>
+LIST Joined(LIST first, const LIST& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
 template <typename T>
 void Sort_unique(std::vector<T>& items) {
   std::sort(items.begin(), items.end());

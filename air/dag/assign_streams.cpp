@@ -5,6 +5,7 @@
 #include "air/base/diagnostic.h"
 #include "air/dag/dag.h"
 #include "air/ir/rewrite.h"
+#include "air/ir/section.h"
 #include "air/memory/order.h"
 
 namespace air::dag {
@@ -78,7 +79,8 @@ class STREAM_CHOICE {
 
 FUNC_SCOPE Assign_streams(const FUNC_SCOPE& func) {
   if (!func.Nodes(OPCODE::WORKSPACE).empty()) Fail("streams are assigned before memory is planned");
-  if (Has_control(func)) return Compact(func);  // The host follows the run, so there is one order.
+  if (Has_control(func) || Has_sections(func))
+    return Compact(func);  // The host follows the run, so there is one order.
   STREAM_CHOICE choice(func);
   return Rewrite_with(func, [&](const MATCH& match, BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();

@@ -142,6 +142,11 @@ class DAG_BUILDER {
   // The node's body over the dag's values, whose strides it must know. Without a body, a copy of its operand.
   BODY_BUILDER::CLOSURE Kernel(const MATCH& match, BUILDER& build) {
     const NODE_PTR node = match.Node();
+    // What is computed from nothing, such as zeros, takes no room among the weights for a copy to read.
+    const NODE_PTR copied = node.Is(OPCODE::MUTABLE) || node.Is(OPCODE::RESULT) ? node.Operand(0) : NODE_PTR();
+    if (copied && copied.Is(OPCODE::MAP) && copied.Operand_count() == 0 && _is_constant[copied.Id()] &&
+        BODY(copied.Func()).Free(copied.Func().Last().Operand(0)) == 0)
+      return {&copied.Func(), {}};
     NODES inputs;
     bool is_unchanged = node.Meta().Has(PROP_BODY);
     for (const NODE_PTR operand : node.Operands()) {

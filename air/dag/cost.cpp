@@ -6,6 +6,7 @@
 
 #include "air/dag/dag.h"
 #include "air/ir/rewrite.h"
+#include "air/ir/section.h"
 #include "air/tag/modules.h"
 #include "air/tensor/composite.h"
 
@@ -34,9 +35,8 @@ int64_t Skipped_flops(const BODY& body, std::span<const int64_t> dims) {
   return skipped;
 }
 
-}  // namespace
-
-ID_MAP<SOURCE_ID, EXPR> Operation_flops(const FUNC_SCOPE& func) {
+ID_MAP<SOURCE_ID, EXPR> Flops_of(const FUNC_SCOPE& func, bool counts_run) {
+  const auto sections = Sections(func);
   const SOURCE_TAB& sources = func.Glob().Sources();
   ID_MAP<SOURCE_ID, EXPR> flops;
   for (size_t i = 0; i < sources.Size(); ++i) flops[SOURCE_ID(i)] = func.Glob().Int(0);
@@ -44,6 +44,7 @@ ID_MAP<SOURCE_ID, EXPR> Operation_flops(const FUNC_SCOPE& func) {
   for (const NODE_PTR node : func.Nodes()) {
     if (is_constant[node.Id()] || !(node.Meta().Has(PROP_BODY) || node.Is(OPCODE::LAUNCH) || Is_composite(node)))
       continue;
+    if (!counts_run && sections[node.Id()] == SECTION::RUN) continue;
     const std::vector<SOURCE_ID> origins = sources.Flatten(node.Origin());
     const auto first = std::ranges::find_if(origins, [&](SOURCE_ID id) { return sources[id].Is_operation(); });
     if (first == origins.end()) continue;
@@ -52,6 +53,11 @@ ID_MAP<SOURCE_ID, EXPR> Operation_flops(const FUNC_SCOPE& func) {
   }
   return flops;
 }
+
+}  // namespace
+
+ID_MAP<SOURCE_ID, EXPR> Operation_flops(const FUNC_SCOPE& func) { return Flops_of(func, true); }
+ID_MAP<SOURCE_ID, EXPR> Backward_flops(const FUNC_SCOPE& func) { return Flops_of(func, false); }
 
 int64_t Launch_flops(NODE_PTR launch, std::span<const int64_t> dims) {
   const BODY body(launch.Func());
@@ -76,13 +82,17 @@ int64_t Launch_bytes(NODE_PTR launch, std::span<const int64_t> dims) {
   return bytes;
 }
 
-SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops) {
+SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops,
+                  const ID_MAP<SOURCE_ID, EXPR>& backward) {
   const tag::MODULE_TREE tree(dag.Glob().Sources());
   std::vector<MODULE_SUMMARY> modules;
   for (const tag::MODULE& module : tree.Modules()) {
-    EXPR sum = dag.Glob().Int(0);
-    for (const SOURCE_ID id : module.operations) sum = sum + flops[id];
-    modules.push_back({module.path, module.depth, module.operations.size(), sum});
+    const auto total = [&](const ID_MAP<SOURCE_ID, EXPR>& counts) {
+      EXPR sum = dag.Glob().Int(0);
+      for (const SOURCE_ID id : module.operations) sum = counts[id] ? sum + counts[id] : sum;
+      return sum;
+    };
+    modules.push_back({module.path, module.depth, module.operations.size(), total(flops), total(backward)});
   }
   const NODES launches = dag.Nodes(OPCODE::LAUNCH);
   std::set<FUNC_ID> kernels;

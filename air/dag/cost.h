@@ -8,6 +8,8 @@ namespace air::dag {
 // The arithmetic of each source operation. Fusion blurs this, so it is taken from the function as it was imported;
 // a node with several origins counts for the first. Work on constants is done at compile time, and counts as none.
 ID_MAP<SOURCE_ID, EXPR> Operation_flops(const FUNC_SCOPE& func);
+// The part of that which differentiation has added.
+ID_MAP<SOURCE_ID, EXPR> Backward_flops(const FUNC_SCOPE& func);
 
 // The next two are of a launch whose kernel is a body. Where data picks among experts, and the shard has only some of
 // them, they count that share of the work.
@@ -21,6 +23,7 @@ struct MODULE_SUMMARY {
   size_t depth;
   size_t operations;
   EXPR flops;
+  EXPR backward_flops;  // Part of those.
 };
 
 struct SUMMARY {
@@ -34,6 +37,7 @@ struct SUMMARY {
 };
 
 // Of a planned dag, and of what Operation_flops said before it was lowered.
-SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops);
+SUMMARY Summarise(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops,
+                  const ID_MAP<SOURCE_ID, EXPR>& backward = {});
 
 }  // namespace air::dag

@@ -108,8 +108,9 @@ NODE_PTR BUILDER::Make(OPCODE opcode, TYPE_PTR type, const NODES& operands, cons
   }
   // A value is out of reach once its block ends, so nothing is merged across an end.
   if (opcode == OPCODE::END) _index = {};
-  // Phases share no work, and what a repeat holds may not have run. Weights are computed before either.
-  if (opcode == OPCODE::BEGIN_PHASE || opcode == OPCODE::END_REPEAT) _first_shared = id;
+  // Phases share no work, and a section or what a repeat holds may not have run. Weights are computed before all.
+  if (opcode == OPCODE::BEGIN_PHASE || opcode == OPCODE::BEGIN_SECTION || opcode == OPCODE::END_REPEAT)
+    _first_shared = id;
   return node;
 }
 

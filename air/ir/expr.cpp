@@ -125,6 +125,15 @@ EXPR EXPR::Bind(std::span<const int64_t> sizes) const {
       });
 }
 
+EXPR Substitute_dims(EXPR expr, const std::function<EXPR(DIM_ID)>& replace) {
+  return Rebuild(
+      expr, [](EXPR part) { return !part.Dims().empty(); },
+      [&](const ATOM& atom) {
+        const EXPR replacement = atom.kind == ATOM_KIND::DIM ? replace(DIM_ID(atom.leaf)) : EXPR();
+        return replacement ? replacement : expr.Tab().Of(atom);
+      });
+}
+
 int64_t EXPR::Evaluate(std::span<const int64_t> sizes) const {
   const auto value = Bind(sizes).Constant();
   if (!value) Fail("{} depends on an index", Text());

@@ -93,6 +93,9 @@ int64_t Apply_atom(ATOM_KIND kind, int64_t left, int64_t right);
 // Adding many expressions one at a time would take quadratic time.
 EXPR Sum_of(EXPR_TAB& tab, const EXPRS& addends);
 
+// Replaces each dimension for which `replace` returns an expression, but not in the bounds of variables.
+EXPR Substitute_dims(EXPR expr, const std::function<EXPR(DIM_ID)>& replace);
+
 // What EXPR's `/` and `%` compute.
 int64_t Floor_div(int64_t a, int64_t b);
 int64_t Floor_mod(int64_t a, int64_t b);

@@ -9,6 +9,7 @@
 #include "air/ir/launch_kind.h"
 #include "air/ir/legality.h"
 #include "air/ir/rewrite.h"
+#include "air/ir/section.h"
 #include "air/ir/verify_node.h"
 
 namespace air {
@@ -335,6 +336,7 @@ void Verify(const FUNC_SCOPE& entry) {
   Verify_graph(entry);
   Verify_phases(entry);
   Verify_control(entry);
+  Verify_sections(entry);
   Verify_streams(entry);
   Verify_host_sequence(entry);
   Verify_states(entry);

@@ -4,10 +4,12 @@
 
 #include "air/base/text.h"
 #include "air/ir/field_views.h"
+#include "air/ir/section.h"
 #include "air/onnx/bounds.h"
 #include "air/onnx/call.h"
 #include "air/onnx/containers.h"
 #include "air/onnx/node_tags.h"
+#include "air/onnx/variables.h"
 
 namespace air::onnx {
 namespace {
@@ -44,6 +46,7 @@ class IMPORTER {
         _interface(interface),
         _tensors(tensors),
         _sources(glob.Sources()),
+        _variables(model, interface.Options()),
         _func(glob),
         _build(_func),
         _graphs(_build, callees, interface, tensors, _values, model.opset) {
@@ -74,6 +77,7 @@ class IMPORTER {
     }
     if (_model.outputs.empty()) Fail("the graph has no outputs");
     for (const VALUE_PROTO& output : _model.outputs) Import_output(output);
+    for (const std::string& name : _variables.differentiated) Keep_variable(name);
     Finish();
     return true;
   }
@@ -157,6 +161,14 @@ class IMPORTER {
     for (const NODE_PTR result : Build_results(_build, output, value)) Annotate(result.Sym(), output.metadata);
   }
 
+  // One that no output depends on still has a gradient, of zeros.
+  void Keep_variable(const std::string& name) {
+    const NODE_PTR variable = _stored.contains(name) || _values.contains(name) ? Value(name).tensor : NODE_PTR();
+    if (!variable || !Is_variable(variable)) return;
+    _build.Bind(variable.Origin());
+    _build.Make(OPCODE::KEEP, _func.Glob().None_type(), {variable}, _build.Fields().Str(name));
+  }
+
   void Finish() {
     GLOB_SCOPE& glob = _func.Glob();
     glob.Set_entry(_graphs.Kept_nodes());
@@ -175,7 +187,15 @@ class IMPORTER {
                                                  : "a size that comes from the values of " + Quoted_list(inputs)));
   }
 
-  VALUE Define(std::string_view name, const VALUE& value) {
+  VALUE Define(std::string_view name, VALUE value) {
+    const bool is_trained = _variables.trained.contains(name);
+    if (_variables.copies.contains(name) && Is_variable(value.tensor)) value.tensor = value.tensor.Operand(0);
+    if (value.tensor && !value.tensor.Is(OPCODE::PARAM) && (is_trained || _variables.differentiated.contains(name))) {
+      const NODE_PTR constant = Is_variable(value.tensor) ? value.tensor.Operand(0) : value.tensor;
+      if (!constant.Is(OPCODE::CONSTANT))
+        Fail("{} is computed; only inputs and weights can have gradients", Quote(name));
+      value.tensor = Variable(_build, constant, name, is_trained);
+    }
     const auto [first, last] = _metadata.equal_range(name);
     for (auto entry = first; value.tensor && entry != last; ++entry) Annotate(value.tensor, *entry->second);
     return _values[name] = value;
@@ -259,6 +279,7 @@ class IMPORTER {
   INTERFACE& _interface;
   TENSOR_READER& _tensors;
   SOURCE_TAB& _sources;
+  VARIABLE_NAMES _variables;
   FUNC_SCOPE _func;
   TENSOR_BUILDER _build;
   GRAPH_IMPORTER::NAMES _values;

@@ -47,6 +47,7 @@ class INTERFACE {
   int64_t Bound_of(const std::string& tensor) const;
   // Says whether the options allow that.
   bool Assume_bound(const std::string& tensor);
+  const IMPORT_OPTIONS& Options() const { return _options; }
   uint64_t Seed() const { return _options.seed; }
   void Warn(const std::string& message) const;
 

@@ -9,7 +9,8 @@ namespace air::onnx {
 namespace {
 
 SCALAR Tanh(SCALAR x) { return Apply(OPCODE::TANH, {x}); }
-SCALAR Softplus(SCALAR x) { return Max(x, 0) + Apply(OPCODE::LOG1P, {Exp(-Abs(x))}); }
+// With a maximum and an absolute value, the derivative at 0 would be 0.
+SCALAR Softplus(SCALAR x) { return Select(x < 0, x.Like(0), x) + Apply(OPCODE::LOG1P, {Exp(Select(x < 0, x, -x))}); }
 
 // exp(x) - 1 for a negative x, in a form that has vectors and keeps its precision near 0.
 SCALAR Exp_less_one(SCALAR x) {
@@ -44,7 +45,7 @@ FORMULA Formula(std::string_view name) {
       {"Gelu", [](SCALAR x, double, double) { return Apply(OPCODE::GELU, {x}); }},
       {"HardSigmoid", [](SCALAR x, double a, double b) { return Clamp(a * x + b, 0, 1); }, {0.2, 0.5}},
       {"HardSwish", [](SCALAR x, double, double) { return x * Clamp(x * (1.0 / 6) + 0.5, 0, 1); }},
-      {"LeakyRelu", [](SCALAR x, double a, double) { return Select(x < 0, a * x, x); }, {0.01}},
+      {"LeakyRelu", [](SCALAR x, double a, double) { return Select(0 < x, x, a * x); }, {0.01}},
       {"Mish", [](SCALAR x, double, double) { return x * Tanh(Softplus(x)); }},
       {"Relu", [](SCALAR x, double, double) { return Max(x, 0); }},
       {"ScaledTanh", [](SCALAR x, double a, double b) { return a * Tanh(b * x); }, {1, 1}},
@@ -82,7 +83,7 @@ NODE_PTR Import_prelu(ONNX_CALL& call) {
   const bool is_per_channel = call.Opset() < 7 && call.Input(1).Rank() == 1 && x.Rank() > 1;
   const NODE_PTR slopes = is_per_channel ? Along(call.Builder(), call.Input(1), x, 1) : call.Input(1);
   return call.Builder().Map({x, slopes},
-                            [](SCALAR value, SCALAR slope) { return Select(value < 0, slope * value, value); });
+                            [](SCALAR value, SCALAR slope) { return Select(0 < value, value, slope * value); });
 }
 
 NODE_PTR Import_shrink(ONNX_CALL& call) {

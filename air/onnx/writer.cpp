@@ -7,6 +7,7 @@
 #include "air/onnx/cut.h"
 #include "air/onnx/node_tags.h"
 #include "air/onnx/tensor_reader.h"
+#include "air/onnx/variables.h"
 #include "air/onnx/wire.h"
 
 namespace air::onnx {
@@ -90,12 +91,59 @@ class MODEL_WRITER {
     file += Rewritten(_model.file.Text(),
                       [](WRITER&, FIELD field, std::string_view) { return field == 1 || field == 7 || field == 20; });
     Write_graph(WRITER(out, 7));
+    Finish(file);
+  }
+
+  void Write_with(const std::map<std::string, HOST_TENSOR>& weights) {
+    _weights = &weights;
+    Finish(Copy(_model.file.Text(), {{7, &MODEL_WRITER::Tuned_graph}}));
+  }
+
+ private:
+  void Finish(const std::string& file) {
     if (_data) _data->Close();
     _staging.Write(_path.filename(), file);
     _staging.Commit();
   }
 
- private:
+  // A copy that no longer equals its original becomes an initializer.
+  std::string Tuned_graph(std::string_view message) {
+    std::map<const char*, const NODE_PROTO*> untied;
+    for (const NODE_PROTO* copy : Weight_copies(_model)) {
+      if (_weights->contains(std::string(copy->inputs[0])) || _weights->contains(std::string(copy->outputs[0])))
+        untied[copy->bytes.data()] = copy;
+    }
+    return Rewritten(message, [&](WRITER& out, FIELD field, std::string_view bytes) {
+      if (field == 1 && untied.contains(bytes.data())) {
+        const NODE_PROTO& copy = *untied.at(bytes.data());
+        Add(out, 5,
+            Tuned_tensor(*std::ranges::find(_model.initializers, copy.inputs[0], &TENSOR_PROTO::name),
+                         copy.outputs[0]));
+      } else if (field == 5) {
+        const TENSOR_PROTO tensor = Parse_tensor_message(bytes);
+        Add(out, field, Tuned_tensor(tensor, tensor.name));
+      } else if (field == 1 || field == 15) {
+        Add(out, field, field == 1 ? Node(bytes) : Sparse(bytes));
+      }
+      return field == 1 || field == 5 || field == 15;
+    });
+  }
+
+  std::string Tuned_tensor(const TENSOR_PROTO& old, std::string_view name) {
+    const auto tuned = _weights->find(std::string(name));
+    if (tuned == _weights->end() && name == old.name) return Tensor(old.bytes);
+    const HOST_TENSOR values = tuned == _weights->end() ? _tensors.Read(old) : tuned->second;
+    if (Data_type_of(values.dtype) != old.data_type || values.shape != old.dims)
+      Fail("the new value of {} is {}, which is not its type", Quote(name), values.Type_text());
+    // Its name, and each field that holds or locates elements.
+    constexpr std::array<FIELD, 9> REPLACED = {4, 5, 7, 8, 9, 10, 11, 13, 14};
+    std::string copy = Rewritten(
+        old.bytes, [&](WRITER&, FIELD field, std::string_view) { return std::ranges::count(REPLACED, field) != 0; });
+    WRITER out(copy);
+    Add(out, 8, name);
+    return With_elements(copy, values.bytes);
+  }
+
   std::string Data_name() const { return _path.filename().string() + ".data"; }
 
   void Check_spares(const fs::path& source) const {
@@ -134,8 +182,8 @@ class MODEL_WRITER {
     });
   }
   std::string Node(std::string_view message) {
-    const auto is_tag = [](WRITER&, FIELD field, std::string_view bytes) {
-      return (field == 5 || field == 9) && Is_tag_key(First_field(bytes));
+    const auto is_tag = [&](WRITER&, FIELD field, std::string_view bytes) {
+      return _weights == nullptr && (field == 5 || field == 9) && Is_tag_key(First_field(bytes));
     };
     return Copy(Rewritten(message, is_tag), {{5, &MODEL_WRITER::Attribute}});
   }
@@ -156,8 +204,11 @@ class MODEL_WRITER {
     const BLOB bytes =
         Within([&] { return "tensor " + Quote(tensor.name); }, [&] { return _tensors.External_bytes(tensor); });
     Check_spares(fs::path(_model.path).parent_path() / Find(tensor.external_data, "location").value_or(""));
-    std::string copy =
-        Rewritten(message, [](WRITER&, FIELD field, std::string_view) { return field == 13 || field == 14; });
+    return With_elements(
+        Rewritten(message, [](WRITER&, FIELD field, std::string_view) { return field == 13 || field == 14; }), bytes);
+  }
+
+  std::string With_elements(std::string copy, const BLOB& bytes) {
     WRITER out(copy);
     if (_is_inline) {
       Add(out, 9, bytes.Text());
@@ -178,6 +229,7 @@ class MODEL_WRITER {
   TENSOR_READER _tensors;
   STAGING _staging;
   bool _is_inline;
+  const std::map<std::string, HOST_TENSOR>* _weights = nullptr;  // If it writes the whole model, with these.
   std::optional<OUTPUT_FILE> _data;
   uint64_t _data_size = 0;
 };
@@ -210,6 +262,22 @@ std::string Tensor_message(std::string_view name, const std::vector<int64_t>& sh
   out.add_packed_int64(7, values.begin(), values.end());
   Add(out, 8, name);
   return message;
+}
+
+void Replace_weights(const std::string& path, const std::map<std::string, HOST_TENSOR>& weights,
+                     const std::string& destination, uint64_t max_inline_bytes) {
+  Within([&] { return path; },
+         [&] {
+           const MODEL_PROTO model = Read_model(path);
+           const auto copies = Weight_copies(model);
+           for (const auto& entry : weights) {
+             const auto makes_it = [&](const NODE_PROTO* copy) { return copy->outputs[0] == entry.first; };
+             if (std::ranges::count(model.initializers, entry.first, &TENSOR_PROTO::name) == 0 &&
+                 std::ranges::none_of(copies, makes_it))
+               Fail("the model has no weight {}", Quote(entry.first));
+           }
+           MODEL_WRITER(model, destination, max_inline_bytes).Write_with(weights);
+         });
 }
 
 void Write_model(const MODEL_PROTO& model, const std::string& path, uint64_t max_inline_bytes) {

@@ -2,6 +2,7 @@
 
 #include "air/base/lists.h"
 #include "air/ir/field_views.h"
+#include "air/ir/verify.h"
 #include "air/opt/inline.h"
 #include "air/opt/passes.h"
 #include "air/tensor/infer.h"
@@ -47,11 +48,30 @@ NODE_PTR Narrow_source(NODE_PTR node) {
   return source;
 }
 
+// For each node, the first place at which one of its operands may have been overwritten. Its work cannot move there.
+ID_MAP<NODE_ID, NODE_ID> Deadlines(const FUNC_SCOPE& func) {
+  const REPEATS repeats(func);
+  ID_MAP<NODE_ID, NODE_PTR> writers;
+  for (const NODE_PTR scatter : func.Nodes(OPCODE::SCATTER))
+    writers[Scatter_base(scatter.Func(), scatter.Operands()).Id()] = scatter;
+  ID_MAP<NODE_ID, NODE_ID> deadlines;
+  for (const NODE_PTR node : func.Nodes()) {
+    for (const NODE_PTR operand : node.Operands()) {
+      NODE_PTR writer = writers[operand.Id()];
+      if (!writer) continue;
+      while (repeats.Around(writer) && !repeats.Holds(repeats.Around(writer), node)) writer = repeats.Around(writer);
+      deadlines[node.Id()] = std::min(deadlines[node.Id()], writer.Id());
+    }
+  }
+  return deadlines;
+}
+
 // Decides which operands one node takes in.
 class FUSION {
  public:
   // A node that `widens` takes in no work, so that its users can read the narrow tensor through it.
-  FUSION(const MATCH& match, const ID_MAP<NODE_ID, bool>& is_constant, bool widens)
+  FUSION(const MATCH& match, const ID_MAP<NODE_ID, bool>& is_constant, const ID_MAP<NODE_ID, NODE_ID>& deadlines,
+         bool widens)
       : _node(match.Node()), _body(_node.Func()) {
     size_t size = _node.Func().Size();
     bool has_fold = !_node.Is(OPCODE::MAP);
@@ -61,6 +81,7 @@ class FUSION {
     for (const NODE_PTR operand : operands) {
       const NODE_PTR producer = match.Image(operand);
       if (!producer.Meta().Has(PROP_BODY) || producer.Is(OPCODE::SCATTER) || producer.Is(OPCODE::SORT)) continue;
+      if (deadlines[operand.Id()] <= _node.Id()) continue;
       const BODY inner(producer.Func());
       const NODES loads = Loads_of(_node, _body, operand);
       const size_t growth = loads.size() * (producer.Func().Size() - producer.Rank());
@@ -194,15 +215,23 @@ NODE_PTR Before_reshape(const MATCH& match, TENSOR_BUILDER& build, NODE_PTR prod
 
 FUNC_SCOPE Fuse_once(const FUNC_SCOPE& func, bool keeps_narrow) {
   const auto is_constant = Constant_nodes(func);
+  auto deadlines = Deadlines(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();
+    const auto inherit_deadline = [&](NODE_PTR operand) {
+      const NODE_ID deadline = deadlines[operand.Id()];
+      deadlines[node.Id()] = std::min(deadlines[node.Id()], deadline);
+    };
     if (!node.Meta().Has(PROP_BODY) || node.Is(OPCODE::SORT)) return std::nullopt;
     const NODES inlined =
-        FUSION(match, is_constant, keeps_narrow && !is_constant[node.Id()] && Narrow_source(node)).Inlined();
+        FUSION(match, is_constant, deadlines, keeps_narrow && !is_constant[node.Id()] && Narrow_source(node)).Inlined();
     if (inlined.empty()) {
       const NODE_PTR product = keeps_narrow && Narrow_source(node) ? NODE_PTR() : Merged_product(match, is_constant);
-      return product ? std::optional(Before_reshape(match, build, product)) : std::nullopt;
+      if (!product || deadlines[product.Id()] <= node.Id()) return std::nullopt;
+      inherit_deadline(product);
+      return Before_reshape(match, build, product);
     }
+    std::ranges::for_each(inlined, inherit_deadline);
     for (const NODE_PTR operand : match.Node().Operands()) {
       if (std::ranges::count(inlined, operand) != 0 && !is_constant[operand.Id()] && match.Users(operand) == 1)
         Note_lazy(match, build, operand);
@@ -211,13 +240,17 @@ FUNC_SCOPE Fuse_once(const FUNC_SCOPE& func, bool keeps_narrow) {
   });
 }
 
-// A view that could not be inlined still needs no buffer, unless its elements must leave the program or the device.
+// A view that could not be inlined still needs no buffer, unless its elements must leave the program or the device,
+// or are overwritten before they are read.
 FUNC_SCOPE Mark_views_lazy(const FUNC_SCOPE& func) {
   auto needs_buffer = Constant_nodes(func);
+  const auto deadlines = Deadlines(func);
   for (const NODE_PTR node : func.Nodes()) {
-    if (!node.Is(OPCODE::RESULT) && !node.Is(OPCODE::TRANSFER) && !node.Is(OPCODE::EXCHANGE) && !Is_control(node))
-      continue;
-    for (const NODE_PTR operand : node.Operands()) needs_buffer[operand.Id()] = true;
+    const bool takes_buffers =
+        node.Is(OPCODE::RESULT) || node.Is(OPCODE::TRANSFER) || node.Is(OPCODE::EXCHANGE) || Is_control(node);
+    for (const NODE_PTR operand : node.Operands()) {
+      if (takes_buffers || deadlines[operand.Id()] <= node.Id()) needs_buffer[operand.Id()] = true;
+    }
   }
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();

@@ -1,5 +1,8 @@
 #include <algorithm>
 
+#include "air/base/lists.h"
+#include "air/grad/rules.h"
+#include "air/ir/section.h"
 #include "air/opt/passes.h"
 #include "air/tensor/body.h"
 #include "air/tensor/builder.h"
@@ -7,42 +10,6 @@
 
 namespace air::opt {
 namespace {
-
-// The values that the derivative of one scalar operation is made from.
-NODES Derivative_reads(NODE_PTR node, const ID_MAP<NODE_ID, bool>& has_grad) {
-  using enum OPCODE;
-  NODES in = node.Operands();
-  const auto partners = [&] {
-    NODES reads;
-    if (has_grad[in[0].Id()]) reads.push_back(in[1]);
-    if (has_grad[in[1].Id()]) reads.push_back(in[0]);
-    return reads;
-  };
-  switch (node.Opcode()) {
-    case ADD:
-    case SUB:
-    case NEG:
-    case CAST:
-    case SUM:
-    case FLOOR:
-    case CEIL:
-    case ROUND: return {};
-    case MUL:
-    case DOT: return partners();
-    case DIV: return has_grad[in[1].Id()] ? in : NODES{in[1]};
-    case EXP:
-    case SQRT:
-    case TANH: return {node};
-    case MIN:
-    case MAX: return Literal_value(in[0]) || Literal_value(in[1]) ? NODES{node} : in;
-    case SELECT: return {in[0]};
-    case LOAD:  // A gradient is scattered to where the data said.
-      in = node.Inputs();
-      in.erase(in.begin());
-      return in;
-    default: return in;
-  }
-}
 
 // The tensors that a backward pass through this node reads: some of its operands, and perhaps the node itself.
 // None unless its type has requires_grad.
@@ -64,12 +31,14 @@ NODES Backward_reads(NODE_PTR node) {
       has_grad[scalar.Id()] = operand(scalar).Type().Tensor_attrs().requires_grad;
       continue;
     }
-    if (!Is_float(scalar.Dtype()) ||
-        std::ranges::none_of(scalar.Operands(), [&](NODE_PTR in) { return has_grad[in.Id()]; }))
-      continue;
-    has_grad[scalar.Id()] = true;
+    NODES reads;
+    for (size_t i = 0; i < scalar.Operand_count() && Is_float(scalar.Dtype()); ++i) {
+      if (!has_grad[scalar.Operand(i).Id()]) continue;
+      has_grad[scalar.Id()] = true;
+      reads = Joined(reads, grad::Derivative_reads(scalar, i));
+    }
     // A value inside the body is not stored, so it is computed again from the operands that it needs.
-    for (const NODE_PTR read : Derivative_reads(scalar, has_grad)) {
+    for (const NODE_PTR read : reads) {
       if (read == body.Value()) add(node);
       for (const NODE_PTR part : read == body.Value() ? NODES{} : Subtree(read)) {
         if (part.Is(OPCODE::CAPTURE)) add(operand(part));
@@ -83,6 +52,7 @@ NODES Backward_reads(NODE_PTR node) {
 
 FUNC_SCOPE Keep_for_backward(const FUNC_SCOPE& func) {
   FUNC_SCOPE kept = Rewrite(func, [](const MATCH&, BUILDER&) { return std::optional<NODE_PTR>(); });
+  if (Has_sections(kept)) return kept;  // Its backward pass is there, and says itself what it reads.
   const auto is_constant = Constant_nodes(kept);
   ID_MAP<NODE_ID, bool> is_kept;
   for (const NODE_PTR keep : kept.Nodes(OPCODE::KEEP)) is_kept[keep.Operand(0).Id()] = true;

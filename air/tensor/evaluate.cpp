@@ -220,7 +220,7 @@ std::vector<int64_t> Bind_dims(const FUNC_SCOPE& func, std::span<const HOST_TENS
     std::string known;
     for (const EXPR size : params[i].Shape()) {
       const DIM_ID dim = size.As_dim();
-      if (dim && dims[dim.Value()] >= 0)
+      if (dim && !size.Is_measured() && dims[dim.Value()] >= 0)
         known += fmt::format("{} {} = {}", known.empty() ? " with" : ",", size.Text(), dims[dim.Value()]);
     }
     Fail("input {} is {}, but the model takes {}{}{}", Quote(params[i].Sym().Name()), inputs[i].Type_text(),
@@ -232,11 +232,16 @@ std::vector<int64_t> Bind_dims(const FUNC_SCOPE& func, std::span<const HOST_TENS
     if (inputs[i].dtype != params[i].Dtype() || inputs[i].shape.size() != shape.size()) mismatch(i);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const DIM_ID dim = shape[axis].As_dim();
-      if (dim && dims[dim.Value()] < 0) dims[dim.Value()] = inputs[i].shape[axis];
+      if (dim && !shape[axis].Is_measured() && dims[dim.Value()] < 0) dims[dim.Value()] = inputs[i].shape[axis];
     }
   }
   for (size_t i = 0; i < params.size(); ++i) {
-    if (Concrete_shape(params[i].Type(), dims) != inputs[i].shape) mismatch(i);
+    // A cotangent has its output's sizes, which the run may not know yet.
+    for (size_t axis = 0; axis < params[i].Rank(); ++axis) {
+      const EXPR size = params[i].Shape()[axis];
+      const int64_t most = size.Upper_bound().Evaluate(dims);
+      if (size.Is_measured() ? inputs[i].shape[axis] > most : inputs[i].shape[axis] != most) mismatch(i);
+    }
   }
   Check_dims(func.Glob(), dims);
   return func.Glob().With_bounds(dims);

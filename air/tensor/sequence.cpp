@@ -22,7 +22,7 @@ NODE_PTR Filled(TENSOR_BUILDER& build, const EXPRS& shape, DTYPE dtype, double v
   return build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS&) { return Literal(body, dtype, value); });
 }
 
-NODE_PTR Updated(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& points, size_t serial, const UPDATE& update) {
+NODE_PTR Updated(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& points, size_t serial, const PLACER& update) {
   if (base.Type().Elements() == 0 || build.Glob().Product(points) == 0) return base;
   const NODE_PTR current = Mutable(build, base);
   FUNC_SCOPE func(build.Glob());

@@ -13,8 +13,8 @@ struct PLACEMENT {
   EXPRS index;
   SCALAR value;
 };
-using UPDATE = std::function<PLACEMENT(BODY_BUILDER& body, NODE_PTR current, const EXPRS& point)>;
-NODE_PTR Updated(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& points, size_t serial, const UPDATE& update);
+using PLACER = std::function<PLACEMENT(BODY_BUILDER& body, NODE_PTR current, const EXPRS& point)>;
+NODE_PTR Updated(TENSOR_BUILDER& build, NODE_PTR base, const EXPRS& points, size_t serial, const PLACER& update);
 
 // Each element combined with all before it along the axis, by `add`, `mul`, `min` or `max`.
 NODE_PTR Accumulated(TENSOR_BUILDER& build, OPCODE opcode, NODE_PTR input, size_t axis);

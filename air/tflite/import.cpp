@@ -4,7 +4,9 @@
 #include <set>
 
 #include "air/base/text.h"
+#include "air/ir/section.h"
 #include "air/ir/verify.h"
+#include "air/tag/modules.h"
 #include "air/tflite/call.h"
 
 namespace air::tflite {
@@ -64,12 +66,38 @@ GRAPH_RECORD Part_of(const MODEL_FILE& model, const std::vector<std::string>& mo
           Mapped(border.operations, [&](SOURCE_ID id) { return whole.operations[id.Value()]; })};
 }
 
+std::set<std::string> Trained_weights(const GRAPH_RECORD& graph, const std::vector<std::string>& patterns) {
+  const auto weights_of = [](const OPERATION_RECORD& operation) {
+    const auto is_weight = [](const TENSOR_RECORD* input) {
+      return input != nullptr && input->Is_constant() && !input->is_variable && Is_float(input->Dtype()) &&
+             !input->shape.empty();
+    };
+    return Mapped(Filtered(operation.inputs, is_weight), &TENSOR_RECORD::name);
+  };
+  std::set<std::string> trained;
+  for (const std::string& pattern : patterns) {
+    const auto reads_it = [&](const OPERATION_RECORD& operation) {
+      return std::ranges::count(weights_of(operation), pattern) != 0;
+    };
+    std::vector<std::string> names = {pattern};
+    if (std::ranges::none_of(graph.operations, reads_it)) {
+      names.clear();
+      for (const SOURCE_ID id : tag::Select(Data_flow(graph).Sources(), {&pattern, 1}))
+        names = Joined(names, weights_of(graph.operations[id.Value()]));
+    }
+    if (names.empty()) Fail("{} has no weights of floats to train", Quote(pattern));
+    trained.insert(names.begin(), names.end());
+  }
+  return trained;
+}
+
 class GRAPH_READER {
  public:
   GRAPH_READER(const MODEL_FILE& model, const IMPORT_OPTIONS& options, GLOB_SCOPE& glob)
       : _model(model), _options(options), _sources(glob.Sources()), _func(glob), _build(_func), _variables(_build) {}
 
   void Run(const GRAPH_RECORD& graph) {
+    _trained = Trained_weights(graph, _options.trained);
     for (const OPERATION_RECORD& operation : graph.operations) _sources.Add(Source_op(operation));
     for (const auto& entry : _options.shapes) {
       if (std::ranges::count(graph.inputs, entry.first, &TENSOR_RECORD::name) == 0)
@@ -129,8 +157,11 @@ class GRAPH_READER {
     if (!tensor.Is_constant() && std::ranges::count(tensor.shape, 0) == 0)
       Fail("nothing makes the tensor {}", Quote(tensor.name));
     Begin_leaf(SOURCE_OP::INITIALIZER, tensor);
+    const NODE_PTR constant = _build.Constant(tensor.Contents());
+    if (_trained.contains(tensor.name) || std::ranges::count(_options.variables, tensor.name) != 0)
+      return _values[&tensor] = Variable(_build, constant, tensor.name, _trained.contains(tensor.name));
     _constants.insert(&tensor);
-    return _values[&tensor] = _build.Constant(tensor.Contents());
+    return _values[&tensor] = constant;
   }
 
   void Import_operation(const OPERATION_RECORD& operation, bool initialises) {
@@ -199,6 +230,7 @@ class GRAPH_READER {
   std::map<const TENSOR_RECORD*, NODE_PTR> _values;
   std::map<const TENSOR_RECORD*, std::string> _handles;
   std::set<const TENSOR_RECORD*> _constants;
+  std::set<std::string> _trained;
   std::vector<ORIGIN_ID> _folded, _identities;  // Why operations are in no node, should they not be.
 };
 

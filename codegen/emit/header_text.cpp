@@ -4,17 +4,14 @@
 
 #include "air/ir/loop_views.h"
 #include "codegen/emit/c_text.h"
+#include "codegen/emit/gradients_text.h"
 #include "codegen/emit/prelude.h"
 
 namespace air::codegen {
 
 std::string Run_prototype(const UNIT& unit) {
   std::string text = fmt::format("{0}_status {0}_run(\n    const {0}_context* context", unit.name);
-  const NODES tensors = unit.Tensors();
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    text += fmt::format(",\n    {}{}* {} /* {} */", i < unit.inputs.size() ? "const " : "", C_type(tensors[i].Dtype()),
-                        unit.argument_names[i], Comment_text(tensors[i].Type().Text()));
-  }
+  for (size_t i = 0; i < unit.inputs.size() + unit.outputs.size(); ++i) text += ",\n    " + unit.Parameter(i);
   return text + ")";
 }
 
@@ -73,6 +70,7 @@ std::string Header_text(const UNIT& unit) {
       Run_prototype(unit) + ";";
   std::string more = unit.dialect.queues.empty() ? "" : "\n" + Named_prelude(unit.dialect.queues, unit.name);
   if (unit.decoder) more += "\n" + Named_prelude("decoder.h", unit.name);
+  more += Gradient_declarations(unit);
   const std::string header = Replace_all(Named_prelude("model.h", unit.name), "/* @includes */\n",
                                          unit.mesh.Ranks() > 1 ? "\n#include <mpi.h>\n" : "");
   return Replace_all(Replace_all(header, "/* @more */\n", more), "/* @declarations */", text);

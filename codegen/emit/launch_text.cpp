@@ -93,7 +93,9 @@ std::string Label_literal(NODE_PTR launch) {
 
 LAUNCH_TEXT::LAUNCH_TEXT(const UNIT& unit) : _unit(unit), _versions(unit), _offsets(unit.entry.Nodes(OPCODE::INDEX)) {
   for (size_t i = 0; i < unit.inputs.size(); ++i) _slots[unit.inputs[i].Sym().Id()] = fmt::format("inputs[{}]", i);
-  for (size_t i = 0; i < unit.outputs.size(); ++i) _slots[unit.outputs[i].Sym().Id()] = fmt::format("outputs[{}]", i);
+  // The tensors that differentiation adds follow the outputs, whichever way they go.
+  for (size_t i = unit.inputs.size(); i < unit.tensors.size(); ++i)
+    _slots[unit.tensors[i].Sym().Id()] = fmt::format("outputs[{}]", i - unit.inputs.size());
   for (size_t i = 0; i < _offsets.size(); ++i) _offset_numbers[_offsets[i].Id()] = i;
   const size_t given = unit.glob.Given_dims().size();
   for (const std::string& dim : unit.dim_names) {
@@ -250,6 +252,16 @@ STEP LAUNCH_TEXT::Output_shapes() const {
   return {.code = On_first_thread("context->output_shapes != NULL") + " {", .body = std::move(stores)};
 }
 
+std::string LAUNCH_TEXT::Tape() const { return fmt::format("(({}_tape*)context->tape)", _unit.name); }
+
+void LAUNCH_TEXT::End_run(STEPS& steps) const {
+  steps.push_back(Output_shapes());
+  const size_t given = _unit.glob.Given_dims().size();
+  if (!Has_sections(_unit.entry) || _dims.size() == given) return;
+  steps.push_back({fmt::format("{} memcpy({}->sizes + {}, measured, {} * sizeof *measured);", On_first_thread("1"),
+                               Tape(), given, _dims.size() - given)});
+}
+
 STEPS LAUNCH_TEXT::Steps() const {
   const auto facts = Measured_requirements(_unit.entry);
   const REPEATS repeats(_unit.entry);
@@ -260,6 +272,10 @@ STEPS LAUNCH_TEXT::Steps() const {
     if (added.body) open.push_back(&*added.body);
   };
   size_t launches = 0;
+  SECTION section = SECTION::RUN;
+  const auto end_section = [&] {
+    if (section == SECTION::RUN) End_run(*open.back());
+  };
   for (const NODE_PTR node : _unit.entry.Nodes()) {
     switch (node.Opcode()) {
       case OPCODE::LAUNCH: Add_launch(*open.back(), node, launches++); break;
@@ -268,6 +284,13 @@ STEPS LAUNCH_TEXT::Steps() const {
       case OPCODE::WAIT_EVENT: add(Event_step(node)); break;
       case OPCODE::BEGIN_PHASE: add(Phase_step(node, Text(node.As<PHASE_START>().size))); break;
       case OPCODE::END_PHASE: open.pop_back(); break;
+      case OPCODE::BEGIN_SECTION:
+        if (open.size() > 1) end_section(), open.pop_back();
+        section = Section_begun_by(node);
+        add({.code = fmt::format("if ({}->section == {}) {{", Tape(), static_cast<int>(section)),
+             .comment = Comment({fmt::format("Section: {}", Name_of(section))}, ""),
+             .body = STEPS()});
+        break;
       case OPCODE::MEASURE: {
         const EXPR dim = node.As<CONTROL>().dim;
         add({.code = Fetch(node.Operand(0), Text(dim)), .comment = Comment({"Measure: " + dim.Text()}, "")});
@@ -284,8 +307,8 @@ STEPS LAUNCH_TEXT::Steps() const {
     for (const REQUIREMENT& fact : facts[node.Id()])
       add({Unless(Text(fact.nonnegative) + " < 0"), Comment({"Otherwise: " + fact.reason}, "")});
   }
+  end_section();
   Add_hook(all, launches);
-  all.push_back(Output_shapes());
   if (_unit.mesh.Shards() > 1)
     all.push_back(
         {fmt::format("{} return {}ERROR_COMMUNICATION;", On_first_thread("links->has_failed"), _unit.macro_prefix)});
@@ -321,7 +344,13 @@ std::string LAUNCH_TEXT::Function() const {
             fmt::format("workspace + ({}) + ({}) * {}", Text(_unit.workspace.bytes), Text(_unit.workspace.scratch),
                         _unit.dialect.host_thread));
   }
-  if (const size_t count = _dims.size() - _unit.glob.Given_dims().size()) declare_array("int64_t", "measured", count);
+  if (const size_t count = _dims.size() - _unit.glob.Given_dims().size()) {
+    declare_array("int64_t", "measured", count);
+    if (Has_sections(_unit.entry)) {
+      text += fmt::format("  if ({0}->section != {1}) memcpy(measured, {0}->sizes + {2}, sizeof measured);\n", Tape(),
+                          static_cast<int>(SECTION::RUN), _dims.size() - count);
+    }
+  }
   if (_unit.is_checked) {
     declare_array("airc_storage", "storages", _versions.Storage_count());
     declare_array("uint32_t", "written", _unit.launches.size());

@@ -56,6 +56,9 @@ class LAUNCH_TEXT {
   void Add_launch(STEPS& steps, NODE_PTR node, size_t number) const;
   STEP Repeat(NODE_PTR node) const;
   STEP Output_shapes() const;
+  std::string Tape() const;
+  // Tells the caller the outputs' shapes, and later sections the sizes that have been measured.
+  void End_run(STEPS& steps) const;
   STEPS Steps() const;
 
   const UNIT& _unit;

@@ -33,6 +33,7 @@ JSON Launch_json(const UNIT& unit, const std::vector<PHASE>& phases, NODE_PTR no
                 {"schedule", launch.schedule.family}};
   Add_type(entry, node.Type());
   const auto phase = std::ranges::find_if(phases, [&](const PHASE& candidate) { return candidate.Holds(node); });
+  if (unit.sections[node.Id()] != SECTION::RUN) entry["section"] = Name_of(unit.sections[node.Id()]);
   if (phase != phases.end()) entry["phase"] = phase->name;
   if (phase != phases.end() && !phase->shards.empty()) entry["shard"] = phase->shards[0];
   if (const auto exchange = EXCHANGE::Of(node)) entry["strategy"] = Name_of(exchange->strategy);
@@ -104,8 +105,9 @@ JSON Cache_json(const UNIT& unit, size_t shard) {
   std::set<int64_t> listed;
   for (const NODE_PTR node : dag::Nodes_of_shard(unit.entry, OPCODE::STATE, static_cast<int64_t>(shard))) {
     const STATE state = node.As<STATE>();
-    if (listed.insert(state.offset).second)
-      Add_type(tensors.emplace_back(JSON{{"name", state.name}, {"offset", state.offset}}), node.Type());
+    if (!listed.insert(state.offset).second) continue;
+    Add_type(tensors.emplace_back(JSON{{"name", state.name}, {"offset", state.offset}}), node.Type());
+    if (node.Has_attr(TRAINED_KEY)) tensors.back()["is_weight"] = true;
   }
   return {{"bytes", unit.shards[shard].cache_size}, {"tensors", tensors}};
 }
@@ -142,8 +144,18 @@ std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
     if (const NODE_PTR input = dag::Updated_input(unit.entry, unit.outputs[i]))
       manifest["outputs"][i]["updates"] = input.Sym().Name();
   }
+  for (const NODE_PTR tensor : std::span(unit.tensors).subspan(unit.inputs.size() + unit.outputs.size())) {
+    JSON entry = Tensors_json({tensor})[0];
+    entry["function"] = unit.Function_of(tensor) == SECTION::UPDATE ? "train_step" : Name_of(unit.Function_of(tensor));
+    entry["is_input"] = tensor.Is(OPCODE::PARAM);
+    manifest["added_tensors"].push_back(entry);
+  }
+  if (Has_sections(unit.entry)) manifest["tape_sizes"] = unit.glob.Dims().size() + 1;
   if (unit.embeds_weights) manifest["weights"]["embedded"] = true;
   if (unit.shards[0].cache_size > 0) manifest["cache"] = Cache_json(unit, 0);
+  if (Has_section(unit.entry, SECTION::UPDATE))
+    manifest["cache"]["header"] =
+        Mapped(Training_header(unit.glob), [](int64_t word) { return fmt::format("{:016x}", word); });
   if (unit.mesh.Ranks() > 1) {
     manifest.erase("weights");
     manifest.erase("cache");

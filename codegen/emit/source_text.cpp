@@ -10,6 +10,7 @@
 #include "air/tensor/strided.h"
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/decoder_text.h"
+#include "codegen/emit/gradients_text.h"
 #include "codegen/emit/header_text.h"
 #include "codegen/emit/kernel_text.h"
 #include "codegen/emit/launch_text.h"
@@ -108,7 +109,8 @@ class SOURCE_PRINTER {
   }
 
   void Print_host_prelude() {
-    if (_unit.dialect.Has_device()) Line("#define AIRC_FLAG_BYTES {}", _unit.workspace.reserved);
+    if (_unit.dialect.Has_device())
+      Line("#define AIRC_FLAG_BYTES {}", _unit.workspace.reserved - Stamp_bytes(_unit.entry));
     Include("processor.h");
     Include("weights.h");
     Include("versions.h", _unit.is_checked);
@@ -176,7 +178,7 @@ class SOURCE_PRINTER {
 
   void Print_tables() {
     Line("\nstatic const {}_tensor_info tensor_infos[] = {{", _unit.name);
-    for (const NODE_PTR tensor : _unit.Tensors()) {
+    for (const NODE_PTR tensor : _unit.tensors) {
       const TENSOR_ATTRS& attrs = tensor.Type().Tensor_attrs();
       const char* memory = _unit.dialect.Has_device() && attrs.device != "cpu" ? "DEVICE"
                            : attrs.pin_memory                                  ? "PINNED"
@@ -278,7 +280,7 @@ class SOURCE_PRINTER {
         "{{",
         name);
     int index = 0;
-    for (const NODE_PTR tensor : _unit.Tensors()) {
+    for (const NODE_PTR tensor : _unit.tensors) {
       std::string stores;
       int position = 0;
       for (const EXPR number : numbers(Largest_type(tensor.Type())))
@@ -305,7 +307,7 @@ class SOURCE_PRINTER {
     Line("  if (!airc_processor_fits()) return {}ERROR_PROCESSOR;", _unit.macro_prefix);
     Line("  const void* const inputs[] = {{{}}};",
          _unit.inputs.empty() ? "NULL" : Join(names.first(_unit.inputs.size())));
-    Line("  void* const outputs[] = {{{}}};", Join(names.subspan(_unit.inputs.size())));
+    Line("  void* const outputs[] = {{{}}};", Join(names.subspan(_unit.inputs.size(), _unit.outputs.size())));
     _text += fmt::format("  return {}_run_tensors(context, inputs, outputs);\n}}", _unit.name);
   }
 
@@ -321,7 +323,7 @@ std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums, std::strin
   std::string text = Replace_all(part("model.c"), "/* @execute */\n", part(unit.dialect.execute));
   if (unit.decoder) text += "\n" + part("ranks.c") + "\n" + part(unit.dialect.phase) + "\n" + part("decoder.c");
   text = Replace_all(text, "/* @definitions */", SOURCE_PRINTER(unit).Print(checksums));
-  return text.append(more).append("#endif /* AIRC_PART == 0 */\n");
+  return text.append(Gradient_definitions(unit)).append(more).append("#endif /* AIRC_PART == 0 */\n");
 }
 
 }  // namespace air::codegen

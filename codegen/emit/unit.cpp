@@ -55,8 +55,10 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
       workspace(entry.Nodes(OPCODE::WORKSPACE)[0].As<WORKSPACE>()),
       name(std::move(model_name)),
       macro_prefix(Upper_case(name) + "_"),
-      inputs(entry.Nodes(OPCODE::PARAM)),
-      outputs(Outputs(entry)),
+      sections(Sections(entry)),
+      tensors(Interface_tensors(entry)),
+      inputs(Nodes_in(entry, SECTION::RUN, OPCODE::PARAM)),
+      outputs(Filtered(Outputs(entry), [&](NODE_PTR output) { return sections[output.Id()] == SECTION::RUN; })),
       launches(entry.Nodes(OPCODE::LAUNCH)),
       storages(Storages(entry)),
       decoder(DECODER_INFO::Of(glob)),
@@ -74,13 +76,16 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
   if (embeds_weights && mesh.Ranks() > 1) Fail("--embed-weights does not go with several ranks, which load their own");
   if (std::ranges::any_of(Phases(entry), [](const PHASE& phase) { return phase.shards.size() > 1; }))
     Fail("one shard stands for several in this program, so it can be looked at but not run");
-  if (dialect.Has_device() && workspace.reserved < Gpu_flag_bytes(entry))
-    Fail("on a GPU, its workspace needs reserved={}", Gpu_flag_bytes(entry));
-  for (const NODE_PTR tensor : Tensors()) max_rank = std::max(max_rank, tensor.Rank());
+  const int64_t reserved = (dialect.Has_device() ? Gpu_flag_bytes(entry) : 0) + Stamp_bytes(entry);
+  if (workspace.reserved < reserved)
+    Fail("{}its workspace needs reserved={}", dialect.Has_device() ? "on a GPU, " : "", reserved);
   WORDS input_words;
   WORDS output_words;
-  for (const NODE_PTR input : inputs) argument_names.push_back("in_" + input_words.Take(input.Sym().Name()));
-  for (const NODE_PTR output : outputs) argument_names.push_back("out_" + output_words.Take(output.Sym().Name()));
+  for (const NODE_PTR tensor : tensors) {
+    max_rank = std::max(max_rank, tensor.Rank());
+    argument_names.push_back(tensor.Is(OPCODE::PARAM) ? "in_" + input_words.Take(tensor.Sym().Name())
+                                                      : "out_" + output_words.Take(tensor.Sym().Name()));
+  }
   WORDS dim_words;
   for (const std::string_view taken : {"count", "infos", "info"}) dim_words.Take(taken);
   for (const DIM_DATA& dim : glob.Dims()) dim_names.push_back("dim_" + dim_words.Take(dim.name));
@@ -91,10 +96,14 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
   }
 }
 
-NODES UNIT::Tensors() const {
-  NODES tensors = inputs;
-  tensors.insert(tensors.end(), outputs.begin(), outputs.end());
-  return tensors;
+SECTION UNIT::Function_of(NODE_PTR node) const {
+  return sections[node.Id()] == SECTION::LOSS ? SECTION::UPDATE : sections[node.Id()];
+}
+
+std::string UNIT::Parameter(size_t tensor) const {
+  const NODE_PTR node = tensors[tensor];
+  return fmt::format("{}{}* {} /* {} */", node.Is(OPCODE::PARAM) ? "const " : "", C_type(node.Dtype()),
+                     argument_names[tensor], Comment_text(node.Type().Text()));
 }
 
 bool UNIT::Has_opcode(OPCODE opcode) const {
@@ -132,6 +141,8 @@ int64_t Gpu_flag_bytes(const FUNC_SCOPE& dag) {
   }
   return bytes;
 }
+
+int64_t Stamp_bytes(const FUNC_SCOPE& dag) { return Has_section(dag, SECTION::BACKWARD) ? dag::ALIGNMENT : 0; }
 
 const TARGET* Recorded_target(GLOB_SCOPE& glob) {
   const char* name = glob.Entry_sym().Attr(TARGET_KEY);

@@ -5,7 +5,7 @@
 
 #include "air/base/file.h"
 #include "air/decoder/decoder_info.h"
-#include "air/ir/views.h"
+#include "air/ir/section.h"
 #include "air/tensor/evaluate.h"
 #include "codegen/emit/dialect.h"
 
@@ -20,8 +20,10 @@ struct UNIT {
   UNIT(GLOB_SCOPE& program, std::string model_name);
 
   const std::string& Kernel_name(NODE_PTR launch) const { return kernel_names.at(launch.Func().Id()); }
-  // The inputs and then the outputs.
-  NODES Tensors() const;
+  // The section after which the interface names the function that a node belongs to.
+  SECTION Function_of(NODE_PTR node) const;
+  // The declaration of a tensor in a function's prototype.
+  std::string Parameter(size_t tensor) const;
   // Whether any kernel has a node of that opcode.
   bool Has_opcode(OPCODE opcode) const;
   // "net.weights", or "net.3.weights" where there are several shards, or "net.c.weights" for the assembler to embed.
@@ -39,6 +41,8 @@ struct UNIT {
   WORKSPACE workspace;
   std::string name;
   std::string macro_prefix;
+  ID_MAP<NODE_ID, SECTION> sections;
+  NODES tensors;  // The inputs, the outputs, and then those that differentiation has added.
   NODES inputs;
   NODES outputs;
   NODES launches;
@@ -47,7 +51,7 @@ struct UNIT {
   bool is_checked;
   bool is_profiled;
   bool embeds_weights;
-  std::vector<std::string> argument_names;  // Of Tensors().
+  std::vector<std::string> argument_names;  // Of the tensors.
   size_t max_rank = 1;                      // Of those.
   std::vector<std::string> dim_names;       // "dim_batch"
   std::map<FUNC_ID, std::string> kernel_names;
@@ -74,6 +78,9 @@ std::string Gpu_of(const FUNC_SCOPE& entry);
 
 // What a GPU keeps at the start of the workspace: the flag for a bad index, and then its blocks' counters.
 int64_t Gpu_flag_bytes(const FUNC_SCOPE& dag);
+
+// What a program with a backward pass keeps after those: the stamp of the run whose values the workspace holds.
+int64_t Stamp_bytes(const FUNC_SCOPE& dag);
 
 // Writes the content of the one shard's file to `to`, which has its size, and returns the checksum.
 uint64_t Fill_weights(const UNIT& unit, std::span<std::byte> to);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "air/base/lists.h"
 #include "air/tensor/body.h"
 
 // How a body's loads move through memory as its axes advance.
@@ -13,12 +14,6 @@ EXPR Volume(const BODY& body, const NODES& axes);
 NODES Folds_in(NODE_PTR root);
 // Whether data gives an index of the position that a scatter writes, and that varies along these axes.
 bool Data_moves_place(const BODY& body, AXIS_SET axes);
-// Two lists as one.
-template <typename LIST>
-LIST Joined(LIST first, const LIST& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
 // Each axis as an expression.
 EXPRS Vars(const NODES& axes);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "air/format/format.h"
+#include "air/ir/section.h"
 #include "air/opt/inline.h"
 #include "codegen/loop/access.h"
 
@@ -25,6 +26,7 @@ EXPRS Row_shape(NODE_PTR node) { return Row_part(node, node.Shape()); }
 ID_MAP<NODE_ID, NODES> Find_siblings(const FUNC_SCOPE& func, ROWS_OF rows_of, FITS_GROUP fits) {
   const auto users = Users_of(func);
   const auto is_constant = Constant_nodes(func);
+  const auto sections = Sections(func);
   ID_MAP<NODE_ID, NODES> open;  // By their rows.
   ID_MAP<NODE_ID, NODES> groups;
   for (const NODE_PTR node : func.Nodes()) {
@@ -33,7 +35,7 @@ ID_MAP<NODE_ID, NODES> Find_siblings(const FUNC_SCOPE& func, ROWS_OF rows_of, FI
     NODES& group = open[rows.Id()];
     const auto can_wait = [&](NODE_PTR sibling) {
       return sibling.Dtype() == node.Dtype() && Row_shape(sibling) == Row_shape(node) &&
-             users[sibling.Id()][0].Id() > node.Id();
+             users[sibling.Id()][0].Id() > node.Id() && sections[sibling.Id()] == sections[node.Id()];
     };
     if ((!group.empty() && !fits(group, node)) || !std::ranges::all_of(group, can_wait)) group.clear();
     if (!group.empty()) groups[group.back().Id()].clear();

@@ -5,6 +5,7 @@
 #include "air/dag/cost.h"
 #include "air/dag/dag.h"
 #include "air/ir/field_views.h"
+#include "air/ir/section.h"
 #include "air/memory/footprint.h"
 #include "air/memory/lifetimes.h"
 #include "codegen/emit/kernel_text.h"
@@ -41,6 +42,7 @@ PROFILE Describe_dag(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops
   for (const tag::MODULE& module : tree.Modules())
     profile.modules.push_back({{}, module.path, module.depth, module.parent});
 
+  const auto sections = Sections(dag);
   ID_MAP<NODE_ID, size_t> latest_launch;
   for (const NODE_PTR node : dag.Nodes()) {
     if (node.Is(OPCODE::LAUNCH)) {
@@ -49,6 +51,7 @@ PROFILE Describe_dag(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops
       launch.bytes = static_cast<double>(dag::Launch_bytes(node, dims));
       launch.kind = node.As<LAUNCH>().kind;
       launch.schedule = node.As<LAUNCH>().schedule.family;
+      launch.is_backward = sections[node.Id()] != SECTION::RUN;
       launch.type = node.Type().Text();
       std::vector<double> weights;
       for (const SOURCE_ID id : sources.Flatten(node.Origin())) {
@@ -101,6 +104,7 @@ void Charge_modules(PROFILE& profile) {
       profile.modules[position].self_ms += launch.ms * share;
       for (MODULE_PROFILE* module = &profile.modules[position];; module = &profile.modules[module->parent]) {
         module->ms += launch.ms * share;
+        module->backward_ms += launch.is_backward ? launch.ms * share : 0;
         module->flops += launch.flops * share;
         module->bytes += launch.bytes * share;
         if (module->depth == 0) break;

@@ -25,6 +25,7 @@ struct LAUNCH_PROFILE : COST {
   std::vector<SOURCE_OP> operations;
   // Positions among the modules, with the part of the cost that each bears. The largest is first.
   std::vector<std::pair<size_t, double>> shares;
+  bool is_backward = false;  // Differentiation has added it.
 };
 
 // The cost includes the submodules.
@@ -33,6 +34,7 @@ struct MODULE_PROFILE : COST {
   size_t depth;
   size_t parent;
   double self_ms = 0;
+  double backward_ms = 0;  // Part of `ms`.
 };
 
 struct BUFFER_PROFILE {

@@ -23,9 +23,16 @@ JSON Launch_json(const PROFILE& profile, const LAUNCH_PROFILE& launch) {
     modules.push_back({{"path", profile.modules[position].path}, {"share", share}});
   JSON operations = JSON::array();
   for (const SOURCE_OP& op : launch.operations) operations.push_back({{"type", op.type}, {"name", op.name}});
-  return {{"kernel", launch.kernel}, {"kind", launch.kind}, {"schedule", launch.schedule},
-          {"type", launch.type},     {"ms", launch.ms},     {"flops", launch.flops},
-          {"bytes", launch.bytes},   {"modules", modules},  {"operations", operations}};
+  return {{"kernel", launch.kernel},
+          {"kind", launch.kind},
+          {"schedule", launch.schedule},
+          {"type", launch.type},
+          {"ms", launch.ms},
+          {"flops", launch.flops},
+          {"bytes", launch.bytes},
+          {"modules", modules},
+          {"operations", operations},
+          {"pass", launch.is_backward ? "backward" : "forward"}};
 }
 
 JSON Whole_json(const PROFILE& profile) {
@@ -42,6 +49,7 @@ JSON Whole_json(const PROFILE& profile) {
                                {"depth", module.depth},
                                {"ms", module.ms},
                                {"self_ms", module.self_ms},
+                               {"backward_ms", module.backward_ms},
                                {"share", Share(profile, module.ms)},
                                {"flops", module.flops},
                                {"bytes", module.bytes},
@@ -64,16 +72,20 @@ JSON Whole_json(const PROFILE& profile) {
 
 std::string Profile_text(const PROFILE& profile, size_t depth) {
   constexpr size_t MAX_SLOWEST = 5;
-  std::string text =
-      fmt::format("{:<40} {:>10} {:>7} {:>9} {:>9} {:>8}\n", "module", "ms", "share", "FLOPs", "bytes", "GFLOP/s");
+  const bool has_backward = std::ranges::any_of(profile.launches, &LAUNCH_PROFILE::is_backward);
+  std::string text = fmt::format("{:<40} {:>10} {:>7} {:>9} {:>9} {:>8}{}\n", "module", "ms", "share", "FLOPs", "bytes",
+                                 "GFLOP/s", has_backward ? "  forward ms  backward ms" : "");
   std::vector<const MODULE_PROFILE*> slowest;
   for (const MODULE_PROFILE& module : profile.modules) {
     if (module.self_ms > 0) slowest.push_back(&module);
     if (module.depth > depth || (module.ms == 0 && module.depth > 0)) continue;
-    text +=
-        fmt::format("{:<40} {:>10.4f} {:>6.1f}% {:>9} {:>9} {:>8.1f}\n",
-                    std::string(2 * module.depth, ' ') + Printable(Leaf(module)), module.ms,
-                    100 * Share(profile, module.ms), Scaled(module.flops), Scaled(module.bytes), module.Gflops_per_s());
+    text += fmt::format(
+        "{:<40} {:>10.4f} {:>6.1f}% {:>9} {:>9} {:>8.1f}{}\n",
+        std::string(2 * module.depth, ' ') + Printable(Leaf(module)), module.ms, 100 * Share(profile, module.ms),
+        Scaled(module.flops), Scaled(module.bytes), module.Gflops_per_s(),
+        has_backward
+            ? fmt::format(" {:>11.4f} {:>12.4f}", std::max(module.ms - module.backward_ms, 0.0), module.backward_ms)
+            : "");
   }
   std::stable_sort(slowest.begin(), slowest.end(), [](auto* a, auto* b) { return a->self_ms > b->self_ms; });
   slowest.resize(std::min(slowest.size(), MAX_SLOWEST));

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "air/base/diagnostic.h"
+#include "air/base/lists.h"
 #include "air/dag/dag.h"
 #include "air/tensor/strided.h"
 #include "codegen/emit/unit.h"
@@ -49,6 +50,8 @@ LOADED_MODEL::LOADED_MODEL(GLOB_SCOPE& glob, int threads)
     Copy(_weights.get(), {on_host.get(), _weights_size});
   }
   _cache = _gpu ? Allocate(_cache_size) : Allocate_on_host(_cache_size, false);
+  _interface = Interface_tensors(_entry);
+  _input_count = unit.inputs.size();
   _max_rank = unit.max_rank;
   _output_shapes.resize(unit.outputs.size() * _max_rank);
 }
@@ -66,28 +69,36 @@ void LOADED_MODEL::Copy(std::byte* to, std::span<const std::byte> from) const {
   std::ranges::copy(from, to);
 }
 
-void LOADED_MODEL::Set_inputs(std::span<const HOST_TENSOR> inputs) {
-  _dims = Bind_dims(_entry, inputs);
-  _input_count = inputs.size();
-  _input_shapes.assign((inputs.size() + 1) * _max_rank, 0);
-  for (size_t i = 0; i < inputs.size(); ++i) std::ranges::copy(inputs[i].shape, &_input_shapes[i * _max_rank]);
-  _tensors.clear();
-  for (const NODE_PTR param : _entry.Nodes(OPCODE::PARAM)) {
-    const BLOB storage = To_storage(inputs[_tensors.size()].bytes, param.Type(), _dims);
-    _tensors.push_back(Allocate(storage.Size(), Memory_of(_tensors.size())));
-    Copy(_tensors.back().get(), storage.Bytes());
+size_t LOADED_MODEL::Number_of(NODE_PTR tensor) const {
+  return static_cast<size_t>(std::ranges::find(_interface, tensor) - _interface.begin());
+}
+
+void LOADED_MODEL::Set_inputs(std::span<const HOST_TENSOR> inputs, bool zeroes_state) {
+  const std::vector<int64_t> dims = Bind_dims(_entry, inputs);
+  if (_tensors.empty() || dims != _dims) Make_room(dims, inputs);
+  const NODES params = _entry.Nodes(OPCODE::PARAM);
+  for (size_t i = 0; i < params.size(); ++i) {
+    const TYPE_PTR type = params[i].Type();
+    Copy(_tensors[Number_of(params[i])].get(),
+         (Largest_type(type) == type ? To_storage(inputs[i].bytes, type, _dims) : inputs[i].bytes).Bytes());
   }
-  for (const NODE_PTR result : _entry.Nodes(OPCODE::RESULT))
-    _tensors.push_back(Allocate(Storage_bytes(Largest_type(result.Type()), _dims), Memory_of(_tensors.size())));
-  _pointers.clear();
-  for (const MEMORY& tensor : _tensors) _pointers.push_back(tensor.get());
+  const std::vector<std::byte> zeros(std::min(zeroes_state ? _cache_size : 0, size_t{1} << 20U));
+  for (size_t at = 0; zeroes_state && at < _cache_size; at += zeros.size())
+    Copy(_cache.get() + at, std::span(zeros).first(std::min(zeros.size(), _cache_size - at)));
+}
+
+void LOADED_MODEL::Make_room(const std::vector<int64_t>& dims, std::span<const HOST_TENSOR> inputs) {
+  _dims = dims;
+  _input_shapes.assign((_input_count + 1) * _max_rank, 0);
+  for (size_t i = 0; i < _input_count; ++i) std::ranges::copy(inputs[i].shape, &_input_shapes[i * _max_rank]);
+  _tensors.clear();
+  for (const NODE_PTR tensor : _interface)
+    _tensors.push_back(Allocate(Storage_bytes(Largest_type(tensor.Type()), _dims), Memory_of(_tensors.size())));
+  _pointers = Mapped(_tensors, [](const MEMORY& tensor) -> void* { return tensor.get(); });
   const size_t size = _library->Function<decltype(model_workspace_size_for)>("model_workspace_size_for")(
       _input_shapes.data(), _threads);
   if (size == SIZE_MAX) Check(MODEL_ERROR_DIMENSION);
   Make_workspace(size);
-  const std::vector<std::byte> zeros(std::min(_cache_size, size_t{1} << 20U));
-  for (size_t at = 0; at < _cache_size; at += zeros.size())
-    Copy(_cache.get() + at, std::span(zeros).first(std::min(zeros.size(), _cache_size - at)));
 }
 
 void LOADED_MODEL::Make_workspace(size_t size) {
@@ -113,9 +124,22 @@ void LOADED_MODEL::Check(model_status status) const {
        status == MODEL_ERROR_DEVICE ? _gpu->Last_failure() : "");
 }
 
+void LOADED_MODEL::Call_each(model_context context) {
+  constexpr size_t TAPE_WORDS = 12;  // Beside one for each dimension.
+  std::vector<int64_t> tape(TAPE_WORDS + _entry.Glob().Dims().size());
+  context.tape = tape.data();
+  const auto call = _library->Function<model_status(const model_context*, int, void* const*)>("model_call");
+  // The sections, in the order of model_function. Only a backward pass needs a call of the run before it.
+  constexpr std::array NEEDED = {SECTION::BACKWARD, SECTION::BACKWARD, SECTION::JACOBIAN, SECTION::UPDATE};
+  for (size_t function = 0; function < NEEDED.size(); ++function) {
+    if (Has_section(_entry, NEEDED[function])) Check(call(&context, static_cast<int>(function), _pointers.data()));
+  }
+}
+
 void LOADED_MODEL::Run(model_context context) {
   context.input_shapes = _input_shapes.data();
   context.output_shapes = _output_shapes.data();
+  if (Has_sections(_entry)) return Call_each(context);
   Check(_run(&context, _pointers.data(), _pointers.data() + _input_count));
   if (_gpu) Check(_library->Function<model_status(const model_context*)>("model_wait")(&context));
 }
@@ -150,18 +174,29 @@ std::vector<double> LOADED_MODEL::Time_launches() {
 }
 
 std::vector<HOST_TENSOR> LOADED_MODEL::Outputs() const {
-  std::vector<HOST_TENSOR> outputs;
-  const NODES results = _entry.Nodes(OPCODE::RESULT);
-  for (const NODE_PTR result : results) {
-    const size_t first = outputs.size() * _max_rank;
-    const EXPRS shape = _entry.Glob().Ints(std::span(_output_shapes).subspan(first, result.Rank()));
-    const TYPE_PTR type =
-        Largest_type(result.Type()) == result.Type() ? result.Type() : _entry.Glob().Tensor_type(result.Dtype(), shape);
-    std::vector<std::byte> storage(Storage_bytes(type, _dims));
-    Copy(storage.data(), {_tensors[_input_count + outputs.size()].get(), storage.size()});
-    outputs.push_back(From_storage(BLOB(std::move(storage)), type, _dims));
-  }
-  return outputs;
+  return Mapped(_entry.Nodes(OPCODE::RESULT), [&](NODE_PTR result) { return Output(result); });
+}
+
+HOST_TENSOR LOADED_MODEL::Output(NODE_PTR result) const {
+  const size_t number = Number_of(result);
+  TYPE_PTR type = Largest_type(result.Type());
+  // An added output whose size depends on the data has the shape of one of the run's.
+  const auto has_shape = [&](NODE_PTR own) { return own.Is(OPCODE::RESULT) && own.Shape() == result.Shape(); };
+  const size_t first =
+      (static_cast<size_t>(std::ranges::find_if(_interface, has_shape) - _interface.begin()) - _input_count) *
+      _max_rank;
+  if (type != result.Type() && first < _output_shapes.size())
+    type = _entry.Glob().Tensor_type(result.Dtype(),
+                                     _entry.Glob().Ints(std::span(_output_shapes).subspan(first, result.Rank())));
+  std::vector<std::byte> storage(Storage_bytes(type, _dims));
+  Copy(storage.data(), {_tensors[number].get(), storage.size()});
+  return From_storage(BLOB(std::move(storage)), type, _dims);
+}
+
+HOST_TENSOR LOADED_MODEL::State(NODE_PTR state) const {
+  std::vector<std::byte> storage(Storage_bytes(state.Type(), {}));
+  Copy(storage.data(), {_cache.get() + state.As<STATE>().offset, storage.size()});
+  return From_storage(BLOB(std::move(storage)), state.Type(), {});
 }
 
 }  // namespace air::codegen

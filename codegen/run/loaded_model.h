@@ -42,12 +42,16 @@ class LOADED_MODEL {
  public:
   LOADED_MODEL(GLOB_SCOPE& glob, int threads);
 
-  // Checks and copies the inputs, makes room for the outputs and the workspace, and zeroes any state.
-  void Set_inputs(std::span<const HOST_TENSOR> inputs);
+  // Checks and copies the inputs, and makes room for the outputs and the workspace.
+  void Set_inputs(std::span<const HOST_TENSOR> inputs, bool zeroes_state = true);
+  // Runs each function that the program has.
   void Run() { Run(Context()); }
+  HOST_TENSOR State(NODE_PTR state) const;
   // Runs a program that was lowered with `is_profiled`, and gives each launch's milliseconds.
   std::vector<double> Time_launches();
+  // Inputs and outputs are in the order of the program's nodes.
   std::vector<HOST_TENSOR> Outputs() const;
+  HOST_TENSOR Output(NODE_PTR result) const;
 
  protected:
   // Replaces the workspace.
@@ -62,6 +66,9 @@ class LOADED_MODEL {
   MEMORY Allocate(size_t size, model_memory kind = MODEL_MEMORY_DEVICE) const;
   model_memory Memory_of(size_t tensor) const;
   void Copy(std::byte* to, std::span<const std::byte> from) const;
+  void Make_room(const std::vector<int64_t>& dims, std::span<const HOST_TENSOR> inputs);
+  size_t Number_of(NODE_PTR tensor) const;
+  void Call_each(model_context context);
   void Run(model_context context);
 
   const FUNC_SCOPE& _entry;
@@ -80,7 +87,8 @@ class LOADED_MODEL {
   size_t _workspace_size = 0;
   MEMORY _workspace;
   std::vector<MEMORY> _tensors;
-  std::vector<void*> _pointers;  // The inputs and then the outputs.
+  NODES _interface;
+  std::vector<void*> _pointers;  // In the interface's order.
   size_t _input_count = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "air/dag/dag.h"
+#include "air/grad/gradients.h"
 #include "air/ir/rewrite.h"
 #include "air/ir/verify.h"
 
@@ -42,6 +43,9 @@ struct LOWER_OPTIONS {
   // Told what it costs to meet `max_ram`.
   std::function<void(const std::string& message)> note = {};
 };
+
+// Adds a backward pass, Jacobians or a training step to a program at the tensor level, before it is lowered.
+void Differentiate(GLOB_SCOPE& glob, const grad::GRADIENT_OPTIONS& options);
 
 // Takes a program down from whatever level it is at. It is verified at the end of each stage.
 void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options = {});

@@ -7,6 +7,7 @@
 
 #include "air/checkpoint/import.h"
 #include "air/dag/dag.h"
+#include "air/grad/gradients.h"
 #include "air/ir/rewrite.h"
 #include "codegen/product/choose_precision.h"
 #include "codegen/product/choose_weights.h"
@@ -30,6 +31,8 @@ struct MODEL_OPTIONS {
   checkpoint::IMPORT_OPTIONS decoder;  // Its `weights` hold for any kind of model.
   std::vector<codegen::WEIGHT_CHOICE> module_weights;
   std::vector<codegen::PRECISION_CHOICE> precisions;
+  std::vector<std::string> gradients, jacobians, trained;
+  grad::TRAINING training;
   MESH mesh;
   dag::SHARD_SET shards = dag::SHARD_SET::ALL;
   std::string hostfile;
@@ -62,6 +65,7 @@ void Operators(bool as_table, bool of_tflite);
 struct RUN_OPTIONS {
   MODEL_OPTIONS model;
   std::vector<std::string> inputs;
+  std::vector<std::string> cotangents;
   std::string folder;
   int threads = 1;
   bool is_reference = false;
@@ -70,6 +74,21 @@ int Run(const RUN_OPTIONS& options);
 // These two serve the Python package, and change with it.
 int Load(const RUN_OPTIONS& options);
 int Declare(const MODEL_OPTIONS& options);
+
+struct TRAIN_OPTIONS {
+  MODEL_OPTIONS model;
+  std::vector<std::string> inputs;
+  std::string labels;
+  std::string output;
+  int epochs = 30;
+  int batch_size = 0;  // 32, or the nearest that the model takes.
+  double learning_rate = 3e-3;
+  std::string schedule = "cosine";
+  uint64_t seed = 0;
+  bool keeps_order = false;
+  int threads = 1;
+};
+int Train(const TRAIN_OPTIONS& options);
 
 struct TEST_OPTIONS {
   MODEL_OPTIONS model;

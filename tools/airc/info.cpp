@@ -4,6 +4,7 @@
 #include "air/dag/cost.h"
 #include "air/dag/dag.h"
 #include "air/ir/field_views.h"
+#include "air/ir/section.h"
 #include "codegen/emit/attr_json.h"
 #include "codegen/prelude/core/weights.h"
 #include "tools/airc/model.h"
@@ -26,6 +27,7 @@ void Print_summary_json(GLOB_SCOPE& glob, const dag::SUMMARY& summary) {
   for (const dag::MODULE_SUMMARY& module : summary.modules) {
     modules.push_back(
         {{"path", module.path}, {"operations", module.operations}, {"flops", codegen::Size_json(glob, module.flops)}});
+    if (Has_sections(glob.Entry())) modules.back()["backward_flops"] = codegen::Size_json(glob, module.backward_flops);
   }
   const JSON info = {{"format", "airc-info"},
                      {"version", 1},
@@ -88,12 +90,19 @@ void Print_summary(GLOB_SCOPE& glob, const dag::SUMMARY& summary, const std::str
   fmt::print("RAM         {} bytes on one thread, with {} for the inputs and outputs\n", summary.memory.Ram(),
              summary.memory.tensors);
 
-  fmt::print("\n{:<48} {:>10}  {}\n", "module", "operations", "FLOPs");
+  const auto print_row = [&](const std::string& module, const auto& operations, const std::string& all,
+                             const std::string& backward) {
+    fmt::print("{:<48} {:>10}  {}\n", module, operations,
+               Has_sections(glob.Entry()) ? fmt::format("{:<24}  {}", all, backward) : all);
+  };
+  const auto flops_text = [](EXPR flops) { return flops == 0 ? "-" : Count_text(flops); };
+  fmt::print("\n");
+  print_row("module", "operations", Has_sections(glob.Entry()) ? "forward FLOPs" : "FLOPs", "backward FLOPs");
   for (const dag::MODULE_SUMMARY& module : summary.modules) {
     if (module.depth > depth) continue;
     const std::string leaf = module.depth == 0 ? "/" : module.path.substr(module.path.rfind('/') + 1);
-    fmt::print("{:<48} {:>10}  {}\n", std::string(2 * module.depth, ' ') + Printable(leaf), module.operations,
-               module.flops == 0 ? "-" : Count_text(module.flops));
+    print_row(std::string(2 * module.depth, ' ') + Printable(leaf), module.operations,
+              flops_text(module.flops - module.backward_flops), flops_text(module.backward_flops));
   }
 }
 
@@ -104,8 +113,9 @@ int Info(const INFO_OPTIONS& options) {
   model.assumes_bounds = true;
   const PROGRAM program = Load_model(model);
   const std::string measured = Measured_lines(*program);  // Lowering adds loops of its own.
+  const auto backward = dag::Backward_flops(program->Entry());
   const auto flops = Lower_with_flops(*program, options.model);
-  const dag::SUMMARY summary = dag::Summarise(program->Entry(), flops);
+  const dag::SUMMARY summary = dag::Summarise(program->Entry(), flops, backward);
   if (options.is_json) {
     Print_summary_json(*program, summary);
   } else {

@@ -6,7 +6,9 @@
 #include "air/base/text.h"
 #include "air/decoder/decoder_info.h"
 #include "air/decoder/interface.h"
+#include "air/ir/section.h"
 #include "air/tensor/evaluate.h"
+#include "air/tensor/strided.h"
 #include "tools/airc/model.h"
 
 namespace air::driver {
@@ -16,14 +18,15 @@ namespace {
 // for every kernel to have work.
 std::vector<int64_t> Choose_dims(GLOB_SCOPE& glob, const NAMED_TENSORS& given) {
   std::vector<int64_t> dims(glob.Dims().size(), -1);
-  for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
+  const NODES params = Nodes_in(glob.Entry(), SECTION::RUN, OPCODE::PARAM);
+  for (const NODE_PTR param : params) {
     const auto input = given.find(std::string(param.Sym().Name()));
     if (input == given.end() || input->second.shape.size() != param.Rank()) continue;
     for (size_t axis = 0; axis < param.Rank(); ++axis) {
       if (const DIM_ID dim = param.Shape()[axis].As_dim()) dims[dim.Value()] = input->second.shape[axis];
     }
   }
-  for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
+  for (const NODE_PTR param : params) {
     for (size_t axis = 0; axis < param.Rank(); ++axis) {
       const DIM_ID id = param.Shape()[axis].As_dim();
       if (!id || dims[id.Value()] >= 0) continue;
@@ -38,12 +41,18 @@ std::vector<int64_t> Choose_dims(GLOB_SCOPE& glob, const NAMED_TENSORS& given) {
 
 // Integers are 1, which is a valid token and an open mask.
 HOST_TENSOR Made_up(TYPE_PTR type, std::span<const int64_t> dims) {
-  const std::vector<int64_t> shape = Concrete_shape(type, dims);
+  const std::vector<int64_t> shape = Concrete_shape(Largest_type(type), dims);
   std::vector<NUMBER> values(Byte_size(DTYPE::U8, shape), NUMBER{.integer = 1});
   std::mt19937 random(1);
   std::uniform_real_distribution<double> uniform(0, 1);
   if (Is_float(type.Dtype())) std::ranges::generate(values, [&] { return NUMBER{.real = uniform(random)}; });
   return HOST_TENSOR::Of(type.Dtype(), shape, values);
+}
+
+HOST_TENSOR Uniform(TYPE_PTR type, std::span<const int64_t> dims, double value) {
+  const std::vector<int64_t> shape =
+      Mapped(Largest_shape(type), [&](EXPR size) { return std::max<int64_t>(size.Evaluate(dims), 0); });
+  return HOST_TENSOR::Of(type.Dtype(), shape, std::vector(Byte_size(DTYPE::U8, shape), NUMBER{.real = value}));
 }
 
 // Refuses wrong inputs before the wait for the C compiler.
@@ -87,6 +96,8 @@ PROGRAM Load_fitting(const MODEL_OPTIONS& options, const NAMED_TENSORS& given) {
 std::vector<HOST_TENSOR> Arrange_inputs(GLOB_SCOPE& glob, const NAMED_TENSORS& inputs) {
   std::vector<HOST_TENSOR> arranged;
   std::vector<std::string> missing;
+  const NODES cotangents = Nodes_in(glob.Entry(), SECTION::BACKWARD, OPCODE::PARAM);
+  const NODES rates = Nodes_in(glob.Entry(), SECTION::UPDATE, OPCODE::PARAM);
   for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
     const auto given = inputs.find(std::string(param.Sym().Name()));
     if (given != inputs.end()) {
@@ -95,7 +106,13 @@ std::vector<HOST_TENSOR> Arrange_inputs(GLOB_SCOPE& glob, const NAMED_TENSORS& i
         Note(fmt::format("input {} is {}; taking it as {}", Quote(given->first), Name_of(given->second.dtype),
                          Name_of(param.Dtype())));
       arranged.push_back(converted.value_or(given->second));
-    } else {
+    } else if (missing.empty() && std::ranges::count(cotangents, param) != 0) {
+      const std::vector<int64_t> dims = Choose_dims(glob, inputs);
+      const bool is_loss = cotangents.size() == 1 && Largest_type(param.Type()).Elements().Evaluate(dims) == 1;
+      arranged.push_back(Uniform(param.Type(), dims, is_loss ? 1 : 0));
+    } else if (std::ranges::count(rates, param) != 0) {
+      arranged.push_back(Uniform(param.Type(), {}, 0));
+    } else if (std::ranges::count(Nodes_in(glob.Entry(), SECTION::RUN, OPCODE::PARAM), param) != 0) {
       missing.push_back(Quote(param.Sym().Name()) + " " + param.Type().Text());
     }
   }
@@ -105,9 +122,12 @@ std::vector<HOST_TENSOR> Arrange_inputs(GLOB_SCOPE& glob, const NAMED_TENSORS& i
 
 std::vector<HOST_TENSOR> Complete_inputs(GLOB_SCOPE& glob, NAMED_TENSORS& inputs) {
   const std::vector<int64_t> dims = Choose_dims(glob, inputs);
+  const auto sections = Sections(glob.Entry());
   for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
     const std::string name(param.Sym().Name());
-    if (!inputs.contains(name)) inputs.emplace(name, Made_up(param.Type(), dims));
+    // Made-up steps must not ruin the weights.
+    const bool is_rate = sections[param.Id()] == SECTION::UPDATE;
+    if (!inputs.contains(name) && !is_rate) inputs.emplace(name, Made_up(param.Type(), dims));
   }
   return Arrange_inputs(glob, inputs);
 }

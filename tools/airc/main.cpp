@@ -162,6 +162,50 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
   command.add_flag("--naive", options.is_naive, "Run every kernel as plain loops, to check the fast schedules");
 }
 
+void Add_training_options(CLI::App& command, MODEL_OPTIONS& options) {
+  grad::TRAINING& training = options.training;
+  CLI::Option* train = command
+                           .add_option("--train", options.trained,
+                                       "Train the weights under these modules, or of these names; '/' is all")
+                           ->type_name("PATH");
+  const auto add_choice = [&](const std::string& flag, auto& value, const std::vector<std::string_view>& names,
+                              const std::string& help) {
+    const auto set = [&value, names](const std::string& name) {
+      value = static_cast<std::decay_t<decltype(value)>>(std::ranges::find(names, name) - names.begin());
+    };
+    return command.add_option_function<std::string>(flag, set, help)->check(One_of(names))->needs(train);
+  };
+  train->needs(add_choice("--loss", training.loss, {"mse", "cross-entropy"},
+                          "Of the first output of floats, against the labels"));
+  add_choice("--optimizer", training.optimizer, {"sgd", "adam"}, "How a step changes the weights (default: adam)");
+  command
+      .add_option("--momentum", training.momentum, "SGD's momentum (default: 0), or Adam's first beta (default: 0.9)")
+      ->check(CLI::Range(0.0, 1.0))
+      ->needs(train);
+  command
+      .add_option("--weight-decay", training.weight_decay, "Add this much of each weight to its gradient (default: 0)")
+      ->check(Not_negative())
+      ->needs(train);
+  command
+      .add_option("--class-axis", training.class_axis,
+                  "For cross-entropy (default: the output's softmax's; else 1 in an image, or the last)")
+      ->needs(train);
+  command
+      .add_flag("--soft-labels", training.has_soft_labels,
+                "The labels of cross-entropy are probabilities, not class numbers")
+      ->needs(train);
+}
+
+void Add_gradient_options(CLI::App& command, MODEL_OPTIONS& options) {
+  command
+      .add_option("--grad", options.gradients,
+                  "Add a backward pass that gives the gradients of these inputs or weights")
+      ->type_name("TENSOR");
+  command
+      .add_option("--jacobian", options.jacobians, "Add a function that gives the outputs' Jacobians in these inputs")
+      ->type_name("INPUT");
+}
+
 void Add_path(CLI::App& command, MODEL_OPTIONS& options) {
   command.add_option("MODEL", options.path, "An .onnx, .tflite or .air file, or a checkpoint folder")->required();
 }
@@ -169,6 +213,12 @@ void Add_path(CLI::App& command, MODEL_OPTIONS& options) {
 void Add_model(CLI::App& command, MODEL_OPTIONS& options) {
   Add_path(command, options);
   Add_compiler_options(command, options);
+}
+
+void Add_differentiable_model(CLI::App& command, MODEL_OPTIONS& options) {
+  Add_model(command, options);
+  Add_gradient_options(command, options);
+  Add_training_options(command, options);
 }
 
 void Add_inputs(CLI::App& command, std::vector<std::string>& inputs, const std::string& others) {
@@ -184,7 +234,7 @@ CLI::Option* Add_count(CLI::App& command, const std::string& flag, int& count, c
 }
 
 void Add_timing_options(CLI::App& command, BENCH_OPTIONS& options) {
-  Add_model(command, options.model);
+  Add_differentiable_model(command, options.model);
   Add_inputs(command, options.inputs, "; others are made up");
   Add_threads(command, options.threads);
   command.add_option("--iterations", options.iterations, "Timed runs (default: about a second's worth)")
@@ -215,6 +265,7 @@ class COMMAND_LINE {
         "Commands that run a model build it with $CC and $CFLAGS into $AIRC_CACHE (default: ~/.cache/airc).");
     Add_compile();
     Add_run();
+    Add_train();
     Add_test();
     Add_bench();
     Add_info();
@@ -262,7 +313,7 @@ class COMMAND_LINE {
   void Add_compile() {
     CLI::App& command = Command("compile", "Write a model as C or CUDA source, with its weights and a Makefile",
                                 "model.onnx -o out --name net --dim batch=1 && make -C out", _compile, Compile);
-    Add_model(command, _compile.model);
+    Add_differentiable_model(command, _compile.model);
     Add_mesh_options(command, _compile.model);
     command.add_option("-o,--output", _compile.folder, "The folder to write")->type_name("DIR")->required();
     command.add_option("--name", _compile.name,
@@ -281,7 +332,7 @@ class COMMAND_LINE {
   // An empty group hides a command.
   void Add_python_commands() {
     CLI::App& load = *Command("load", "", "", _run, Load).group("");
-    Add_model(load, _run.model);
+    Add_differentiable_model(load, _run.model);
     Add_inputs(load, _run.inputs, "");
     load.add_option("--output-dir", _run.folder)->required();
     Add_threads(load, _run.threads);
@@ -292,10 +343,41 @@ class COMMAND_LINE {
     CLI::App& command = Command("run", "Compile a model and run it once",
                                 "model.onnx --input image=image.npy --output-dir out", _run, Run);
     Add_model(command, _run.model);
+    Add_gradient_options(command, _run.model);
     Add_inputs(command, _run.inputs, "");
-    command.add_option("--output-dir", _run.folder, "Where to write output_<index>.npy")->type_name("DIR")->required();
+    Add_repeated(command, "--cotangent", _run.cotangents, "OUTPUT=FILE",
+                 "For --grad: the gradient of the loss in an output (default: zeros)");
+    command
+        .add_option("--output-dir", _run.folder,
+                    "Where to write output_<index>.npy, and any grad_<index>.npy and jacobian_<index>.npy")
+        ->type_name("DIR")
+        ->required();
     Add_threads(command, _run.threads);
     command.add_flag("--reference", _run.is_reference, "Compile nothing, and run the slow reference evaluator");
+  }
+
+  void Add_train() {
+    CLI::App& command = Command(
+        "train", "Train a model's weights on arrays, and write it with the new ones",
+        "model.onnx --train fc --input image=x.npy --labels y.npy --loss cross-entropy -o tuned.onnx", _train, Train);
+    Add_model(command, _train.model);
+    command.remove_option(command.get_option("--module"));
+    Add_training_options(command, _train.model);
+    command.get_option("--train")->required();
+    Add_inputs(command, _train.inputs, ", with all samples along its batch axis");
+    command.add_option("--labels", _train.labels, "The class or the target of each sample")
+        ->type_name("FILE")
+        ->required();
+    command.add_option("-o,--output", _train.output, "The ONNX file to write")->type_name("FILE")->required();
+    Add_count(command, "--epochs", _train.epochs, "Passes over the samples (default: 30)");
+    Add_count(command, "--batch-size", _train.batch_size, "Samples in a step (default: 32, or what the model takes)");
+    command.add_option("--learning-rate,--lr", _train.learning_rate, "At the first step (default: 0.003)")
+        ->check(Not_negative());
+    command.add_option("--schedule", _train.schedule, "Let the learning rate fall to 0, or keep it (default: cosine)")
+        ->check(One_of({"cosine", "constant"}));
+    command.add_option("--seed", _train.seed, "For the order of the samples (default: 0)");
+    command.add_flag("--no-shuffle", _train.keeps_order, "Take the samples in order");
+    Add_threads(command, _train.threads);
   }
 
   void Add_test() {
@@ -318,7 +400,7 @@ class COMMAND_LINE {
   void Add_info() {
     CLI::App& command = Command("info", "Show a model's inputs, outputs, modules, parameters, FLOPs and memory",
                                 "model.onnx --dim batch=1", _info, Info);
-    Add_model(command, _info.model);
+    Add_differentiable_model(command, _info.model);
     Add_depth(command, _info.depth, "Levels of the module tree to show (default: 3)");
     command.add_flag("--json", _info.is_json, "Print JSON, with the whole tree");
   }
@@ -379,7 +461,7 @@ class COMMAND_LINE {
   void Add_verify() {
     CLI::App& command = Command("verify", "Find the first module whose output is wrong or NaN",
                                 "model.onnx --input image=image.npy", _verify, Verify_model);
-    Add_model(command, _verify.model);
+    Add_differentiable_model(command, _verify.model);
     Add_inputs(command, _verify.inputs, "; others are made up");
     Add_repeated(
         command, "--expect", _verify.expected, "NAME=FILE",
@@ -436,7 +518,7 @@ class COMMAND_LINE {
   void Add_dag() {
     CLI::App& command = Command("dag", "Print a model's execution DAG, or check one",
                                 "SmolLM2-135M --format dot | dot -Tsvg > dag.svg", _dag, Dag);
-    Add_model(command, _dag.model);
+    Add_differentiable_model(command, _dag.model);
     Add_mesh_options(command, _dag.model);
     command.get_option("MODEL")->required(false);
     command.add_option("--check", _dag.checked, "Validate a DAG in JSON or .air instead")->type_name("FILE");
@@ -487,6 +569,7 @@ class COMMAND_LINE {
   MODEL_OPTIONS _model;
   COMPILE_OPTIONS _compile;
   RUN_OPTIONS _run;
+  TRAIN_OPTIONS _train;
   TEST_OPTIONS _test;
   BENCH_OPTIONS _bench;
   INFO_OPTIONS _info;

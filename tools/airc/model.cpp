@@ -119,6 +119,8 @@ PROGRAM Load_air(const std::string& path, const onnx::IMPORT_OPTIONS& options) {
     throw USAGE_ERROR("--shape renames the axes of ONNX models; in a .air file, edit the type");
   if (!options.modules.empty() || !options.tags.sidecar.empty())
     throw USAGE_ERROR("--module and --tags apply to ONNX models; give them when the .air file is made");
+  if (!options.trained.empty())
+    throw USAGE_ERROR("--train applies to ONNX and .tflite models; give it when the .air file is made");
   PROGRAM program = Read_air(path, options);
   if (Level_of(program->Entry()) != LEVEL::TENSOR && !(options.dims.empty() && options.shapes.empty())) {
     Fail("{}: --dim and --shape need a program at the tensor level, since schedules depend on sizes", path);
@@ -130,7 +132,8 @@ PROGRAM Load_tflite(const std::string& path, const onnx::IMPORT_OPTIONS& options
   if (!options.constants.empty() || !options.dims.empty() || !options.axis_names.empty() ||
       !options.tags.sidecar.empty())
     throw USAGE_ERROR("a .tflite model takes no --const, --dim or --tags, and only numbers in --shape");
-  return With_offered_inputs(tflite::Import(path, {options.shapes, options.modules}), path, options);
+  return With_offered_inputs(
+      tflite::Import(path, {options.shapes, options.modules, options.variables, options.trained}), path, options);
 }
 
 // A checkpoint's reader has already applied the format for the whole model.
@@ -220,6 +223,8 @@ onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
   parsed.tags = {options.sidecar, Warn};
   parsed.modules = options.modules;
   parsed.seed = options.random_seed;
+  parsed.variables = Joined(options.gradients, options.jacobians);
+  parsed.trained = options.trained;
   return parsed;
 }
 
@@ -229,7 +234,7 @@ tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options) {
   whole.decoder.has_decode = false;  // Both phases do the same operations.
   tag::DATA_FLOW flow = Is_onnx(options) ? onnx::Read_flow(options.path, Import_options(options).tags)
                         : Is_tflite(options) && options.sidecar.empty() ? tflite::Read_flow(options.path)
-                                                                        : tag::DATA_FLOW(*Load_model(whole));
+                                                                        : tag::DATA_FLOW(*Load_forward(whole));
   Note_if_untagged(flow.Sources(), options);
   return flow;
 }
@@ -242,6 +247,21 @@ void Note_if_untagged(const SOURCE_TAB& sources, const MODEL_OPTIONS& options) {
 }
 
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
+  PROGRAM program = Load_forward(options, inputs);
+  Differentiate_model(*program, options);
+  return program;
+}
+
+void Differentiate_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options) {
+  const grad::TRAINING& training = options.training;
+  if (training.loss != grad::LOSS::CROSS_ENTROPY && (training.class_axis || training.has_soft_labels))
+    throw USAGE_ERROR("--class-axis and --soft-labels need --loss cross-entropy");
+  const grad::GRADIENT_OPTIONS asked{options.gradients, options.jacobians,
+                                     options.trained.empty() ? std::nullopt : std::optional(training)};
+  if (!asked.Is_empty()) Within([&] { return options.path; }, [&] { codegen::Differentiate(glob, asked); });
+}
+
+PROGRAM Load_forward(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
   options.mesh.Check();
   const std::vector<opt::ATTR_DECLARATION> attrs = Declarations(options.attrs);
   onnx::IMPORT_OPTIONS import = Import_options(options);

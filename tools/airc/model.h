@@ -37,6 +37,9 @@ void Note_if_untagged(const SOURCE_TAB& sources, const MODEL_OPTIONS& options);
 
 // An ONNX model, a checkpoint or a .air file. Any of `inputs` that decides a shape is compiled in as a constant.
 PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs = {});
+// The two halves of that: before and after --grad, --jacobian and --train are applied.
+PROGRAM Load_forward(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs = {});
+void Differentiate_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options);
 // The same for a run on just these inputs. Symbolic sizes let one program serve most inputs. For others, such as
 // those in which axes of one name differ, the sizes are fixed.
 PROGRAM Load_fitting(const MODEL_OPTIONS& options, const NAMED_TENSORS& given);
@@ -44,7 +47,8 @@ void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level = L
 // Takes a program to its planned dag, and returns what dag::Operation_flops said before.
 ID_MAP<SOURCE_ID, EXPR> Lower_with_flops(GLOB_SCOPE& glob, const MODEL_OPTIONS& options);
 
-// The inputs in the order of the program's parameters. Fails if one is missing.
+// The inputs in the order of the program's parameters. Fails if one is missing, but for a cotangent, which is
+// then zeros, or 1 if it is of the only output and that has one element.
 std::vector<HOST_TENSOR> Arrange_inputs(GLOB_SCOPE& glob, const NAMED_TENSORS& inputs);
 
 // The same, but what is missing is made up and added to `inputs`.

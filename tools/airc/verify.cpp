@@ -4,6 +4,7 @@
 #include "air/base/json.h"
 #include "air/base/text.h"
 #include "air/decoder/decoder_info.h"
+#include "air/ir/section.h"
 #include "air/opt/reference.h"
 #include "air/tensor/compare.h"
 #include "codegen/run/loaded_model.h"
@@ -20,6 +21,7 @@ struct CHECK {
   std::string tensor;
   DIFFERENCE difference = {};
   double tolerance = 0;
+  bool is_backward = false;
 };
 
 // What leaves the module that made it, in the model's order.
@@ -57,6 +59,10 @@ tag::TENSOR_ID Named_tensor(const tag::DATA_FLOW& flow, const std::string& name)
 // In the order in which they are computed.
 using OUTPUTS = std::vector<std::pair<std::string, HOST_TENSOR>>;
 
+bool Is_differentiated(const MODEL_OPTIONS& options) {
+  return !options.gradients.empty() || !options.jacobians.empty() || !options.trained.empty();
+}
+
 // A model with some of its inner tensors as further outputs, compiled and loaded.
 class WATCHED_BUILD {
  public:
@@ -69,9 +75,15 @@ class WATCHED_BUILD {
     // The limit is for the build that would be deployed.
     if (!watched.empty() || kind != KIND::TESTED) options.max_ram.reset();
     if (kind != KIND::TESTED) options.is_naive = true, options.fusion = FUSION_SCOPE::OPERATION;
-    _program = Load_model(options, offered);
+    _program = Load_forward(options, offered);
+    const size_t own_outputs = _program->Entry().Nodes(OPCODE::RESULT).size();
     DECODER_INFO::Forget(*_program);  // With more outputs, it is an ordinary program.
     _program->Set_entry(opt::Expose_tensors(_program->Entry(), flow, watched));
+    if (Is_differentiated(options)) {
+      const NODES results = _program->Entry().Nodes(OPCODE::RESULT);
+      for (const NODE_PTR result : std::span(results).subspan(own_outputs)) result.Sym().Set_attr(PROBE_KEY, true);
+      Differentiate_model(*_program, options);
+    }
     for (const NODE_PTR result : _program->Entry().Nodes(OPCODE::RESULT))
       _order.emplace(result.Operand(0).Id(), _order.size());
     if (kind != KIND::TESTED) {
@@ -105,13 +117,15 @@ class VERIFIER {
   explicit VERIFIER(const VERIFY_OPTIONS& options)
       : _options(options),
         _offered(Read_tensors(options.inputs)),
-        _program(Load_model(options.model, _offered)),
+        _program(Load_forward(options.model, _offered)),
         _flow(*_program) {
     if (codegen::Is_optimised(*_program))
       Fail("{}: it is already fused, so its modules' outputs are gone; give the model", options.model.path);
     Note_if_untagged(_flow.Sources(), options.model);
     NAMED_TENSORS given = With_prompt(*_program, _offered, options.tokens);
-    _inputs = options.expected.empty() ? Complete_inputs(*_program, given) : Arrange_inputs(*_program, given);
+    if (!options.expected.empty()) Arrange_inputs(*_program, given);  // The model's own must then be given.
+    Differentiate_model(*_program, options.model);
+    _inputs = Complete_inputs(*_program, given);
   }
 
   // Making a value an output keeps it from being fused away, so the build that users get is checked apart.
@@ -180,13 +194,18 @@ class VERIFIER {
     for (const auto& output : outputs) {
       const std::string& name = output.first;
       if (!reference.contains(name)) continue;
-      const SOURCE_ID producer = _flow[_flow.Get(name)].producer;
+      // What differentiation adds is charged to the module that makes, or else first reads, the tensor that it is for.
+      const bool is_backward = !_flow.Find(name) && name.find(':') != std::string::npos;
+      const tag::TENSOR_ID id = _flow.Find(is_backward ? name.substr(name.find(':') + 1) : name);
+      SOURCE_ID producer = id ? _flow[id].producer : SOURCE_ID();
+      if (is_backward && id && !producer && !_flow[id].consumers.empty()) producer = _flow[id].consumers[0];
       checks.push_back(
           {producer ? tag::Own_modules(_flow.Sources()[producer])[0] : "/", name,
            Within([&] { return Quote(name); }, [&] { return Compare_tensors(output.second, reference.at(name)); }),
            _options.tolerance >= 0
                ? _options.tolerance
-               : std::max(Usual_tolerance(output.second.dtype), Rounding_tolerance(_program->Entry()))});
+               : std::max(Usual_tolerance(output.second.dtype), Rounding_tolerance(_program->Entry())),
+           is_backward});
     }
     return checks;
   }
@@ -205,11 +224,13 @@ JSON Check_json(const CHECK& check) {
           {"error", number(check.difference.error)},
           {"tolerance", number(check.tolerance)},
           {"has_nan", check.difference.has_nan},
-          {"passed", !check.Fails()}};
+          {"passed", !check.Fails()},
+          {"pass", check.is_backward ? "backward" : "forward"}};
 }
 
 std::string Complaint(const CHECK& check) {
-  const std::string place = fmt::format("{}, at {}", Printable(check.module), Quote(check.tensor));
+  const std::string place = fmt::format("{}{}, at {}", check.is_backward ? "the backward pass of " : "",
+                                        Printable(check.module), Quote(check.tensor));
   if (!check.difference.has_nan)
     return fmt::format("first out of tolerance: {}: {:.3g} > {:.3g}", place, check.difference.error, check.tolerance);
   return fmt::format("first NaN: {}{}", place, check.difference.reference_has_nan ? "; the reference has it too" : "");

@@ -102,28 +102,46 @@ static int is_usable(int tensor, const int64_t* dims, const void* data) {
 
 /* @execute */
 
-AIRC_GATE model_status model_run_tensors(const model_context* context, const void* const* inputs,
-                                         void* const* outputs) {
-  if (!airc_processor_fits()) return MODEL_ERROR_PROCESSOR;
-  if (context == NULL || outputs == NULL) return MODEL_ERROR_ARGUMENT;
+static model_status check_workspace(const model_context* context, const int64_t* dims) {
+  const uint64_t size = (uint64_t)workspace_bytes(dims, context->threads);
+  if (context->workspace_size < size) return MODEL_ERROR_WORKSPACE;
+  return context->workspace == NULL && size != 0 ? MODEL_ERROR_ARGUMENT : MODEL_OK;
+}
+
+/* It also finds the dimensions. */
+static model_status check_run(const model_context* context, const void* const* inputs, void* const* outputs,
+                              int64_t* dims) {
   if (shard_of(context) < 0) return MODEL_ERROR_COMMUNICATION;
-  model_status status = check_context(context, shard_of(context));
-  all_dims dims = {0};
-  if (status == MODEL_OK) status = find_dims(context->dims, context->input_shapes, dims);
-  if (status == MODEL_OK) status = check_shapes(context->input_shapes, dims);
-  if (status != MODEL_OK) return status;
+  AIRC_PASS_ON(check_context(context, shard_of(context)));
+  AIRC_PASS_ON(find_dims(context->dims, context->input_shapes, dims));
+  AIRC_PASS_ON(check_shapes(context->input_shapes, dims));
   for (int i = 0; i < MODEL_INPUT_COUNT; ++i) {
     if (inputs == NULL || !is_usable(i, dims, inputs[i])) return MODEL_ERROR_ARGUMENT;
   }
   for (int i = 0; i < MODEL_OUTPUT_COUNT; ++i) {
     if (!is_usable(MODEL_INPUT_COUNT + i, dims, outputs[i])) return MODEL_ERROR_ARGUMENT;
   }
-  const uint64_t size = (uint64_t)workspace_bytes(dims, context->threads);
-  if (context->workspace_size < size) return MODEL_ERROR_WORKSPACE;
-  if (context->workspace == NULL && size != 0) return MODEL_ERROR_ARGUMENT;
+  return check_workspace(context, dims);
+}
+
+#ifdef MODEL_TENSOR_COUNT
+static model_status run_and_record(const model_context* context, const int64_t* dims, const void* const* inputs,
+                                   void* const* outputs);
+#endif
+
+AIRC_GATE model_status model_run_tensors(const model_context* context, const void* const* inputs,
+                                         void* const* outputs) {
+  if (!airc_processor_fits()) return MODEL_ERROR_PROCESSOR;
+  if (context == NULL || outputs == NULL) return MODEL_ERROR_ARGUMENT;
+  all_dims dims = {0};
+  AIRC_PASS_ON(check_run(context, inputs, outputs, dims));
+#ifdef MODEL_TENSOR_COUNT
+  return run_and_record(context, dims, inputs, outputs);
+#else
   model_context complete = *context;
   complete.dims = dims;
   return execute(&complete, inputs, outputs);
+#endif
 }
 
 AIRC_GATE size_t model_workspace_size(const int64_t* dims, int threads) {
@@ -149,7 +167,7 @@ model_status model_verify_weights(const void* weights, size_t size) {
 }
 
 const model_tensor_info* model_tensor(int index) {
-  return index >= 0 && index < MODEL_INPUT_COUNT + MODEL_OUTPUT_COUNT ? &tensor_infos[index] : NULL;
+  return index >= 0 && (size_t)index < sizeof tensor_infos / sizeof *tensor_infos ? &tensor_infos[index] : NULL;
 }
 
 const model_dim_info* model_dim(int index) { return index >= 0 && index < MODEL_DIM_COUNT ? &dim_infos[index] : NULL; }
@@ -189,8 +207,9 @@ const char* model_status_message(model_status status) {
     case MODEL_ERROR_DIMENSION: return "a dimension is out of range, or the dimensions do not fit together";
     case MODEL_ERROR_WORKSPACE: return "the workspace is too small";
     case MODEL_ERROR_INDEX: return "an index in the input data, such as a token, is out of range";
-    case MODEL_ERROR_STALE: return "a launch would have read a tensor that had been overwritten";
-    case MODEL_ERROR_CACHE: return "the cache is missing or too small";
+    case MODEL_ERROR_STALE:
+      return "a launch would have read a tensor that had been overwritten, or weights that have changed";
+    case MODEL_ERROR_CACHE: return "the cache is missing or too small, or holds another model's training state";
     case MODEL_ERROR_CONTEXT: return "the context is full; compile with a larger --max-context";
     case MODEL_ERROR_COMMUNICATION:
       return "the ranks are not connected, or their number is wrong, or MPI or NCCL failed";

@@ -19,8 +19,8 @@ typedef enum model_status {
   MODEL_ERROR_WORKSPACE = 5,      /* the workspace is too small */
   MODEL_ERROR_INDEX = 6,          /* an index in the data was out of range; the outputs mean nothing */
   MODEL_ERROR_DEVICE = 7,         /* a CUDA call failed */
-  MODEL_ERROR_STALE = 8,          /* a --checked build met a tensor that had been overwritten */
-  MODEL_ERROR_CACHE = 9,          /* the cache is missing or too small */
+  MODEL_ERROR_STALE = 8,          /* a --checked build or a backward pass needs a value that has been overwritten */
+  MODEL_ERROR_CACHE = 9,          /* the cache is missing or too small, or holds another model's training state */
   MODEL_ERROR_CONTEXT = 10,       /* a sequence would grow past MODEL_MAX_CONTEXT */
   MODEL_ERROR_COMMUNICATION = 11, /* the ranks are not connected, are too few or too many, or cannot talk */
   MODEL_ERROR_NO_GPU = 12,        /* a CUDA build found no GPU, or no driver */
@@ -32,7 +32,7 @@ typedef enum model_status {
 typedef struct model_context {
   const void* weights; /* the whole weights file; aligned to 8 bytes, and fastest at 64; null for embedded ones */
   size_t weights_size;
-  void* workspace; /* aligned like the weights; one run at a time may use it, and it keeps nothing between runs */
+  void* workspace; /* aligned like the weights; one run at a time may use it, and it keeps only what a tape needs */
   size_t workspace_size;
   const int64_t* dims; /* MODEL_DIM_COUNT sizes; may be null if there are none, or with input_shapes */
   int threads;         /* 1 to MODEL_MAX_THREADS */
@@ -52,6 +52,7 @@ typedef struct model_context {
   /* If it is set, it stands in for `dims`: the shape of each input, MODEL_MAX_RANK sizes apart. Only so can sizes
    * differ that `dims` takes to be one, such as a batch and that of a mask which broadcasts over it. */
   const int64_t* input_shapes;
+  void* tape; /* in a --grad build, a model_tape in which a run notes what model_backward needs; or null */
 } model_context;
 
 /* Where a tensor must be. Pinned memory is the host's, from cudaMallocHost, so that a copy need not hold the caller up.

@@ -32,6 +32,10 @@ struct IMPORT_OPTIONS : SIZE_OPTIONS {
   std::map<std::string, std::vector<std::string>> axis_names = {};
   // If it is set, a size that depends on data and has no bound gets this one, with a warning.
   std::optional<int64_t> assumed_bound = {};
+  // Weights that are to have gradients. Other names, such as those of inputs, do nothing.
+  std::vector<std::string> variables = {};
+  // Weights that are to be trained: by name, or as patterns for the modules that read them.
+  std::vector<std::string> trained = {};
 };
 
 // Reads a model into a tensor-level program. Large weights stay in the mapped files.
@@ -44,6 +48,11 @@ tag::DATA_FLOW Read_flow(const std::string& path, const TAG_OPTIONS& options = {
 // go into the file, unless they take more than `max_inline_bytes`; then they go into DESTINATION.data.
 void Extract(const std::string& path, const IMPORT_OPTIONS& options, const std::string& destination,
              uint64_t max_inline_bytes = uint64_t{1} << 30U);
+
+// Writes the model with other values for some weights, in their own dtypes. All else stays as it is, but that external
+// weights go where Extract puts them.
+void Replace_weights(const std::string& path, const std::map<std::string, HOST_TENSOR>& weights,
+                     const std::string& destination, uint64_t max_inline_bytes = uint64_t{1} << 30U);
 
 // Reads a .pb file that holds one TensorProto.
 HOST_TENSOR Parse_tensor_file(const BLOB& file, const std::string& path);

@@ -14,6 +14,9 @@ struct IMPORT_OPTIONS {
   std::map<std::string, std::vector<int64_t>> shapes = {};
   // If there are any, only these modules are read, as tag::Select matches them.
   std::vector<std::string> modules = {};
+  // As the ONNX reader takes them: weights that are to have gradients, and weights or modules that are to be trained.
+  std::vector<std::string> variables = {};
+  std::vector<std::string> trained = {};
 };
 
 // Whether the file has the format's identifier, or its name ends in .tflite.

@@ -35,6 +35,10 @@ def airc_dtype(dtype: np.dtype[Any]) -> str:
     return f"{dtype.kind}{8 * dtype.itemsize}" if dtype.kind in "fiu" else dtype.name.replace("bfloat", "bf")
 
 
+def type_text(dtype: np.dtype[Any], shape: Sequence[int | str]) -> str:
+    return f"{airc_dtype(dtype)}[{', '.join(map(str, shape))}]"
+
+
 def convert(name: str, value: ArrayLike, dtype: np.dtype[Any]) -> Array:
     """Takes what `airc run` takes, and Python's own numbers. Anything else keeps its type, for the caller to refuse."""
     array = np.asarray(value)

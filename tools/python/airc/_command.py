@@ -60,6 +60,15 @@ class Options(Sizes, total=False):
     checked: bool
     random_seed: int
     max_ram: int | str
+    grad: str | Sequence[str]
+    jacobian: str | Sequence[str]
+    train: str | Sequence[str]
+    loss: str
+    optimizer: str
+    momentum: float
+    weight_decay: float
+    class_axis: int
+    soft_labels: bool
 
 
 UNNAMED = "model.onnx"
@@ -123,7 +132,7 @@ class Call:
         flag = "--" + key.replace("_", "-")
         if value is None or isinstance(value, bool):
             return [flag] if value else []
-        if key == "module" and isinstance(value, list | tuple):
+        if key in ("module", "grad", "jacobian", "train") and isinstance(value, list | tuple):
             return [f"{flag}={path}" for path in value]
         if isinstance(value, Mapping):
             return [word for name, item in value.items() for word in self._assignments(key, name, item)]

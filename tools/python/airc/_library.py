@@ -37,6 +37,7 @@ class Context(Structure):
         ("queues", c_void_p),
         ("output_shapes", c_void_p),
         ("input_shapes", c_void_p),
+        ("tape", c_void_p),
     )
 
 
@@ -53,6 +54,7 @@ class Sampler(Structure):
 # The result, then the arguments.
 SIGNATURES: dict[str, tuple[Any, ...]] = {
     "run_tensors": (c_int, POINTER(Context), c_void_p, c_void_p),
+    "call": (c_int, POINTER(Context), c_int, c_void_p),
     "workspace_size": (c_size_t, c_void_p, c_int),
     "shape": (c_int, c_int, c_void_p, c_void_p),
     "strides": (c_int, c_int, c_void_p, c_void_p, POINTER(c_int64)),
@@ -65,7 +67,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "decode": (c_int, POINTER(DecoderState), c_void_p, c_void_p, c_int32, c_void_p),
     "sample": (c_int32, POINTER(Sampler), c_void_p),
 }
-THREADED = {"run_tensors", "prefill", "decode"}
+THREADED = {"run_tensors", "call", "prefill", "decode"}
 
 
 def allocate(size: int) -> Bytes:

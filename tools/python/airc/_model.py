@@ -4,7 +4,8 @@ import contextlib
 import copy
 import ctypes
 import math
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping
 from ctypes import c_int64, c_void_p
 from dataclasses import dataclass
 from typing import Any, TypeAlias, Unpack
@@ -12,9 +13,10 @@ from typing import Any, TypeAlias, Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from airc._arrays import Array, Layout, airc_dtype, convert, numpy_dtype, overlapping
+from airc._arrays import Array, Layout, convert, numpy_dtype, overlapping, type_text
 from airc._command import Inputs, Options, Source
 from airc._fork import Lock
+from airc._gradients import Function, new_tape, trained_weights
 from airc._library import Bytes, Context, Library, allocate
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -52,10 +54,6 @@ class Frame:
     shapes: ctypes.Array[c_int64]
 
 
-def type_text(dtype: np.dtype[Any], shape: Sequence[int | str]) -> str:
-    return f"{airc_dtype(dtype)}[{', '.join(map(str, shape))}]"
-
-
 class Model:
     """What `compile` returns. Several threads may call it at once. It can be forked and pickled."""
 
@@ -69,7 +67,11 @@ class Model:
         )
         self._library = library
         self._names = [tensor.name for tensor in self.inputs]
-        self._max_rank = max([1, *(len(tensor.shape) for tensor in self.inputs + self.outputs)])
+        added = self.manifest.get("added_tensors", [])
+        self._max_rank = max(
+            [1, *(len(item["shape"]) for item in self.manifest["inputs"] + self.manifest["outputs"] + added)]
+        )
+        self._functions: dict[str, Function] = {}
         # The library in an older pickle takes only `dims`.
         self._takes_shapes = "shape_for" in library.functions
         self._plans: dict[Shapes, Plan] = {}
@@ -87,12 +89,7 @@ class Model:
 
     def __call__(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
         """Takes the inputs in order or by name. Returns the output, or a tuple if there are several."""
-        if len(arrays) > len(self._names):
-            raise self._library.error(f"the model takes {len(self._names)} inputs, not {len(arrays)}")
-        given = dict(zip(self._names, arrays, strict=False))
-        if twice := given.keys() & named.keys():
-            raise self._library.error(f"input '{min(twice)}' is given twice")
-        outputs = self._execute(*self._bind(given | named), {})
+        outputs = self._execute(*self._bind(self._by_name(arrays, named)), {})
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def run(self, inputs: Inputs, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
@@ -108,17 +105,116 @@ class Model:
         with self._turn:
             self._library.cache[:] = 0
 
-    def _execute(self, plan: Plan, arrays: list[Array], out: Mapping[str, Array]) -> list[Array]:
+    def vjp(
+        self, /, *arrays: ArrayLike, **named: ArrayLike
+    ) -> tuple[Any, Callable[[Inputs | ArrayLike], dict[str, Array]]]:
+        """Runs a model that was compiled with `grad`. Returns what a call does, and the backward pass of this run.
+
+        That takes the output's cotangent, or several by name, of which missing ones are zeros. It returns the gradients
+        by name, and can be called again until a training step changes the weights.
+        """
+        function = self._function("backward")
+        plan, inputs = self._bind(self._by_name(arrays, named))
+        frame, tape = self._take_frame(plan.workspace_size), new_tape(self._library)
+        frame.context.tape = ctypes.addressof(tape)
+        outputs = self._execute(plan, inputs, {}, frame)
+        by_name = {tensor.name: array for tensor, array in zip(self.outputs, outputs, strict=True)}
+        turn = self._turn if self._library.cache_size else Lock()
+
+        def backward(cotangents: Inputs | ArrayLike) -> dict[str, Array]:
+            with turn:
+                gradients = function.call(frame.context, plan.sizes, [], function.cotangents(cotangents, by_name))
+            return {tensor.subject: array for tensor, array in zip(function.outputs, gradients, strict=True)}
+
+        weakref.finalize(backward, self._release, frame, tape)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs), backward
+
+    def jacobian(self, /, *arrays: ArrayLike, **named: ArrayLike) -> Any:
+        """Of a model that was compiled with `jacobian`: an output's axes, and then an input's.
+
+        If there are several, returns them under the names "OUTPUT:INPUT".
+        """
+        function = self._function("jacobian")
+        jacobians = self._run_with(function, *self._bind(self._by_name(arrays, named)), [])
+        names = [tensor.subject for tensor in function.outputs]
+        return jacobians[0] if len(jacobians) == 1 else dict(zip(names, jacobians, strict=True))
+
+    def train_step(self, inputs: Inputs | ArrayLike, labels: ArrayLike, learning_rate: float) -> float:
+        """One step of a model that was compiled with `train`. Returns the loss from before it."""
+        function = self._function("train_step")
+        plan, arrays = self._bind(inputs if isinstance(inputs, Mapping) else self._by_name((inputs,), {}))
+        if (array := np.asarray(labels)).dtype.kind in "iu" and function.inputs[0].dtype.kind == "i":
+            labels = array.astype(function.inputs[0].dtype, copy=False)
+        given = function.checked(function.inputs[0], labels, function.largest_shape(function.inputs[0], plan.sizes))
+        return float(self._run_with(function, plan, arrays, [given, np.array(learning_rate, np.float32)])[0])
+
+    def trained_weights(self) -> dict[str, Array]:
+        """Copies of them by name, in the file's layout."""
+        self._function("train_step")
+        with self._turn:
+            if not self._library.cache[:8].any():
+                raise self._library.error("it has not run yet, so its weights are still those of the file")
+            return trained_weights(self._library)
+
+    def save_state(self) -> bytes:
+        """All that lasts from run to run, such as trained weights and the optimiser's moments."""
+        with self._turn:
+            return self._library.cache[: self._library.cache_size].tobytes()
+
+    def load_state(self, state: bytes) -> None:
+        """Takes what `save_state` gave, or the cache of a C program for the same model and training options."""
+        given = np.frombuffer(state, np.uint8)
+        if given.size != self._library.cache_size:
+            raise self._library.error(f"its state has {self._library.cache_size} bytes, not {given.size}")
+        header = self.manifest.get("cache", {}).get("header")
+        if header and given[:24].any() and given[:24].view(np.int64).tolist() != [int(word, 16) for word in header]:
+            raise self._library.error("this is the training state of another model, or of other options")
+        with self._turn:
+            self._library.cache[: given.size] = given
+
+    def _by_name(self, arrays: tuple[ArrayLike, ...], named: Inputs) -> Inputs:
+        if len(arrays) > len(self._names):
+            raise self._library.error(f"the model takes {len(self._names)} inputs, not {len(arrays)}")
+        given = dict(zip(self._names, arrays, strict=False))
+        if twice := given.keys() & named.keys():
+            raise self._library.error(f"input '{min(twice)}' is given twice")
+        return {**given, **named}
+
+    def _function(self, name: str) -> Function:
+        if name not in self._functions:
+            self._functions[name] = Function(self._library, name)
+        return self._functions[name]
+
+    def _release(self, frame: Frame, _tape: object) -> None:
+        frame.context.tape = None
+        self._idle_frames.append(frame)
+
+    def _run_with(self, function: Function, plan: Plan, arrays: list[Array], added: list[Array]) -> list[Array]:
+        own = [*map(Layout.placed, plan.inputs, arrays), *map(Layout.empty, plan.outputs)]
+        frame = self._take_frame(plan.workspace_size)
+        frame.context.input_shapes = ctypes.addressof(plan.sizes)
+        try:
+            with self._turn:
+                return function.call(
+                    frame.context, plan.sizes, list(map(Layout.address, plan.inputs + plan.outputs, own)), added
+                )
+        finally:
+            self._idle_frames.append(frame)
+
+    def _execute(
+        self, plan: Plan, arrays: list[Array], out: Mapping[str, Array], held: Frame | None = None
+    ) -> list[Array]:
         inputs = list(map(Layout.placed, plan.inputs, arrays))
         outputs = self._given_outputs(plan, inputs, out) if out else list(map(Layout.empty, plan.outputs))
-        frame = self._take_frame(plan.workspace_size)
+        frame = held or self._take_frame(plan.workspace_size)
         setattr(frame.context, "input_shapes" if self._takes_shapes else "dims", ctypes.addressof(plan.sizes))
         frame.inputs[:] = list(map(Layout.address, plan.inputs, inputs))
         frame.outputs[:] = list(map(Layout.address, plan.outputs, outputs))
         with self._turn:
             status = self._library.functions["run_tensors"](frame.context, frame.inputs, frame.outputs)
         shapes = frame.shapes[:]
-        self._idle_frames.append(frame)
+        if held is None:
+            self._idle_frames.append(frame)
         self._library.check(status)
         for index, array in enumerate(outputs):
             shape = tuple(shapes[index * self._max_rank : index * self._max_rank + array.ndim])
