@@ -66,6 +66,7 @@ class INDEX_SOLVER {
     }
     for (size_t i = 0; i < axes.size(); ++i)
       _out._axes.index.push_back(New(axes[i].Type().Bound(), i + reduced >= axes.size() ? ROLE::TAP : ROLE::PLACE));
+    _points = _glob.Product(Extents(axes));
     // That the index is inside the tensor goes without saying, once the tensor's elements are gone through.
     const EXPRS inside = Inside(load.index, _shape);
     const EXPRS guard = Filtered(load.guard, [&](EXPR part) { return std::ranges::count(inside, part) == 0; });
@@ -165,10 +166,18 @@ class INDEX_SOLVER {
     return unknowns;
   }
 
+  // As that of an axis which is broadcast at run time does. A stride that is 0 only in an empty tensor does no harm.
+  bool May_vanish(EXPR stride) const {
+    const EXPR length = stride.Is_nonnegative() ? stride : -stride;
+    const auto is_factor_of = [&](EXPR product) { return product / length * length == product; };
+    return !(length - 1).Is_nonnegative() && !is_factor_of(_glob.Product(_shape)) && !is_factor_of(_points);
+  }
+
   bool Make_unique(size_t axis) {
     if (!Is_linear(_index[axis])) return false;
     for (const NODE_ID var : Unknowns(axis)) {
       const EXPR stride = Stride(_index[axis], var);
+      if (May_vanish(stride)) return false;
       if (stride.Is_nonnegative()) continue;
       if (!(-stride).Is_nonnegative()) return false;
       Flip(var);
@@ -252,6 +261,7 @@ class INDEX_SOLVER {
 
   GLOB_SCOPE& _glob;
   EXPRS _shape;
+  EXPR _points;
   std::vector<int64_t> _sizes;  // Of the dimensions, to put symbolic strides in order.
   bool _has_padding = false;
   INVERSE _out;

@@ -20,6 +20,7 @@ from benchmark import (
     scaling,
     tags,
     tiny,
+    training,
     zoo,
     zoo_models,
     zoo_report,
@@ -111,6 +112,13 @@ def parse_arguments() -> argparse.Namespace:
     subject.add_argument(
         "--tiny", type=Path, metavar="FOLDER", help="count its .tflite models' instructions under qemu instead"
     )
+    subject.add_argument(
+        "--training",
+        type=names_from(training.TARGETS),
+        nargs="?",
+        const=list(training.TARGETS),
+        help="time training steps beside PyTorch instead, or only these",
+    )
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each side (default: %(default)s)")
     parser.add_argument("--threads", type=counts, default="1,2", help="thread counts (default: %(default)s)")
     parser.add_argument(
@@ -125,7 +133,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--list-missing", action="store_true", help="only name the models that have yet to be made")
     args = parser.parse_args()
-    other = args.perplexity or args.tags or args.parallel or args.scaling or args.tiny
+    other = args.perplexity or args.tags or args.parallel or args.scaling or args.tiny or args.training
     if not (args.rows or args.decoder or args.zoo or args.render or other):
         args.rows, args.decoder = list(networks.JOBS), DECODERS
     if args.weights and "135m" not in args.decoder:
@@ -214,6 +222,8 @@ def main() -> None:
                 scaling.benchmark(args.rounds, Path(scratch))
             if args.tiny:
                 tiny.benchmark(args.tiny, Path(scratch))
+            if args.training:
+                training.benchmark(args.training, args.threads, args.rounds, Path(scratch))
             if args.parallel:
                 parallel.benchmark(args.rounds, Path(scratch))
             if args.perplexity:

@@ -54,7 +54,8 @@ def run_gradients(model, inputs, names, cotangents, *options, env=None):
 class Differences:
     """A model in float64, with a random cotangent for each output of floats. `names` are its inputs and weights."""
 
-    def __init__(self, model, inputs, folder, seed=0):
+    def __init__(self, model, inputs, folder, seed=0, options=()):
+        self.options = options
         self.random = np.random.default_rng(seed)
         self.model = copy.deepcopy(model)
         in_float64(self.model.graph)
@@ -80,11 +81,11 @@ class Differences:
         onnx.save(model, file)
         inputs = {name: array + changes[name] if name in changes else array for name, array in self.inputs.items()}
         return dict(
-            zip((output.name for output in model.graph.output), run_model(file, inputs, "--reference"), strict=True)
+            zip((output.name for output in model.graph.output), run_model(file, inputs, "--reference", *self.options), strict=True)
         )
 
     def gradients(self, *options, env=None):
-        return run_gradients(self.file, self.inputs, self.names, self.cotangents, *options, env=env)
+        return run_gradients(self.file, self.inputs, self.names, self.cotangents, *self.options, *options, env=env)
 
     def _slope(self, direction, step):
         moved = self._outputs({name: step * change for name, change in direction.items()})
