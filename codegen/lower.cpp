@@ -99,10 +99,13 @@ constexpr std::array PASSES = {
     PASS{"round", LEVEL::TENSOR, Targeted<cpu::Round_products>},
     PASS{"merge-products", LEVEL::TENSOR, Plain<cpu::Merge_products>},
     PASS{"winograd", LEVEL::TENSOR, Targeted<cpu::Use_winograd>},
+    PASS{"winograd-filters", LEVEL::TENSOR, Targeted<cpu::Use_winograd_for_filters>},
+    PASS{"split-batches", LEVEL::TENSOR, Plain<cpu::Split_batches>},
     PASS{"split-depth", LEVEL::TENSOR, Targeted<cpu::Split_depth>},
     PASS{"split-reductions", LEVEL::TENSOR, Plain<cpu::Split_reductions>},
     PASS{"merge", LEVEL::TENSOR, Plain<gpu::Merge_launches>},
     PASS{"pack", LEVEL::TENSOR, Pack},
+    PASS{"hoist-invariants", LEVEL::TENSOR, Plain<opt::Hoist_invariants>},
     PASS{"narrow", LEVEL::TENSOR, Targeted<cpu::Narrow_activations>},
     PASS{"tile-chains", LEVEL::TENSOR, Targeted<cpu::Tile_chains>},
     PASS{"strip-mine", LEVEL::TENSOR, Strip_mine},
@@ -225,7 +228,9 @@ void Differentiate(GLOB_SCOPE& glob, const grad::GRADIENT_OPTIONS& options) {
   for (const char* pass : {"fold", "match-gelu", "match-layer-norm", "match-softmax"}) Run(glob, pass, {}, false);
   // Each cotangent is then made in its value's layout. A probe would be left on a view that nothing else reads.
   const auto is_probe = [](NODE_PTR result) { return result.Sym().Has_attr(PROBE_KEY); };
-  if (std::ranges::none_of(glob.Entry().Nodes(OPCODE::RESULT), is_probe)) Run(glob, "layout", {}, false);
+  if (std::ranges::none_of(glob.Entry().Nodes(OPCODE::RESULT), is_probe)) {
+    for (const char* pass : {"split-norms", "layout"}) Run(glob, pass, {}, false);
+  }
   glob.Set_entry(grad::Add_gradients(glob.Entry(), options));
   glob.Entry_sym().Erase_attr(OPTIMISED);
   Verify(glob.Entry());
@@ -296,10 +301,13 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     if (target.lanes > 1 && !DECODER_INFO::Of(glob)) run_on(OPCODE::CONTRACT, "merge-products");
     // A microcontroller has no room for larger weights, and no cache.
     if (target.lanes > 1) run_on(OPCODE::CONTRACT, "winograd");
+    if (target.lanes > 1) run_on(OPCODE::BEGIN_SECTION, "winograd-filters");
+    if (target.lanes > 1) run_on(OPCODE::BEGIN_SECTION, "split-batches");
     if (target.lanes > 1) run_on(OPCODE::CONTRACT, "split-depth");
     if (target.lanes > 1) run_on(OPCODE::REDUCE, "split-reductions");
     if (target.is_cuda && !Has_sections(glob.Entry())) run("merge");
-    run("pack");                  // After fusion, which settles each operand's strides.
+    run("pack");  // After fusion, which settles each operand's strides.
+    if (Has_sections(glob.Entry())) run_on(OPCODE::REPEAT, "hoist-invariants");
     if (has_bf16) run("narrow");  // Once no more kernels come between a tensor and its readers.
     if (target.lanes > 1 && !options.max_ram) run("tile-chains");  // A limit on memory chooses its own strips.
   }

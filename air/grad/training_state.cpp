@@ -4,6 +4,7 @@
 
 #include "air/base/lists.h"
 #include "air/grad/rules.h"
+#include "air/ir/launch_kind.h"
 #include "air/ir/section.h"
 #include "air/tensor/control.h"
 #include "air/tensor/infer.h"
@@ -24,6 +25,11 @@ SCALAR Bias_correction(double decay, SCALAR steps) {
   return 2 * half / (1 + half);
 }
 
+// A convolution and its gradient both want the features innermost.
+bool Is_filter(NODE_PTR variable, NODE_PTR user) {
+  return variable.Rank() > 2 && user.Has_attr(KIND_KEY) && user.Attr(KIND_KEY) == Name_of(LAUNCH_KIND::CONV);
+}
+
 }  // namespace
 
 TRAINING_STATE::TRAINING_STATE(TENSOR_BUILDER& build, FORWARD& forward, const FUNC_SCOPE& source,
@@ -41,17 +47,18 @@ TRAINING_STATE::TRAINING_STATE(TENSOR_BUILDER& build, FORWARD& forward, const FU
   }
   for (const NODE_PTR node : source.Nodes()) {
     for (const NODE_PTR operand : node.Operands()) {
-      if (Is_trained(operand)) _weights.try_emplace(operand.Id(), WEIGHT{operand, {}, {}, node.Origin()});
+      if (Is_trained(operand)) _weights.try_emplace(operand.Id(), WEIGHT{operand, {}, {}, node});
     }
   }
   for (auto& entry : _weights) {
     WEIGHT& weight = entry.second;
     const NODE_PTR constant = weight.variable.Operand(0);
     build.Bind(constant);
-    const NODE_PTR initial = build.Copy(constant, {}, {});
+    const NODE_PTR initial = Stored(weight, build.Copy(constant, {}, {}));
     build.Bind(weight.variable);
     const NODE_PTR state =
-        Declare(weight.variable.Attr(VARIABLE_KEY), glob.Tensor_type(Wide(constant.Dtype()), constant.Shape()));
+        Declare(weight.variable.Attr(VARIABLE_KEY), glob.Tensor_type(Wide(constant.Dtype()), initial.Shape()));
+    if (Is_filter(weight.variable, weight.user)) state.Set_attr(FILTER_KEY, true);
     weight.value =
         Overwritten(state, [&](BODY_BUILDER& body, const EXPRS& at) { return Widen(body.Load(initial, at)); });
   }
@@ -78,6 +85,19 @@ double TRAINING_STATE::Momentum() const {
   return _training.momentum.value_or(_training.optimizer == OPTIMIZER::ADAM ? 0.9 : 0);
 }
 
+NODE_PTR TRAINING_STATE::Stored(const WEIGHT& weight, NODE_PTR tensor) const {
+  if (!Is_filter(weight.variable, weight.user)) return tensor;
+  const std::vector<int64_t> order = Filter_order(tensor.Rank());
+  const EXPRS shape = Mapped(order, [&](int64_t axis) { return tensor.Shape()[static_cast<size_t>(axis)]; });
+  // A gradient is often a view of one that has this order already.
+  return _build.Compute(shape, [&](BODY_BUILDER& body, const EXPRS& index) {
+    EXPRS at = index;
+    for (size_t i = 0; i < order.size(); ++i) at[static_cast<size_t>(order[i])] = index[i];
+    return tensor.Is(OPCODE::MAP) && BODY(tensor.Func()).Is_view() ? SPLICE(body, tensor).Element(at)
+                                                                   : body.Load(tensor, at);
+  });
+}
+
 NODE_PTR TRAINING_STATE::Declare(const std::string& name, TYPE_PTR type) {
   _layout += fmt::format("{}:{} {}\n", name.size(), name, type.Bare().Text());
   return _build.State(name, type, std::exchange(_bytes, _bytes + Round_up(type.Bytes(), STATE_ALIGNMENT).Evaluate({})));
@@ -92,7 +112,12 @@ void TRAINING_STATE::Replace_weights(FORWARD& forward) const {
   for (const auto& entry : _weights) {
     const NODE_PTR variable = entry.second.variable;
     _build.Bind(variable.Origin());
-    forward.Replace(variable, _build.Map({entry.second.value}, [&](SCALAR x) { return Cast(x, variable.Dtype()); }));
+    const std::vector<int64_t> order = Filter_order(variable.Rank());
+    forward.Replace(variable, _build.Compute(variable.Shape(), [&](BODY_BUILDER& body, EXPRS at) {
+      if (Is_filter(variable, entry.second.user))
+        at = Mapped(order, [&](int64_t axis) { return at[static_cast<size_t>(axis)]; });
+      return Cast(body.Load(entry.second.value, at), variable.Dtype());
+    }));
   }
 }
 
@@ -116,7 +141,8 @@ void TRAINING_STATE::Begin_step(NODE_PTR loss) {
 
 void TRAINING_STATE::Update(NODE_PTR variable, NODE_PTR gradient) {
   WEIGHT& weight = _weights.at(variable.Id());
-  _build.Bind(weight.user);
+  _build.Bind(weight.user.Origin());
+  gradient = Stored(weight, gradient);
   // A transposed gradient is reordered once, and not by each kernel that reads it.
   if (gradient.Is(OPCODE::MAP) && BODY(gradient.Func()).Is_view() && !Is_reshape(gradient))
     gradient = Mutable(_build, gradient);

@@ -5,8 +5,8 @@
 
 namespace air::grad {
 
-// What lasts from step to step, in the cache: a header, the model's own states, the trained weights as the file has
-// them, and then the optimiser's moments. doc/formats.md gives the layout.
+// What lasts from step to step, in the cache: a header, the model's own states, the trained weights,
+// and then the optimiser's moments. doc/formats.md gives the layout.
 class TRAINING_STATE {
  public:
   // Builds the section `start`, and has `forward` read the states.
@@ -23,9 +23,11 @@ class TRAINING_STATE {
   struct WEIGHT {
     NODE_PTR variable, value;
     NODES moments;
-    ORIGIN_ID user;  // The first operation that reads it.
+    NODE_PTR user;  // The first node that reads it.
   };
 
+  // In the order of the state's axes.
+  NODE_PTR Stored(const WEIGHT& weight, NODE_PTR tensor) const;
   NODE_PTR Declare(const std::string& name, TYPE_PTR type);
   NODE_PTR Overwritten(NODE_PTR state, const TENSOR_BUILDER::ELEMENT& element) const;
   double Momentum() const;

@@ -94,6 +94,11 @@ class DOT_TRANSPOSER {
     const size_t longest = *std::max_element(columns.rbegin(), columns.rend(), [&](size_t a, size_t b) {
       return _inverse.Kept()[a].Evaluate(sizes) < _inverse.Kept()[b].Evaluate(sizes);
     });
+    // The phases of a depthwise convolution with a stride would fill no vector. Its channels do.
+    constexpr int64_t FEW_COLUMNS = 4;
+    _is_plain_sum = _inverse.Kept()[longest].Range().max <= FEW_COLUMNS &&
+                    Moves(order.back(), _body.Free(_body.Axes())) && Moves(order.back(), _body.Free(_operand.other));
+    if (_is_plain_sum) return order;
     std::erase(order, longest);
     return Joined(order, {longest});
   }
@@ -137,7 +142,9 @@ class DOT_TRANSPOSER {
       return Cast(is_cotangent ? read(_cotangent, rest) : read(_other, {}), _operand.dot.Dtype());
     };
     const SCALARS factors = {factor(_is_cotangent_left), factor(!_is_cotangent_left)};
-    const SCALAR sum = summed.nodes.empty() ? factors[0] * factors[1] : body.Fold(OPCODE::DOT, factors, summed.nodes);
+    const SCALAR sum = summed.nodes.empty() ? factors[0] * factors[1]
+                       : _is_plain_sum      ? body.Fold(OPCODE::SUM, {factors[0] * factors[1]}, summed.nodes)
+                                            : body.Fold(OPCODE::DOT, factors, summed.nodes);
     return Cast(sum, Wide(_site.tensor.Dtype()));
   }
 
@@ -149,6 +156,7 @@ class DOT_TRANSPOSER {
   BODY _body;
   FACTOR _cotangent, _other;
   bool _is_cotangent_left = true;
+  bool _is_plain_sum = false;
   NODE_PTR _padded;  // The left one.
   // A body with the new variables, in which to look at the indices before anything is built.
   FUNC_SCOPE _scratch;

@@ -22,6 +22,24 @@ bool Runs_before(SECTION earlier, SECTION later) {
 
 }  // namespace
 
+std::vector<int64_t> Filter_order(size_t rank) {
+  std::vector<int64_t> order;
+  for (size_t axis = 2; axis < rank; ++axis) order.push_back(static_cast<int64_t>(axis));
+  return Joined(order, {1, 0});
+}
+
+TYPE_PTR File_type(NODE_PTR state) {
+  if (!state.Has_attr(FILTER_KEY) || state.Rank() < 2) return state.Type();
+  EXPRS shape = state.Shape();
+  EXPRS strides = shape;
+  const std::vector<int64_t> order = Filter_order(state.Rank());
+  for (size_t i = 0; i < order.size(); ++i) {
+    shape[static_cast<size_t>(order[i])] = state.Shape()[i];
+    strides[static_cast<size_t>(order[i])] = state.Type().Strides()[i];
+  }
+  return state.Glob().Tensor_type(state.Dtype(), shape).With({.strides = strides});
+}
+
 std::array<int64_t, 3> Training_header(GLOB_SCOPE& glob) {
   constexpr int64_t MAGIC = 0x4e525443524941;  // "AIRCTRN"
   constexpr int64_t VERSION = 1;

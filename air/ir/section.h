@@ -19,6 +19,8 @@ enum class SECTION : uint8_t {
 constexpr std::string_view VARIABLE_KEY = "airc_variable";
 // On such a mutable, if the weight is to be trained.
 constexpr std::string_view TRAINED_KEY = "airc_trained";
+// On the state of a trained filter, whose axes are in the order that Filter_order gives.
+constexpr std::string_view FILTER_KEY = "airc_filter";
 // On an output's symbol: it takes no cotangent, and gets its own gradient as one more output.
 constexpr std::string_view PROBE_KEY = "airc_probe";
 // On the entry of a program that trains: the hash of its state's layout, an i64.
@@ -30,6 +32,11 @@ constexpr std::string_view LABELS = "labels", LEARNING_RATE = "learning_rate", L
 constexpr std::string_view TRAINING_HEADER = "airc_training";
 // A class number that leaves its sample out of the loss.
 constexpr int IGNORED_LABEL = -100;
+
+// The axes of a filter [features, channels, window...] in the order [window..., channels, features].
+std::vector<int64_t> Filter_order(size_t rank);
+// The type of a state, with the shape that the model's file has and the strides that the state has.
+TYPE_PTR File_type(NODE_PTR state);
 
 // The words with which the training state opens: a magic one, the format's version, and the hash of the layout.
 std::array<int64_t, 3> Training_header(GLOB_SCOPE& glob);

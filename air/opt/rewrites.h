@@ -12,4 +12,7 @@ FUNC_SCOPE Widen_halves(const FUNC_SCOPE& func, std::span<const DTYPE> dtypes);
 // Rewrites each norm over an image whose channels will be innermost, so that it reads the image in that order.
 FUNC_SCOPE Split_norms(const FUNC_SCOPE& func);
 
+// Moves out of each repeat what all its rounds would compute alike, such as the packing of trained weights.
+FUNC_SCOPE Hoist_invariants(const FUNC_SCOPE& func);
+
 }  // namespace air::opt

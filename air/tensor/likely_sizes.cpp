@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "air/ir/section.h"
+
 namespace air {
 
 LIKELY_SIZES::LIKELY_SIZES(const FUNC_SCOPE& entry) : _glob(&entry.Glob()), _given(_glob->Given_dims().size()) {
   constexpr double IMAGE_ELEMENTS = 3 * 224 * 224;
   constexpr int64_t TOKENS = 128;
+  const int64_t batch = Has_section(entry, SECTION::UPDATE) ? 16 : 1;
   const auto guess = [&](EXPR size, int64_t value) {
     for (const DIM_ID dim : size.Dims()) {
       if (dim.Value() < _given.size() && _given[dim.Value()] == 0) _given[dim.Value()] = std::max<int64_t>(value, 1);
@@ -15,7 +18,7 @@ LIKELY_SIZES::LIKELY_SIZES(const FUNC_SCOPE& entry) : _glob(&entry.Glob()), _giv
   };
   for (const NODE_PTR input : entry.Nodes(OPCODE::PARAM)) {
     EXPRS shape = input.Type().Is(TYPE_KIND::TENSOR) ? input.Shape() : EXPRS();
-    if (shape.size() > 1 && !shape[0].Constant()) guess(std::exchange(shape[0], shape[0].Lift(1)), 1);
+    if (shape.size() > 1 && !shape[0].Constant()) guess(std::exchange(shape[0], shape[0].Lift(1)), batch);
     double left = input.Dtype() == DTYPE::I64 || input.Dtype() == DTYPE::I32 ? TOKENS : IMAGE_ELEMENTS;
     double unknown = 0;
     for (const EXPR size : shape) {

@@ -4,8 +4,9 @@
 
 namespace air {
 
-// Guesses for symbolic sizes, for choices that change only a program's speed. An input's first axis is a batch of 1.
-// Its other axes are sized so that it has as many elements as a 224 x 224 image, or 128 tokens if it holds i32 or i64.
+// Guesses for symbolic sizes, for choices that change only a program's speed. An input's first axis is a batch of 1,
+// or in training of 16. Its other axes are sized so that it has as many elements as a 224 x 224 image, or 128 tokens if
+// it holds i32 or i64.
 class LIKELY_SIZES {
  public:
   explicit LIKELY_SIZES(const FUNC_SCOPE& entry);

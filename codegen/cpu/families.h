@@ -41,6 +41,12 @@ double Share_that_gains(const FUNC_SCOPE& func, const TARGET& target, const PREC
 // them.
 FUNC_SCOPE Use_winograd(const FUNC_SCOPE& func, const TARGET& target);
 
+// The same for the gradient of each such convolution's filter.
+FUNC_SCOPE Use_winograd_for_filters(const FUNC_SCOPE& func, const TARGET& target);
+
+// Cuts each deep dot of a backward pass into a batch of shallower ones, and their sum.
+FUNC_SCOPE Split_batches(const FUNC_SCOPE& func);
+
 // Cuts a product whose panels would not stay in the cache into several along its depth, each adding to the one before.
 FUNC_SCOPE Split_depth(const FUNC_SCOPE& func, const TARGET& target);
 

@@ -54,6 +54,15 @@ class CHAIN_TILER {
     return Can_join(node) && !is_staged;
   }
 
+  // Of a product. It stands for its weights, which every strip reads whole, also if they are packed at run time.
+  static NODE_PTR Right_operand(NODE_PTR node) {
+    if (!node.Is(OPCODE::CONTRACT)) return {};
+    const BODY body(node.Func());
+    const auto product = PRODUCT::Of_plain(body);
+    return product && product->right.Is(OPCODE::LOAD) ? node.Operand(body.Position(product->right.Operand(0)))
+                                                      : NODE_PTR();
+  }
+
   NODES Ending_at(size_t last) const {
     constexpr double MIN_EXPANSION = 1.5;
     NODES nodes = {_nodes[last]};
@@ -62,7 +71,7 @@ class CHAIN_TILER {
       const double least =
           _scale.least_bytes > 0 ? _scale.least_bytes : Bytes(nodes.back()) * (nodes.size() == 1 ? MIN_EXPANSION : 1);
       if (!Can_join(node) || _uses[node.Id()] != 1 || std::ranges::count(nodes[0].Operands(), node) == 0 ||
-          Bytes(node) <= least)
+          Bytes(node) <= least || node == Right_operand(nodes[0]))
         break;
       nodes.insert(nodes.begin(), node);
     }
@@ -109,7 +118,7 @@ class CHAIN_TILER {
     int64_t weights = 0;
     for (const NODE_PTR node : nodes) {
       for (const NODE_PTR operand : node.Operands())
-        weights += _is_constant[operand.Id()] ? _likely(operand.Type().Bytes()) : 0;
+        weights += _is_constant[operand.Id()] || operand == Right_operand(node) ? _likely(operand.Type().Bytes()) : 0;
     }
     return std::max(_scale.strip_bytes, OVER_WEIGHTS * weights);
   }

@@ -1,65 +1,29 @@
 // A 3 x 3 convolution of m x m outputs needs only (m + 2)^2 products for each pair of channels, not 9 m^2, once its
 // input, its filter and its result are transformed: Y = A' [(G g G') * (B' d B)] A. Over all channels, those are
-// (m + 2)^2 matrix products. The matrices evaluate and interpolate polynomials at 0, 1, -1, infinity, and for m = 4
-// also at 2 and -2.
+// (m + 2)^2 matrix products.
 #include <algorithm>
 #include <map>
 
+#include "air/ir/section.h"
 #include "air/opt/inline.h"
 #include "air/tensor/likely_sizes.h"
 #include "codegen/cpu/families.h"
+#include "codegen/cpu/winograd_transforms.h"
 #include "codegen/loop/access.h"
 #include "codegen/product/product.h"
 
 namespace air::codegen::cpu {
 namespace {
 
-constexpr int64_t TAPS = 3;
+using namespace winograd;  // NOLINT(google-build-using-namespace)
 
-using TRANSFORM = SCALARS (*)(const SCALARS&);
-
-SCALARS Transform_input(const SCALARS& d) {
-  if (d.size() == 4) return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[3] - d[1]};
-  const SCALARS even = {d[4] - 4 * d[2], d[4] - d[2]};
-  const SCALARS odd = {d[3] - 4 * d[1], d[3] - d[1]};
-  const SCALAR outer = d[5] - d[3];
-  return {4 * (d[0] - d[2]) + even[1], even[0] + odd[0],     even[0] - odd[0],
-          even[1] + 2 * odd[1],        even[1] - 2 * odd[1], outer - 4 * odd[1]};
-}
-
-SCALARS Transform_result(const SCALARS& p) {
-  if (p.size() == 4) return {p[0] + p[1] + p[2], p[1] - p[2] + p[3]};
-  const SCALARS even = {p[1] + p[2], p[3] + p[4]};
-  const SCALARS odd = {p[1] - p[2], p[3] - p[4]};
-  return {p[0] + even[0] + even[1], odd[0] + 2 * odd[1], even[0] + 4 * even[1], odd[0] + 8 * odd[1] + p[5]};
-}
-
+// As a matrix, which is quicker to evaluate at compile time.
 HOST_TENSOR Filter_transform(int64_t side) {
   const std::vector<double> small = {1, 0, 0, 0.5, 0.5, 0.5, 0.5, -0.5, 0.5, 0, 0, 1};
   const std::vector<double> large = {6, 0, 0, -4, -4, -4, -4, 4, -4, 1, 2, 4, 1, -2, 4, 0, 0, 24};
   std::vector<NUMBER> values;
   for (const double value : side == 2 ? small : large) values.push_back({.real = side == 2 ? value : value / 24});
   return HOST_TENSOR::Of(DTYPE::F32, {side + 2, TAPS}, values);
-}
-
-// The value that an index picks. A schedule that unrolls the index's axis leaves nothing of the choice.
-SCALAR Pick(BUILDER& build, const SCALARS& values, EXPR index) {
-  SCALAR value = values[0];
-  for (size_t i = 1; i < values.size(); ++i)
-    value = Select(Within_guard(build, index >= static_cast<int64_t>(i)), values[i], value);
-  return value;
-}
-
-// One element of a square's transform along both axes.
-SCALAR Transformed(BUILDER& build, TRANSFORM transform, int64_t size, EXPR row, EXPR column,
-                   const std::function<SCALAR(int64_t, int64_t)>& element) {
-  SCALARS line;
-  for (int64_t j = 0; j < size; ++j) {
-    SCALARS down;
-    for (int64_t i = 0; i < size; ++i) down.push_back(element(i, j));
-    line.push_back(Pick(build, transform(down), row));
-  }
-  return Pick(build, transform(line), column);
 }
 
 // A product whose left operand slides a 3 x 3 window, a step at a time, over the two axes before the result's last.
@@ -81,11 +45,7 @@ std::optional<CONVOLUTION> CONVOLUTION::Of(const BODY& body) {
   CONVOLUTION found{*product, {axes.begin(), axes.end() - 3}, {axes.end() - 3, axes.end() - 1}, {}, {}};
   const EXPRS index = found.left.As<LOAD>().index;
   for (const NODE_PTR place : found.places) {
-    const auto tap = std::ranges::find_if(found.depth, [&](NODE_PTR axis) {
-      const auto uses_either = [&](EXPR at) { return at.Uses(axis.Id()) || at.Uses(place.Id()); };
-      return axis.Type().Bound() == TAPS && std::ranges::count(index, place.Var() + axis.Var()) == 1 &&
-             std::ranges::count_if(index, uses_either) == 1;
-    });
+    const auto tap = std::ranges::find_if(found.depth, [&](NODE_PTR axis) { return Slides(index, place, axis); });
     if (tap == found.depth.end() || body.Free(place) == 0) return std::nullopt;
     found.taps.push_back(*tap);
   }
@@ -93,27 +53,21 @@ std::optional<CONVOLUTION> CONVOLUTION::Of(const BODY& body) {
   return found;
 }
 
-int64_t Points_of(int64_t side) { return side == 0 ? TAPS * TAPS : (side + 2) * (side + 2); }
-
 // The sides of the output tile that are worth using, each with the cycles that it saves for each weight that it adds.
 std::map<int64_t, double> Gainful_sides(const BODY& body, const CONVOLUTION& conv, const TARGET& target,
-                                        double model_bytes, const LIKELY_SIZES& likely) {
-  const auto cycles_per_float = [&](double live_bytes) {
-    return live_bytes <= static_cast<double>(target.cache_bytes) / 4 ? 0.125 : 1;
-  };
+                                        double model_bytes, const LIKELY_SIZES& likely, bool has_weights) {
   const auto channels = conv.channel.Type().Bound().Constant();
   const auto features = conv.column.Type().Bound().Constant();
-  if (!channels || !features || std::min(*channels, *features) < 16) return {};
+  if (!channels || !features || std::min(*channels, *features) < MIN_CHANNELS) return {};
   const auto cycles = [&](int64_t side) {
     auto tiles = static_cast<double>(std::max<int64_t>(likely(Volume(body, conv.outer)), 1));
     for (const EXPR length : Extents(conv.places))
       tiles *= static_cast<double>(likely(Ceil_div(length, std::max<int64_t>(side, 1))));
     const auto points = static_cast<double>(Points_of(side));
     const double weights = points * static_cast<double>(*channels * *features);
-    // A transformed value is written and read again, and takes about ten operations.
     const double transformed = side == 0 ? 0 : tiles * points * static_cast<double>(*channels + *features);
-    return std::max(tiles * weights / (1.7 * target.lanes), weights * cycles_per_float(model_bytes)) +
-           transformed * (10.0 / (2 * target.lanes) + cycles_per_float(transformed * 4));
+    return std::max(tiles * weights / (1.7 * target.lanes), weights * Cycles_per_float(model_bytes, target)) +
+           Transform_cycles(transformed, target) + (has_weights ? 0 : Transform_cycles(weights, target));
   };
   const auto form = conv.bits != 0 ? MATRIX_FORM::Of(target, conv, conv.bits) : std::nullopt;
   // Transforms would magnify the error of rounded operands, so only the direct product can use the matrix unit.
@@ -150,19 +104,31 @@ ID_MAP<NODE_ID, int64_t> Choose_sides(const FUNC_SCOPE& func, const TARGET& targ
     model_bytes += static_cast<double>(constant.Constant().Size());
   std::multimap<double, UPGRADE, std::greater<>> upgrades;
   std::map<std::pair<NODE_ID, int64_t>, int> users;  // Of each filter, at each side.
+  ID_MAP<NODE_ID, int64_t> sides;
+  const auto sections = Sections(func);
+  // The larger error would put more values on the other side of a ReLU's kink, and each of those moves the gradients.
+  const bool has_exact_run = Has_section(func, SECTION::BACKWARD) || Has_section(func, SECTION::JACOBIAN);
   for (const NODE_PTR node : func.Nodes(OPCODE::CONTRACT)) {
-    if (is_constant[node.Id()] || node.Rank() + 2 > TYPE_PTR::MAX_RANK) continue;
+    if (is_constant[node.Id()] || node.Rank() + 3 > TYPE_PTR::MAX_RANK ||
+        (has_exact_run && sections[node.Id()] == SECTION::RUN))
+      continue;
     const BODY body(node.Func());
     const auto conv = CONVOLUTION::Of(body);
-    if (!conv || !Is_from_weights(node, conv->right, is_constant)) continue;
+    if (!conv) continue;
+    const bool has_weights = Is_from_weights(node, conv->right, is_constant);
+    const auto gains = Gainful_sides(body, *conv, target, model_bytes, likely, has_weights);
+    if (!has_weights) {
+      // A filter that is transformed at run time takes no memory for long.
+      if (!gains.empty() && Has_sections(func)) sides[node.Id()] = gains.rbegin()->first;
+      continue;
+    }
     const NODE_PTR stored = conv->Stored_right();
     const NODE_ID filter = (stored.Is(OPCODE::LOAD) ? node.Operand(body.Position(stored.Operand(0))) : node).Id();
     const int64_t pairs = Volume(body, {conv->channel, conv->column}).Range().max;
     ++users[{filter, 0}];
-    for (const auto& [side, gain] : Gainful_sides(body, *conv, target, model_bytes, likely))
+    for (const auto& [side, gain] : gains)
       upgrades.emplace(gain, UPGRADE{node.Id(), filter, side, pairs, stored != conv->right});
   }
-  ID_MAP<NODE_ID, int64_t> sides;
   int64_t wide_spare = SPARE_BYTES;
   auto narrow_spare = static_cast<int64_t>(NARROW_GROWTH * model_bytes);
   for (const auto& entry : upgrades) {
@@ -198,14 +164,16 @@ class WINOGRAD {
     for (const EXPR length : Extents(_conv.places)) _tiles.push_back(Ceil_div(length, side));
   }
 
-  NODE_PTR Replace() {
-    const NODE_PTR filter = Filter();
+  NODE_PTR Replace(const TARGET& target, bool has_weights) {
+    const NODE_PTR filter = has_weights ? Filter() : NODE_PTR();
+    const auto panels = has_weights ? std::nullopt : std::optional(Run_time_filter(target));
     const NODE_PTR input = Input();
     const NODE_PTR products = _build.Compute(Shape(_conv.column), [&](BODY_BUILDER& into, EXPRS at) {
       const AXES k = into.New_axes(Extents({_conv.channel}));
       const EXPR feature = std::exchange(at.back(), k.index[0]);
       const SCALAR left = into.Load(input, at);
-      return into.Fold(OPCODE::DOT, {left, into.Load(filter, {at[0], at[1], k.index[0], feature})}, k.nodes);
+      const EXPRS weight = {at[0], at[1], k.index[0], feature};
+      return into.Fold(OPCODE::DOT, {left, panels ? panels->Load(into, weight) : into.Load(filter, weight)}, k.nodes);
     });
     const NODE_PTR tiled = Result(products);
     _build.Declare(_match.Node().Type().Tensor_attrs());
@@ -251,6 +219,22 @@ class WINOGRAD {
     });
   }
 
+  PANELS Run_time_filter(const TARGET& target) const {
+    const NODES axes = Joined(_conv.taps, {_conv.channel, _conv.column});
+    const auto tap = [&](BODY_BUILDER& into, const EXPRS& at) { return Splice(into, axes, at).Value(_conv.right); };
+    // The transform's vectors run along the features.
+    const NODE_PTR copy =
+        Is_contiguous(_body, _conv.right, {_conv.column}) ? NODE_PTR() : _build.Compute(Extents(axes), tap);
+    const auto element = [&](BODY_BUILDER& into, const EXPRS& at) {
+      return Transformed(into, Transform_filter, _side, TAPS, at[0], at[1], [&](int64_t i, int64_t j) {
+        const EXPRS own = {at[0].Lift(i), at[0].Lift(j), at[2], at[3]};
+        return copy ? into.Load(copy, own) : tap(into, own);
+      });
+    };
+    return {_build, target, _build.Glob().Product(_tiles), Joined(_points, Extents({_conv.channel, _conv.column})),
+            element};
+  }
+
   NODE_PTR Input() const {
     const NODE_PTR image = _match.Node().Operand(_body.Position(_conv.left.Operand(0)));
     // Tiles past the edge need a guard anyway, so a padded copy would be of no use.
@@ -258,7 +242,7 @@ class WINOGRAD {
                            BODY(image.Func()).Value().Is(OPCODE::LOAD) && image.Operand_count() == 1 &&
                            image.Func().Nodes(OPCODE::CHECK).empty() && _match.Image(image).Is(OPCODE::MAP);
     return _build.Compute(Shape(_conv.channel), [&](BODY_BUILDER& into, const EXPRS& at) {
-      return Transformed(into, Transform_input, _side + 2, at[0], at[1], [&](int64_t i, int64_t j) {
+      return Transformed(into, Transform_input, _side, _side + 2, at[0], at[1], [&](int64_t i, int64_t j) {
         EXPRS place(at.begin() + 2, at.end());
         place.end()[-3] = place.end()[-3] * _side + i;
         place.end()[-2] = place.end()[-2] * _side + j;
@@ -280,9 +264,11 @@ class WINOGRAD {
     return _build.Compute(shape, [&](BODY_BUILDER& into, const EXPRS& at) {
       const auto own = at.end() - 5;
       const EXPRS outer(at.begin(), own);
-      const SCALAR sum = Transformed(into, Transform_result, _side + 2, own[1], own[3], [&](int64_t i, int64_t j) {
-        return into.Load(products, Joined(Joined({side.Lift(i), side.Lift(j)}, outer), {own[0], own[2], at.back()}));
-      });
+      const SCALAR sum =
+          Transformed(into, Transform_result, _side, _side + 2, own[1], own[3], [&](int64_t i, int64_t j) {
+            return into.Load(products,
+                             Joined(Joined({side.Lift(i), side.Lift(j)}, outer), {own[0], own[2], at.back()}));
+          });
       SPLICE splice = Splice(into, _body.Axes(),
                              Joined(outer, {Min(own[0] * _side + own[1], lengths[0] - 1),
                                             Min(own[2] * _side + own[3], lengths[1] - 1), at.back()}));
@@ -316,7 +302,9 @@ FUNC_SCOPE Use_winograd(const FUNC_SCOPE& func, const TARGET& target) {
     };
     if (const int64_t side = sides[node.Id()]; side != 0) {
       const BODY body(node.Func());
-      return WINOGRAD(match, load, build, body, CONVOLUTION::Of(body).value(), side).Replace();
+      const CONVOLUTION conv = CONVOLUTION::Of(body).value();
+      return WINOGRAD(match, load, build, body, conv, side)
+          .Replace(target, Is_from_weights(node, conv.right, is_constant));
     }
     if (std::ranges::none_of(node.Operands(), [&](NODE_PTR operand) { return sides[operand.Id()] != 0; }))
       return std::nullopt;

@@ -106,7 +106,7 @@ JSON Cache_json(const UNIT& unit, size_t shard) {
   for (const NODE_PTR node : dag::Nodes_of_shard(unit.entry, OPCODE::STATE, static_cast<int64_t>(shard))) {
     const STATE state = node.As<STATE>();
     if (!listed.insert(state.offset).second) continue;
-    Add_type(tensors.emplace_back(JSON{{"name", state.name}, {"offset", state.offset}}), node.Type());
+    Add_type(tensors.emplace_back(JSON{{"name", state.name}, {"offset", state.offset}}), File_type(node));
     if (node.Has_attr(TRAINED_KEY)) tensors.back()["is_weight"] = true;
   }
   return {{"bytes", unit.shards[shard].cache_size}, {"tensors", tensors}};

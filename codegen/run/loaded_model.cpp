@@ -196,7 +196,7 @@ HOST_TENSOR LOADED_MODEL::Output(NODE_PTR result) const {
 HOST_TENSOR LOADED_MODEL::State(NODE_PTR state) const {
   std::vector<std::byte> storage(Storage_bytes(state.Type(), {}));
   Copy(storage.data(), {_cache.get() + state.As<STATE>().offset, storage.size()});
-  return From_storage(BLOB(std::move(storage)), state.Type(), {});
+  return From_storage(BLOB(std::move(storage)), File_type(state), {});
 }
 
 }  // namespace air::codegen

@@ -64,7 +64,9 @@ def run_side(side: str, folder: Path, threads: int) -> None:
         start = time.perf_counter()
         step()
         times.append(time.perf_counter() - start)
-    print(json.dumps({"ms": 1000 * statistics.median(times), "bytes": resident_bytes("VmHWM") - before, "losses": losses}))
+    print(
+        json.dumps({"ms": 1000 * statistics.median(times), "bytes": resident_bytes("VmHWM") - before, "losses": losses})
+    )
 
 
 def prepare(name: str, folder: Path) -> None:
@@ -81,15 +83,29 @@ def prepare(name: str, folder: Path) -> None:
 
 def row(name: str, threads: int, rounds: int, folder: Path) -> list[object]:
     def side(which: str) -> dict[str, float]:
-        result: dict[str, float] = json.loads(measure.run([sys.executable, "-m", __name__, which, folder, str(threads)]))
+        result: dict[str, float] = json.loads(
+            measure.run([sys.executable, "-m", __name__, which, folder, str(threads)])
+        )
         return result
 
     theirs, ours = zip(*((side("torch"), side("airc")) for _ in range(rounds)), strict=True)
     if not np.allclose(ours[0]["losses"], theirs[0]["losses"], rtol=1e-3):
-        raise measure.BenchmarkError(f"{name} has the losses {ours[0]['losses']}, but PyTorch's are {theirs[0]['losses']}")
-    ms, megabytes = ([statistics.median(run[key] for run in runs) / unit for runs in (ours, theirs)] for key, unit in [("ms", 1), ("bytes", 1e6)])
+        raise measure.BenchmarkError(
+            f"{name} has the losses {ours[0]['losses']}, but PyTorch's are {theirs[0]['losses']}"
+        )
+    ms, megabytes = (
+        [statistics.median(run[key] for run in runs) / unit for runs in (ours, theirs)]
+        for key, unit in [("ms", 1), ("bytes", 1e6)]
+    )
     target = f"{TARGETS[name]:g}x" if TARGETS[name] else ""
-    return [name, threads, *(f"{value:.4g}" for value in ms), f"{ms[1] / ms[0]:.2f}x", target, *(f"{value:.1f}" for value in megabytes)]
+    return [
+        name,
+        threads,
+        *(f"{value:.4g}" for value in ms),
+        f"{ms[1] / ms[0]:.2f}x",
+        target,
+        *(f"{value:.1f}" for value in megabytes),
+    ]
 
 
 def benchmark(names: Sequence[str], thread_counts: Sequence[int], rounds: int, scratch: Path) -> None:

@@ -71,7 +71,9 @@ def mlp(batch: int = 32) -> Case:
 
 
 def resnet18(batch: int = 8, side: int = 224) -> Case:
-    return Case(architectures.resnet18().eval(), {"x": torch.randn(batch, 3, side, side)}, torch.randint(1000, (batch,)))
+    return Case(
+        architectures.resnet18().eval(), {"x": torch.randn(batch, 3, side, side)}, torch.randint(1000, (batch,))
+    )
 
 
 def minilm(batch: int = 8, length: int = 128) -> Case:
@@ -83,7 +85,9 @@ def minilm(batch: int = 8, length: int = 128) -> Case:
 
 def unet(batch: int = 4, side: int = 64) -> Case:
     torch.manual_seed(0)
-    return Case(architectures.UNet().eval(), {"x": torch.randn(batch, 3, side, side)}, torch.randn(batch, 1, side, side))
+    return Case(
+        architectures.UNet().eval(), {"x": torch.randn(batch, 3, side, side)}, torch.randn(batch, 1, side, side)
+    )
 
 
 def lstm(batch: int = 8, steps: int = 50) -> Case:
@@ -93,4 +97,6 @@ def lstm(batch: int = 8, steps: int = 50) -> Case:
 
 
 def mobilenetv2(batch: int = 8) -> Case:
-    return Case(architectures.mobilenetv2().eval(), {"x": torch.randn(batch, 3, 224, 224)}, torch.randint(1000, (batch,)))
+    return Case(
+        architectures.mobilenetv2().eval(), {"x": torch.randn(batch, 3, 224, 224)}, torch.randint(1000, (batch,))
+    )

@@ -23,6 +23,7 @@ class Added:
     name: str
     dtype: np.dtype[Any]
     rank: int
+    fixed_shape: tuple[int, ...] | None
 
     @property
     def subject(self) -> str:
@@ -43,12 +44,16 @@ class Function:
         self.outputs: list[Added] = []
         for number, entry in enumerate(entries, first):
             if entry["function"] == name:
-                added = Added(number, entry["name"], numpy_dtype(entry["dtype"]), len(entry["shape"]))
+                shape = tuple(entry["shape"])
+                fixed = shape if all(isinstance(size, int) for size in shape) else None
+                added = Added(number, entry["name"], numpy_dtype(entry["dtype"]), len(shape), fixed)
                 (self.inputs if entry["is_input"] else self.outputs).append(added)
         if not self.outputs:
             raise library.error(f"it was compiled without `{option}`")
 
     def largest_shape(self, tensor: Added, sizes: ctypes.Array[c_int64]) -> tuple[int, ...]:
+        if tensor.fixed_shape is not None:
+            return tensor.fixed_shape
         shape = (c_int64 * tensor.rank)()
         self._library.check(self._library.functions["shape_for"](tensor.number, sizes, shape))
         return tuple(shape)
@@ -58,7 +63,7 @@ class Function:
         if (array.dtype, array.shape) != (tensor.dtype, shape):
             found, wanted = type_text(array.dtype, array.shape), type_text(tensor.dtype, shape)
             raise self._library.error(f"'{tensor.name}' is {found}, but must be {wanted}")
-        return np.require(array, requirements="CA")
+        return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
     def call(
         self, context: Context, sizes: ctypes.Array[c_int64], own: Sequence[int], inputs: Sequence[Array]
@@ -94,8 +99,9 @@ def new_tape(library: Library) -> ctypes.Array[c_int64]:
 
 
 def trained_weights(library: Library) -> dict[str, Array]:
-    return {
-        entry["name"]: np.ndarray(entry["shape"], numpy_dtype(entry["dtype"]), library.cache, entry["offset"]).copy()
-        for entry in library.manifest["cache"]["tensors"]
-        if entry.get("is_weight")
-    }
+    def copy_of(entry: dict[str, Any]) -> Array:
+        dtype = numpy_dtype(entry["dtype"])
+        strides = [dtype.itemsize * stride for stride in entry["strides"]] if "strides" in entry else None
+        return np.ndarray(entry["shape"], dtype, library.cache, entry["offset"], strides).copy()
+
+    return {entry["name"]: copy_of(entry) for entry in library.manifest["cache"]["tensors"] if entry.get("is_weight")}
