@@ -9,6 +9,15 @@ constexpr int64_t KEY_BLOCK = 32;
 
 }  // namespace
 
+void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
+  double bytes = 2 * static_cast<double>(Size_of(options.cache));
+  for (const int64_t factor :
+       {int64_t{std::ssize(model.layers)}, model.kv_heads, model.head_size, options.max_context, options.max_batch})
+    bytes *= static_cast<double>(factor);
+  if (bytes > TYPE_PTR::MAX_BYTES)
+    Fail("the KV cache would take {:.0f} GiB; lower --max-context or --max-batch", bytes / 0x1p30);
+}
+
 int64_t BLOCKS::Capacity() const { return (_options.max_context + KEY_BLOCK - 1) / KEY_BLOCK * KEY_BLOCK; }
 
 EXPRS BLOCKS::Cache_index(BODY_BUILDER& body, bool is_key, EXPR row, EXPR head, EXPR position, EXPR element) const {

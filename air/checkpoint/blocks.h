@@ -18,6 +18,9 @@ struct TOKEN_ROWS {
   std::optional<VALUE> out;  // The rows that get logits, if not all.
 };
 
+// `options.max_context` is settled.
+void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options);
+
 // The blocks that every family is made of, for one phase.
 class BLOCKS {
  public:

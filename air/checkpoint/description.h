@@ -45,6 +45,9 @@ struct PART {
 };
 
 struct LAYER {
+  // Whether the two take the same time and memory.
+  bool Is_like(const LAYER& other) const { return window == other.window && has_experts == other.has_experts; }
+
   int64_t window = 0;  // How many keys a query sees, counting its own. 0 is all.
   size_t rope = 0;
   double score_scale = 1;

@@ -29,15 +29,6 @@ int64_t Settled_context(const DESCRIPTION& model, const IMPORT_OPTIONS& options)
   return std::min(context, limit);
 }
 
-void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
-  double bytes = 2 * static_cast<double>(Size_of(options.cache));
-  for (const int64_t factor :
-       {int64_t{std::ssize(model.layers)}, model.kv_heads, model.head_size, options.max_context, options.max_batch})
-    bytes *= static_cast<double>(factor);
-  if (bytes > TYPE_PTR::MAX_BYTES)
-    Fail("the KV cache would take {:.0f} GiB; lower --max-context or --max-batch", bytes / 0x1p30);
-}
-
 using PHASE_INPUTS = std::map<const decoding::TENSOR*, VALUE>;
 
 // Each dimension is made with the first input that has it.
@@ -211,9 +202,7 @@ std::vector<size_t> Like_layers(const std::string& folder) {
   const std::vector<LAYER> layers =
       Within([&] { return path.string(); }, [&] { return Describe(CONFIG::Read(path)).layers; });
   return Mapped(layers, [&](const LAYER& layer) {
-    const auto is_alike = [&](const LAYER& other) {
-      return other.window == layer.window && other.has_experts == layer.has_experts;
-    };
+    const auto is_alike = [&](const LAYER& other) { return layer.Is_like(other); };
     return static_cast<size_t>(std::ranges::find_if(layers, is_alike) - layers.begin());
   });
 }

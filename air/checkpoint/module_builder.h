@@ -49,14 +49,16 @@ class MODULE_BUILDER : public TENSOR_BUILDER {
   VALUE Stack_part(const std::string& name, int64_t count, int64_t columns, int64_t depth, ENCODING encoding,
                    int64_t part = 0, int64_t parts = 1);
 
+  // For a weight that must be rearranged first: its floats, and the matrix or the stack that is made from them.
+  HOST_TENSOR Take(const std::string& name, const std::vector<int64_t>& shape);
+  VALUE Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
+                bool is_transposed, bool is_stack, int64_t part = 0);
+
   std::vector<std::string> Unused_weights() const;
 
  private:
   const STORED_TENSORS::value_type* Find(const std::string& name) const;
-  HOST_TENSOR Take(const std::string& name, const std::vector<int64_t>& shape);
   void Bind_source(SOURCE_OP op);
-  VALUE Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
-                bool is_transposed, bool is_stack, int64_t part = 0);
 
   const DESCRIPTION& _model;
   bool _has_tensors;
