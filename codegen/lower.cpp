@@ -156,7 +156,8 @@ std::string Cost_of_strips(opt::RUN_COST whole, opt::RUN_COST strips, int64_t pl
 }
 
 // Leaves the program at the tensor level, with as few values computed again as let it fit, or else with all that help.
-void Recompute_to_fit(GLOB_SCOPE& glob, const LOWER_OPTIONS& options, const std::function<void()>& plan) {
+// Says what that costs, if anything.
+std::string Recompute_to_fit(GLOB_SCOPE& glob, const LOWER_OPTIONS& options, const std::function<void()>& plan) {
   constexpr int MAX_TRIALS = 8;
   const FUNC_SCOPE whole = Compact(glob.Entry());
   std::map<int64_t, FUNC_SCOPE> trials;
@@ -173,15 +174,13 @@ void Recompute_to_fit(GLOB_SCOPE& glob, const LOWER_OPTIONS& options, const std:
     trials.emplace(ram, std::move(tensors));
   }
   auto& [ram, best] = *trials.begin();
-  if (ram < plain_ram && options.note) {
-    options.note(fmt::format(
-        "to fit --max-ram, the backward pass computes activations again: {} bytes of RAM instead of {}, for {:.0f}% "
-        "more "
-        "arithmetic",
-        ram, plain_ram,
-        100 * (opt::RUN_COST::Of(best).arithmetic / std::max(opt::RUN_COST::Of(whole).arithmetic, 1.0) - 1)));
-  }
+  const double growth = opt::RUN_COST::Of(best).arithmetic / std::max(opt::RUN_COST::Of(whole).arithmetic, 1.0);
   glob.Set_entry(std::move(best));
+  if (ram >= plain_ram) return "";
+  return fmt::format(
+      "to fit --max-ram, the backward pass computes activations again: {} bytes of RAM instead of {}, for {:.0f}% "
+      "more arithmetic",
+      ram, plain_ram, 100 * (growth - 1));
 }
 
 // Plans the memory, and strip-mines one more chain each time that the program does not fit. If it never does, it is
@@ -321,13 +320,15 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     run("in-place");
     end_with("plan-memory");
   };
-  if (options.max_ram && level() == LEVEL::TENSOR && Has_sections(glob.Entry())) Recompute_to_fit(glob, options, plan);
+  const bool may_recompute = options.max_ram && level() == LEVEL::TENSOR && Has_sections(glob.Entry());
+  const std::string recomputed = may_recompute ? Recompute_to_fit(glob, options, plan) : "";
   if (options.max_ram && level() == LEVEL::TENSOR) Fit_in_ram(glob, options, plan);
   plan();
+  if (options.checks_versions) Within([] { return "pass check-versions"; }, [&] { dag::Check_versions(glob.Entry()); });
   // Two steps show every edge that there is between steps.
   if (options.validates) dag::Validate(dag::Unroll(glob.Entry(), 2));
-  if (options.checks_versions) Within([] { return "pass check-versions"; }, [&] { dag::Check_versions(glob.Entry()); });
   if (options.max_ram) dag::Check_ram(glob.Entry(), *options.max_ram);
+  if (!recomputed.empty() && options.note) options.note(recomputed);
   if (options.level == LEVEL::DAG) return;
 
   if (level() == LEVEL::DAG) {

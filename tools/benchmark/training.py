@@ -1,4 +1,4 @@
-"""A step of Adam on all weights, beside eager PyTorch. Each side has a process of its own, and is called from Python."""
+"""A step of Adam on all weights, beside eager PyTorch. Each side is called from Python, in its own process."""
 
 import json
 import pickle

@@ -78,7 +78,9 @@ OPTIMIZERS = {
 )
 def test_twenty_steps_follow_pytorchs_losses(torch, name, optimizer, rate, tmp_path):
     case, (kind, options) = make_case(name), OPTIMIZERS[optimizer]
-    model = airc.compile(case.export(tmp_path / "model.onnx"), train="/", loss=case.loss, optimizer=kind.lower(), **options)
+    model = airc.compile(
+        case.export(tmp_path / "model.onnx"), train="/", loss=case.loss, optimizer=kind.lower(), **options
+    )
     step = case.stepper(getattr(torch.optim, kind)(case.module.parameters(), rate, **options))
     expected = [step() for _ in range(20)]
     losses = [model.train_step(arrays(case.inputs), case.labels.numpy(), rate) for _ in expected]
@@ -106,7 +108,9 @@ def test_the_digit_classifier_trains_from_random_weights(tmp_path):
 
     digits = load_digits()
     images = (digits.images[:, None] / 16).astype(np.float32)
-    x, held_out, y, truth = train_test_split(images, digits.target, test_size=0.2, stratify=digits.target, random_state=0)
+    x, held_out, y, truth = train_test_split(
+        images, digits.target, test_size=0.2, stratify=digits.target, random_state=0
+    )
     proto, draw = onnx.load(DIGITS), np.random.default_rng(0)
     for tensor in proto.graph.initializer:
         reach = np.prod(tensor.dims[1:]) ** -0.5 if tensor.dims[1:] else 0.05

@@ -35,7 +35,12 @@ def is_suitable(case):
     sides = [[value.type.tensor_type.elem_type for value in side] for side in (graph.input, graph.output)]
     is_usual = all(max(side, default=0) <= TensorProto.UINT64 and TensorProto.FLOAT16 not in side for side in sides)
     has_floats = all(TensorProto.FLOAT in side for side in sides)
-    return is_usual and has_floats and all(map(is_tensor, [*graph.input, *graph.output])) and not UNSUITABLE.search(case.name)
+    return (
+        is_usual
+        and has_floats
+        and all(map(is_tensor, [*graph.input, *graph.output]))
+        and not UNSUITABLE.search(case.name)
+    )
 
 
 def check_case(case, folder):
@@ -78,7 +83,17 @@ def recurrent(operator, gates, **attributes):
         lengths = graph.input("lengths", ["batch"], np.int32)
         state = graph.input("state", [count, "batch", 4])
         outputs = ["all", "last", "cell"][: 3 if operator == "LSTM" else 2]
-        graph.node(operator, x, *weights, graph.weight(count, gates * 8), lengths, state, hidden_size=4, outputs=outputs, **attributes)
+        graph.node(
+            operator,
+            x,
+            *weights,
+            graph.weight(count, gates * 8),
+            lengths,
+            state,
+            hidden_size=4,
+            outputs=outputs,
+            **attributes,
+        )
         feed = {"x": floats(5, 2, 3), "lengths": np.array([5, 3], np.int32), "state": floats(count, 2, 4)}
         return graph.outputs(*outputs), [feed], []
 
@@ -97,7 +112,11 @@ def repeated_indices():
         *(graph.ScatterElements(x, wide_rows, updates, reduction=name) for name in ("none", "add", "mul", "max")),
         graph.ReduceProd(graph.Gather(x, rows), [0]),
     )
-    return graph, [{"x": floats(4, 3), "updates": floats(6, 3, seed=1), "rows": np.array([[1], [3], [1], [0], [1], [3]])}], []
+    return (
+        graph,
+        [{"x": floats(4, 3), "updates": floats(6, 3, seed=1), "rows": np.array([[1], [3], [1], [0], [1], [3]])}],
+        [],
+    )
 
 
 CONTROL = [

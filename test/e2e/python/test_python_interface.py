@@ -6,7 +6,7 @@ import re
 
 import checkpoints
 from airc import _library
-from driver import compile_model, execute
+from driver import DIGITS, compile_model, execute
 
 STRUCTS = {"context": _library.Context, "decoder": _library.DecoderState, "sampler": _library.Sampler}
 
@@ -25,7 +25,8 @@ def test_every_field_and_function_is_as_the_header_has_it(tmp_path):
     source.write_text('#include "net.h"\n' + "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts))
     execute(os.environ.get("CC", "cc"), "-std=c11", "-fsyntax-only", source)
 
-    header = (folder / "net.h").read_text()
+    differentiated = compile_model(DIGITS, tmp_path / "gradients", "--grad", "image")
+    header = (folder / "net.h").read_text() + (differentiated / "net.h").read_text()
     for name, (_, *arguments) in _library.SIGNATURES.items():
-        (parameters,) = re.findall(rf"^\w[\w *]* net_{name}\((.*?)\);", header, re.M | re.S)
+        (parameters,) = set(re.findall(rf"^\w[\w *]* net_{name}\((.*?)\);", header, re.M | re.S))
         assert len(parameters.split(",")) == len(arguments), name

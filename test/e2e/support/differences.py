@@ -81,7 +81,11 @@ class Differences:
         onnx.save(model, file)
         inputs = {name: array + changes[name] if name in changes else array for name, array in self.inputs.items()}
         return dict(
-            zip((output.name for output in model.graph.output), run_model(file, inputs, "--reference", *self.options), strict=True)
+            zip(
+                (output.name for output in model.graph.output),
+                run_model(file, inputs, "--reference", *self.options),
+                strict=True,
+            )
         )
 
     def gradients(self, *options, env=None):
