@@ -2,6 +2,7 @@
 
 #include "air/checkpoint/import.h"
 #include "air/checkpoint/module_builder.h"
+#include "air/format/format.h"
 
 namespace air::checkpoint {
 
@@ -33,8 +34,7 @@ class BLOCKS {
  private:
   EXPR Int(int64_t value) const { return _build.Glob().Int(value); }
   std::vector<VALUE> With_places(std::vector<VALUE> inputs) const;
-  // The embedding and the head have the most to lose from q4, so they stay at q8.
-  ENCODING Table_encoding() const { return _options.weights == ENCODING::Q4 ? ENCODING::Q8 : _options.weights; }
+  ENCODING Table_encoding() const { return Finer_encoding(_options.weights); }
 
   // Stays as it is stored where others are put into blocks.
   VALUE Float_matrix(const std::string& name, int64_t columns);

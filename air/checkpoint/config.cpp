@@ -19,7 +19,7 @@ std::string Value_text(const PARSED_JSON& value) {
   constexpr size_t MAX_LENGTH = 80;
   if (value.contains("__float__")) return "NaN or infinity";
   if (value.is_structured()) return fmt::format("this {}", value.type_name());
-  return Printable(value.dump().substr(0, MAX_LENGTH));
+  return Printable(value.dump(-1, ' ', false, PARSED_JSON::error_handler_t::replace).substr(0, MAX_LENGTH));
 }
 
 bool Is_finite_f32(const PARSED_JSON& value) {
@@ -34,6 +34,15 @@ CONFIG CONFIG::Read(const std::string& path) {
   return {std::move(json), ""};
 }
 
+CONFIG CONFIG::Of(PARSED_JSON object) { return {std::make_shared<const PARSED_JSON>(std::move(object)), ""}; }
+
+std::vector<std::string> CONFIG::Keys() const {
+  std::vector<std::string> keys;
+  if (Is_empty()) return keys;
+  for (const auto& item : _json->items()) keys.push_back(item.key());
+  return keys;
+}
+
 const PARSED_JSON* CONFIG::Find(const char* key) const {
   for (const PARSED_JSON* object : {_json.get(), _base.get()}) {
     if (object != nullptr && object->contains(key)) return (*object)[key].is_null() ? nullptr : &(*object)[key];
@@ -43,6 +52,7 @@ const PARSED_JSON* CONFIG::Find(const char* key) const {
 
 bool CONFIG::Is_null(const char* key) const { return _json && _json->contains(key) && !Has(key); }
 bool CONFIG::Is_empty() const { return !_json || _json->empty(); }
+bool CONFIG::Is_empty_object(const char* key) const { return Has(key) && *Find(key) == PARSED_JSON::object(); }
 
 bool CONFIG::Is_active(const char* key, std::optional<double> neutral) const {
   const PARSED_JSON* value = Find(key);
@@ -135,6 +145,14 @@ CONFIG CONFIG::Over(const CONFIG& base) const {
   CONFIG merged = *this;
   merged._base = base._json;
   return merged;
+}
+
+CONFIG CONFIG::Inheriting(const CONFIG& parent, std::initializer_list<const char*> keys) const {
+  PARSED_JSON inherited = PARSED_JSON::object();
+  for (const char* key : keys) {
+    if (parent.Has(key)) inherited[key] = *parent.Find(key);
+  }
+  return Over(Of(std::move(inherited)));
 }
 
 }  // namespace air::checkpoint

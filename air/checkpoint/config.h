@@ -13,10 +13,14 @@ namespace air::checkpoint {
 class CONFIG {
  public:
   static CONFIG Read(const std::string& path);
+  static CONFIG Of(nlohmann::json object);
+
+  std::vector<std::string> Keys() const;
 
   bool Has(const char* key) const { return Find(key) != nullptr; }
   bool Is_null(const char* key) const;
   bool Is_empty() const;
+  bool Is_empty_object(const char* key) const;
   // Whether the key has a value other than false, an empty list and `neutral`.
   bool Is_active(const char* key, std::optional<double> neutral = {}) const;
   // Whether the key is a positive number that is less than `limit`.
@@ -37,6 +41,8 @@ class CONFIG {
   CONFIG Child(const char* key) const;
   // This object, with `base` for the keys that it lacks.
   CONFIG Over(const CONFIG& base) const;
+  // The same, for only these keys.
+  CONFIG Inheriting(const CONFIG& parent, std::initializer_list<const char*> keys) const;
 
  private:
   CONFIG(std::shared_ptr<const nlohmann::json> json, std::string prefix)
@@ -64,6 +70,7 @@ struct GENERATION_CONFIG {
   std::vector<std::string> left_to_caller;
 };
 
-GENERATION_CONFIG Read_generation_config(const std::string& folder, const CONFIG& config, int64_t vocabulary);
+GENERATION_CONFIG Read_generation_config(const std::string& folder, const CONFIG& config,
+                                         const std::string& config_name, int64_t vocabulary);
 
 }  // namespace air::checkpoint

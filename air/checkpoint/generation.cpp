@@ -84,14 +84,15 @@ std::vector<std::string> Settings_left_to_caller(const CONFIG& config) {
 
 }  // namespace
 
-GENERATION_CONFIG Read_generation_config(const std::string& folder, const CONFIG& config, int64_t vocabulary) {
+GENERATION_CONFIG Read_generation_config(const std::string& folder, const CONFIG& config,
+                                         const std::string& config_name, int64_t vocabulary) {
   const fs::path own = fs::path(folder) / "generation_config.json";
   std::error_code ignored;
   const bool has_own = fs::exists(fs::symlink_status(own, ignored));
   GENERATION_CONFIG result;
-  result.file = has_own ? own.filename() : "config.json";
+  result.file = has_own ? own.filename().string() : config_name;
   std::vector<int64_t>& tokens = result.end_tokens;
-  tokens = Within([] { return "config.json"; }, [&] { return config.Integers("eos_token_id"); });
+  tokens = Within([&] { return config_name; }, [&] { return config.Integers("eos_token_id"); });
   Within([&] { return result.file; },
          [&] {
            const CONFIG settings = has_own ? CONFIG::Read(own) : config;

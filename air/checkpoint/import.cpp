@@ -5,7 +5,7 @@
 
 #include "air/base/text.h"
 #include "air/checkpoint/blocks.h"
-#include "air/checkpoint/config.h"
+#include "air/checkpoint/source.h"
 #include "air/decoder/decoder_info.h"
 
 namespace air::checkpoint {
@@ -86,13 +86,11 @@ std::optional<std::string> Adapter_file(const fs::path& folder) {
   return std::nullopt;
 }
 
-constexpr std::string_view MERGE_ADVICE = "merge it into the model with PEFT's merge_and_unload, and save that";
-
 void Refuse_lone_adapter(const fs::path& folder) {
   std::error_code ignored;
   const auto adapter = Adapter_file(folder);
   if (adapter && !fs::exists(fs::symlink_status(folder / "config.json", ignored)))
-    Fail("this is only an adapter ({}), without a config.json; {}", *adapter, MERGE_ADVICE);
+    Fail("this is only an adapter ({}), without a config.json; give its model, and this folder as --lora", *adapter);
 }
 
 // Says what transformers would act on, and the program does not.
@@ -101,8 +99,9 @@ void Report_ignored(const std::string& folder, const CONFIG& config, const DESCR
   const auto warn = [&](const std::string& message) {
     if (options.warn) options.warn(folder + ": " + message);
   };
-  if (const auto adapter = Adapter_file(folder))
-    warn(fmt::format("the adapter beside the weights ({}) is not applied; {}", *adapter, MERGE_ADVICE));
+  if (const auto adapter = Adapter_file(folder); adapter && options.lora.empty())
+    warn(
+        fmt::format("the adapter beside the weights ({}) is not applied; --lora with this folder merges it", *adapter));
   if (config.Is_active("configuration_files"))
     warn("config.json: configuration_files is ignored; transformers may read one of those in place of config.json");
   for (const char* key : model.cache_limits) {
@@ -122,10 +121,27 @@ void Report_ignored(const std::string& folder, const CONFIG& config, const DESCR
   }
 }
 
+STORED_TENSORS Tensors_of(const std::string& folder, const SOURCE& source, const DESCRIPTION& model,
+                          const IMPORT_OPTIONS& options) {
+  STORED_TENSORS tensors = source.read_tensors();
+  if (!options.lora.empty()) {
+    Merge_lora(options.lora, tensors, model.base.name,
+               model.is_tied ? fmt::format("{}.{}.weight", model.base.name, model.tokens.name) : "");
+  }
+  const auto has_blocks = [](const auto& entry) { return entry.second.blocks != ENCODING::NONE; };
+  if (Has_blocks(options.weights) && std::ranges::any_of(tensors, has_blocks) && options.warn) {
+    options.warn(
+        fmt::format("{}: its quantised matrices stay as they are; --weights {} applies only to those of floats", folder,
+                    Name_of(options.weights)));
+  }
+  return tensors;
+}
+
 PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   Refuse_lone_adapter(folder);
-  const auto in_config = [] { return "config.json"; };
-  const CONFIG config = Within(in_config, [&] { return CONFIG::Read(fs::path(folder) / "config.json"); });
+  const SOURCE source = SOURCE::Open(folder);
+  const CONFIG& config = source.config;
+  const auto in_config = [&] { return source.config_name; };
   DESCRIPTION model = Within(in_config, [&] { return Describe(config); });
   if (!options.only_layers.empty())
     model.layers = Mapped(options.only_layers, [&](size_t number) { return model.layers.at(number); });
@@ -134,7 +150,7 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
     Fail("a batch of {} is outside the limits, 1 to {}", options.max_batch, DECODER_INFO::MAX_BATCH);
   if (options.cache != DTYPE::F32 && options.cache != DTYPE::F16) Fail("the cache must be f32 or f16");
   Check_cache_size(model, options);
-  const GENERATION_CONFIG generation = Read_generation_config(folder, config, model.vocabulary);
+  const GENERATION_CONFIG generation = Read_generation_config(folder, config, source.config_name, model.vocabulary);
   const DECODER_INFO info{model.vocabulary, options.max_context, options.max_batch,
                           std::min(CHUNK, options.max_context), generation.end_tokens};
 
@@ -142,9 +158,8 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   FUNC_SCOPE func(*program);
   const std::string stored_type =
       Within(in_config, [&] { return config.Text("dtype", config.Text("torch_dtype", "")); });
-  const std::string weights_file = Within(in_config, [&] { return config.Text("transformers_weights", ""); });
-  MODULE_BUILDER build(func, model,
-                       options.has_weights ? std::optional(Read_weights(folder, weights_file)) : std::nullopt,
+  MODULE_BUILDER build(func, model, source.config_name,
+                       options.has_weights ? std::optional(Tensors_of(folder, source, model, options)) : std::nullopt,
                        stored_type == "bfloat16"  ? DTYPE::BF16
                        : stored_type == "float16" ? DTYPE::F16
                                                   : DTYPE::F32);
@@ -160,10 +175,11 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   if (options.has_decode) add_phase(decoding::DECODE_LOGITS, Decode_rows);
   if (options.has_prefill && options.has_decode) info.Record(*program);
   if (const auto unused = build.Unused_weights(); !unused.empty() && options.warn) {
-    options.warn(fmt::format("{}: config.json has no use for {} tensor(s): {}", folder, unused.size(),
+    options.warn(fmt::format("{}: {} has no use for {} tensor(s): {}", folder, source.config_name, unused.size(),
                              Quoted_list(unused, MAX_NAMED)));
   }
   Report_ignored(folder, config, model, generation, options);
+  if (!source.note.empty() && options.note) options.note(folder + ": " + source.note);
 
   // A weight of one element has become a literal, and a reshape to the same shape nothing.
   const SOURCE_TAB& sources = program->Sources();
@@ -188,7 +204,7 @@ bool Has_weights(const std::string& folder) {
   const auto is_weights = [](const fs::directory_entry& entry) {
     return entry.path().filename().string().find(".safetensors") != std::string::npos;
   };
-  if (std::ranges::any_of(fs::directory_iterator(folder, ignored), is_weights)) return true;
+  if (Is_gguf(folder) || std::ranges::any_of(fs::directory_iterator(folder, ignored), is_weights)) return true;
   // transformers_weights may name a file in a subfolder.
   const fs::path path = fs::path(folder) / "config.json";
   if (!fs::exists(path, ignored)) return false;
@@ -198,9 +214,9 @@ bool Has_weights(const std::string& folder) {
 }
 
 std::vector<size_t> Like_layers(const std::string& folder) {
-  const fs::path path = fs::path(folder) / "config.json";
+  const SOURCE source = Within([&] { return folder; }, [&] { return SOURCE::Open(folder); });
   const std::vector<LAYER> layers =
-      Within([&] { return path.string(); }, [&] { return Describe(CONFIG::Read(path)).layers; });
+      Within([&] { return folder + ": " + source.config_name; }, [&] { return Describe(source.config).layers; });
   return Mapped(layers, [&](const LAYER& layer) {
     const auto is_alike = [&](const LAYER& other) { return layer.Is_like(other); };
     return static_cast<size_t>(std::ranges::find_if(layers, is_alike) - layers.begin());

@@ -19,10 +19,11 @@ bool Is_buffer(const std::string& name) {
 
 }  // namespace
 
-MODULE_BUILDER::MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, std::optional<STORED_TENSORS> tensors,
-                               DTYPE absent_type)
+MODULE_BUILDER::MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, std::string config_name,
+                               std::optional<STORED_TENSORS> tensors, DTYPE absent_type)
     : TENSOR_BUILDER(func),
       _model(model),
+      _config_name(std::move(config_name)),
       _has_tensors(tensors),
       _tensors(std::move(tensors).value_or(STORED_TENSORS())),
       _absent_type(absent_type) {}
@@ -79,40 +80,35 @@ const STORED_TENSORS::value_type* MODULE_BUILDER::Find(const std::string& name) 
   return found == _tensors.end() ? nullptr : &*found;
 }
 
-HOST_TENSOR MODULE_BUILDER::Take(const std::string& name, const std::vector<int64_t>& shape) {
+const STORED_TENSOR& MODULE_BUILDER::Stored(const std::string& name, const std::vector<int64_t>& shape) {
   if (!_has_tensors) {
     const size_t size = Byte_size(_absent_type, shape);
+    _used.insert(name);
     // Small constants that are equal would become one, and so would what is computed from them.
     if (size <= GLOB_SCOPE::SMALL_CONSTANT_BYTES) {
       std::vector<std::byte> bytes(size);
       const uint64_t mark = Hash_bytes(std::as_bytes(std::span(name))) & 0x3f3f3f3f3f3f3f3fU;  // Finite in any type.
       std::memcpy(bytes.data(), &mark, std::min(size, sizeof mark));
-      return {_absent_type, shape, BLOB(std::move(bytes))};
+      return _tensors[name] = STORED_TENSOR::Of({_absent_type, shape, BLOB(std::move(bytes))});
     }
     if (_zeros.Size() < size) _zeros = BLOB::Zeros(size);
-    return {_absent_type, shape, _zeros.Slice(0, size)};
+    return _tensors[name] = STORED_TENSOR::Of({_absent_type, shape, _zeros.Slice(0, size)});
   }
   const auto* entry = Find(name);
   if (entry == nullptr)
-    Fail("the tensor {} is missing; config.json calls for it, with the shape [{}]", Quote(name), Join(shape));
+    Fail("the tensor {} is missing; {} calls for it, with the shape [{}]", Quote(name), _config_name, Join(shape));
   const STORED_TENSOR& stored = entry->second;
-  const std::map<std::string_view, DTYPE> floats = {
-      {"F16", DTYPE::F16}, {"BF16", DTYPE::BF16}, {"F32", DTYPE::F32}, {"F64", DTYPE::F64}};
-  if (!floats.contains(stored.dtype)) {
-    Fail(
-        "the tensor {} is {}, so the checkpoint is already quantised; take the original, and quantise it with "
-        "--weights",
-        Quote(entry->first), Printable(stored.dtype));
+  Within([&] { return "the tensor " + Quote(entry->first); }, [&] { stored.As_stored(); });
+  if (stored.shape != shape) {
+    Fail("the tensor {} has the shape [{}], but {} calls for [{}]", Quote(entry->first), Join(stored.shape),
+         _config_name, Join(shape));
   }
-  if (stored.shape != shape)
-    Fail("the tensor {} has the shape [{}], but config.json calls for [{}]", Quote(entry->first), Join(stored.shape),
-         Join(shape));
-  HOST_TENSOR tensor{floats.at(stored.dtype), shape, stored.bytes};
-  if (stored.bytes.Size() != Byte_size(tensor.dtype, shape))
-    Fail("the tensor {} has {} bytes, which is not the size of {}", Quote(entry->first), stored.bytes.Size(),
-         tensor.Type_text());
   _used.insert(entry->first);
-  return tensor;
+  return stored;
+}
+
+HOST_TENSOR MODULE_BUILDER::Take(const std::string& name, const std::vector<int64_t>& shape) {
+  return Stored(name, shape).Floats();
 }
 
 VALUE MODULE_BUILDER::Vector(const std::string& name, int64_t length, double offset) {
@@ -126,20 +122,37 @@ VALUE MODULE_BUILDER::Vector(const std::string& name, int64_t length, double off
 
 VALUE MODULE_BUILDER::Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
                               bool is_transposed, bool is_stack, int64_t part) {
-  if (encoding == ENCODING::NONE) encoding = Find_encoding(Name_of(matrices[0].dtype)).value_or(ENCODING::F32);
+  return Encoded_as_stored(name, Mapped(matrices, STORED_TENSOR::Of), encoding, is_transposed, is_stack, part);
+}
+
+// Blocks stay as they are, unless floats are asked for.
+VALUE MODULE_BUILDER::Encoded_as_stored(const std::string& name, const std::vector<STORED_TENSOR>& matrices,
+                                        ENCODING encoding, bool is_transposed, bool is_stack, int64_t part) {
+  const ENCODING blocks = matrices[0].blocks;
+  is_transposed = is_transposed != matrices[0].is_transposed;
+  const auto has_other_blocks = [&](const STORED_TENSOR& matrix) { return matrix.blocks != blocks; };
+  const bool keeps_blocks = blocks != ENCODING::NONE && !is_transposed &&
+                            std::ranges::none_of(matrices, has_other_blocks) &&
+                            (encoding == ENCODING::NONE || Has_blocks(encoding));
+  if (keeps_blocks) encoding = blocks;
+  if (encoding == ENCODING::NONE)
+    encoding = Find_encoding(Name_of(matrices[0].As_stored().dtype)).value_or(ENCODING::F32);
   NODE_PTR& node = _encoded[{name, part, encoding}];
   if (node) return {node, name};
   Bind_source({std::string(SOURCE_OP::INITIALIZER), name});
   NODES constants;
-  for (const HOST_TENSOR& matrix : matrices)
-    constants.push_back(_has_tensors || constants.empty() ? Constant(matrix) : constants[0]);
+  for (const STORED_TENSOR& matrix : matrices) {
+    const NODE_PTR own = _has_tensors || constants.empty() ? Constant(matrix.As_stored()) : constants[0];
+    constants.push_back(keeps_blocks || matrix.blocks == ENCODING::NONE ? own : Encode({own}, matrix.blocks));
+  }
   return {node = Encode(constants, encoding, is_transposed, is_stack), name};
 }
 
 VALUE MODULE_BUILDER::Matrix(const std::string& name, int64_t columns, int64_t depth, ENCODING encoding,
                              bool is_transposed) {
-  return Encoded(name, {Take(name, is_transposed ? std::vector{depth, columns} : std::vector{columns, depth})},
-                 encoding, is_transposed, false);
+  return Encoded_as_stored(name,
+                           {Stored(name, is_transposed ? std::vector{depth, columns} : std::vector{columns, depth})},
+                           encoding, is_transposed, false);
 }
 
 VALUE MODULE_BUILDER::Part(const VALUE& whole, int64_t first, int64_t count) {
@@ -157,20 +170,19 @@ VALUE MODULE_BUILDER::Part(const VALUE& whole, int64_t first, int64_t count) {
 }
 
 VALUE MODULE_BUILDER::Stack(const std::vector<std::string>& names, int64_t columns, int64_t depth, ENCODING encoding) {
-  const auto matrices = Mapped(names, [&](const std::string& own) { return Take(own, {columns, depth}); });
+  const auto matrices = Mapped(names, [&](const std::string& own) { return Stored(own, {columns, depth}); });
   // The stack goes by the first name, with a star for its number.
   std::string name = names[0];
-  return Encoded(name.replace(name.rfind(".0."), 3, ".*."), matrices, encoding, false, true);
+  return Encoded_as_stored(name.replace(name.rfind(".0."), 3, ".*."), matrices, encoding, false, true);
 }
 
 VALUE MODULE_BUILDER::Stack_part(const std::string& name, int64_t count, int64_t columns, int64_t depth,
                                  ENCODING encoding, int64_t part, int64_t parts) {
-  const HOST_TENSOR whole = Take(name, {count, parts * columns, depth});
-  const size_t size = whole.bytes.Size() / static_cast<size_t>(count * parts);
-  std::vector<HOST_TENSOR> matrices;
-  for (int64_t at = part; at < count * parts; at += parts)
-    matrices.push_back({whole.dtype, {columns, depth}, whole.bytes.Slice(static_cast<size_t>(at) * size, size)});
-  return Encoded(name, matrices, encoding, false, true, part);
+  STORED_TENSOR whole = Stored(name, {count, parts * columns, depth});
+  whole.shape = {count * parts * columns, depth};
+  std::vector<STORED_TENSOR> matrices;
+  for (int64_t at = part; at < count * parts; at += parts) matrices.push_back(whole.Slice(at, count * parts));
+  return Encoded_as_stored(name, matrices, encoding, false, true, part);
 }
 
 std::vector<std::string> MODULE_BUILDER::Unused_weights() const {

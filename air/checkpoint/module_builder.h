@@ -3,7 +3,7 @@
 #include <set>
 
 #include "air/checkpoint/description.h"
-#include "air/checkpoint/safetensors.h"
+#include "air/checkpoint/stored_tensor.h"
 #include "air/tensor/builder.h"
 
 namespace air::checkpoint {
@@ -26,7 +26,8 @@ struct VALUE {
 class MODULE_BUILDER : public TENSOR_BUILDER {
  public:
   // Without tensors, each weight is zeros of `absent_type`.
-  MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, std::optional<STORED_TENSORS> tensors, DTYPE absent_type);
+  MODULE_BUILDER(FUNC_SCOPE& func, const DESCRIPTION& model, std::string config_name,
+                 std::optional<STORED_TENSORS> tensors, DTYPE absent_type);
 
   MODULE Root() const;
   MODULE Child(const MODULE& parent, const PART& part, std::optional<size_t> number = {}) const;
@@ -58,9 +59,13 @@ class MODULE_BUILDER : public TENSOR_BUILDER {
 
  private:
   const STORED_TENSORS::value_type* Find(const std::string& name) const;
+  const STORED_TENSOR& Stored(const std::string& name, const std::vector<int64_t>& shape);
   void Bind_source(SOURCE_OP op);
+  VALUE Encoded_as_stored(const std::string& name, const std::vector<STORED_TENSOR>& matrices, ENCODING encoding,
+                          bool is_transposed, bool is_stack, int64_t part = 0);
 
   const DESCRIPTION& _model;
+  std::string _config_name;
   bool _has_tensors;
   STORED_TENSORS _tensors;
   DTYPE _absent_type;

@@ -30,6 +30,9 @@ std::vector<int64_t> Sizes(const PARSED_JSON& entry, const char* key) {
       if (entry.path().extension() == extension) others.insert(entry.path().filename());
     }
   }
+  const auto gguf = std::ranges::find_if(others, [](const std::string& name) { return name.ends_with(".gguf"); });
+  if (gguf != others.end())
+    Fail("there is no model.safetensors; for {}, give that file and not its folder", Quote(*gguf));
   if (others.empty()) Fail("there is no model.safetensors or model.safetensors.index.json");
   if (std::ranges::any_of(others, [](const std::string& name) { return name.ends_with(".safetensors"); }))
     Fail("there is no model.safetensors, and no model.safetensors.index.json to say which files are the shards");
@@ -65,8 +68,7 @@ STORED_TENSORS Read_shards(const PARSED_JSON& index, const std::string& index_na
 
 STORED_TENSORS Parse_safetensors(const BLOB& file) {
   constexpr uint64_t MAX_HEADER = 100'000'000;
-  if (file.Text().starts_with("version https://git-lfs"))
-    Fail("this is a Git LFS pointer; fetch it with `git lfs pull`");
+  Refuse_lfs_pointer(file);
   uint64_t length = 0;
   if (file.Size() <= sizeof length) Fail("the file is empty or truncated");
   std::memcpy(&length, file.Bytes().data(), sizeof length);

@@ -6,11 +6,18 @@ namespace air {
 
 // One block of a panel, before it is packed. A level is a byte, in two's complement if the format's are signed.
 struct UNPACKED_BLOCK {
-  explicit UNPACKED_BLOCK(const FORMAT& format) : levels(static_cast<size_t>(format.block)) {}
+  using BYTES = std::array<uint8_t, FORMAT::PANEL>;
+  using FACTORS = std::array<int8_t, FORMAT::PANEL>;
+
+  explicit UNPACKED_BLOCK(const FORMAT& format)
+      : factors(static_cast<size_t>(format.Parts())),
+        offset_factors(format.has_offsets ? factors.size() : 0),
+        levels(static_cast<size_t>(format.block)) {}
 
   FORMAT::ROW scales{};
-  FORMAT::ROW zeros{};
-  std::vector<std::array<uint8_t, FORMAT::PANEL>> levels;
+  FORMAT::ROW zeros{};  // Or offsets.
+  std::vector<FACTORS> factors, offset_factors;
+  std::vector<BYTES> levels;
 };
 
 // Fills the format's Block_bytes.

@@ -1,37 +1,10 @@
-// q8 and q4: 32 levels around zero, with an f16 scale. Loops here run across a panel's columns, where the C++ compiler
-// can use vectors without reordering any sum.
-#include <algorithm>
-#include <cmath>
-
-#include "air/format/block.h"
-#include "air/format/floats.h"
+// q8 and q4: 32 levels around zero, with an f16 scale.
+#include "air/format/rounding.h"
 
 namespace air {
 namespace {
 
-using ROW = FORMAT::ROW;
-constexpr auto PANEL = static_cast<size_t>(FORMAT::PANEL);
-
-// To the nearest integer, for magnitudes below 2^22.
-float Nearest(float value) { return value + 0x1.8p23F - 0x1.8p23F; }
-
-struct LEVELS {
-  float Of(float value, float inverse_scale) const {
-    return Nearest(std::min(std::max(value * inverse_scale, lowest), highest));
-  }
-
-  float lowest;
-  float highest;
-};
-
-// Each column's element of the greatest magnitude.
-ROW Extremes(std::span<const ROW> block) {
-  ROW extremes{};
-  for (const ROW& row : block) {
-    for (size_t i = 0; i < PANEL; ++i) extremes[i] = std::abs(row[i]) > std::abs(extremes[i]) ? row[i] : extremes[i];
-  }
-  return extremes;
-}
+using namespace rounding;  // NOLINT(google-build-using-namespace)
 
 // Sixteen levels are few, so it pays to clip the extreme or leave room past it. This tries several places for it, fits
 // the scale to the integers of each by least squares, and keeps the best.
@@ -63,7 +36,7 @@ ROW Best_q4_scales(std::span<const ROW> block, const ROW& extremes, LEVELS level
 void Round_to_levels(std::span<const ROW> weights, const ROW& scales, LEVELS levels, int zero, UNPACKED_BLOCK& block) {
   ROW inverse;
   for (size_t i = 0; i < PANEL; ++i) {
-    block.scales[i] = Widened_half(Narrowed_half(scales[i], DTYPE::F16), DTYPE::F16);
+    block.scales[i] = As_f16(scales[i]);
     inverse[i] = block.scales[i] == 0 ? 0 : 1 / block.scales[i];
   }
   for (size_t step = 0; step < weights.size(); ++step) {
@@ -97,7 +70,13 @@ std::vector<FORMAT> Symmetric_formats() {
        .is_signed = true,
        .rounds_activations = true,
        .quantise = Quantise_q8},
-      {.name = "q4", .real = DTYPE::F16, .block = 32, .bits = 4, .rounds_activations = true, .quantise = Quantise_q4},
+      {.name = "q4",
+       .real = DTYPE::F16,
+       .block = 32,
+       .bits = 4,
+       .rounds_activations = true,
+       .quantise = Quantise_q4,
+       .finer = "q8"},
   };
 }
 

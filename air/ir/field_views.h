@@ -25,11 +25,22 @@ struct ATTEND {
   EXPRS range;      // Empty for the whole axis, or [from, to).
 };
 
-// An encode of matrices of floats, or of a quantised matrix's levels, scales and zero points.
 struct ENCODE {
-  static ENCODE Of(NODE_PTR node) { return {node.Operand(0).Dtype() == DTYPE::U8, node.Int(0) != 0, node.Ints(1)}; }
+  // What the operands are.
+  enum class SOURCE : uint8_t {
+    FLOATS,  // Matrices, which may be encoded themselves.
+    LEVELS,  // One quantised matrix's packed levels, its scales and any zero points.
+    GGML,    // Matrices of bytes, with a row of ggml's blocks for each column.
+  };
 
-  bool is_repacked;
+  static ENCODE Of(NODE_PTR node) {
+    const SOURCE source = node.Operand(0).Dtype() != DTYPE::U8                          ? SOURCE::FLOATS
+                          : node.Operand(node.Operand_count() - 1).Dtype() == DTYPE::U8 ? SOURCE::GGML
+                                                                                        : SOURCE::LEVELS;
+    return {source, node.Int(0) != 0, node.Ints(1)};
+  }
+
+  SOURCE source;
   bool is_transposed;              // The matrices are [depth, columns].
   std::span<const int64_t> first;  // The column and the step at which its part of them starts, or empty.
 };

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "air/format/format.h"
+#include "air/format/ggml.h"
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
 #include "air/ir/loop_views.h"
@@ -63,8 +63,12 @@ void Verify_composite(NODE_PTR node) {
 // Its operands are packed levels, scales and perhaps zero points.
 bool Repacked_shape_fits(NODE_PTR node) {
   const FORMAT& format = Format_of(node.Type().Encoding());
-  if (!format.Has_blocks() || node.Rank() != 2 || node.Operand_count() != (format.zero ? 3 : 2) ||
-      node.As<ENCODE>().is_transposed || !node.As<ENCODE>().first.empty() || node.Shape()[0] == 0)
+  if (!format.Has_blocks() ||
+      Lossless_encoding(
+          {{}, format.real, format.block, format.bits, format.is_signed, format.zero, format.rounds_activations}) !=
+          node.Type().Encoding() ||
+      node.Rank() != 2 || node.Operand_count() != (format.zero ? 3 : 2) || node.As<ENCODE>().is_transposed ||
+      !node.As<ENCODE>().first.empty() || node.Shape()[0] == 0)
     return false;
   const EXPRS grid = {node.Shape()[0], Ceil_div(node.Shape()[1], format.block)};
   const EXPR bytes = node.Operand(0).Type().Elements();
@@ -75,10 +79,13 @@ bool Repacked_shape_fits(NODE_PTR node) {
 }
 
 bool Encoded_shape_fits(NODE_PTR node) {
-  const auto [is_repacked, is_transposed, first] = node.As<ENCODE>();
-  if (is_repacked) return Repacked_shape_fits(node);
+  const auto [source, is_transposed, first] = node.As<ENCODE>();
+  if (source == ENCODE::SOURCE::LEVELS) return Repacked_shape_fits(node);
   const FORMAT& format = Format_of(node.Type().Encoding());
-  if (format.Has_blocks() && format.quantise == nullptr) return false;
+  const GGML_BLOCK* blocks = source == ENCODE::SOURCE::GGML ? Ggml_block_of(format) : nullptr;
+  if (source == ENCODE::SOURCE::GGML ? blocks == nullptr || is_transposed
+                                     : format.Has_blocks() && format.quantise == nullptr)
+    return false;
   EXPRS end(node.Shape());
   if (!node.Type().Is_encoded() || (!first.empty() && first.size() != 2) ||
       (node.Rank() == 3 ? end[0] != std::ssize(node.Operands()) : node.Operand_count() != 1))
@@ -89,12 +96,16 @@ bool Encoded_shape_fits(NODE_PTR node) {
     end[axis] = end[axis] + first[axis];
   }
   if (is_transposed) std::swap(end[0], end[1]);
+  if (blocks != nullptr) {
+    if (!first.empty() && first[1] % format.block != 0) return false;
+    end[1] = Ceil_div(end[1], format.block) * blocks->bytes;
+  }
   // A stack's hundreds of matrices seldom differ in type.
   NODES unlike = node.Operands();
   unlike.erase(std::unique(unlike.begin(), unlike.end(), [](NODE_PTR a, NODE_PTR b) { return a.Type() == b.Type(); }),
                unlike.end());
   return std::ranges::all_of(unlike, [&](NODE_PTR operand) {
-    return operand.Rank() == 2 && Is_float(operand.Dtype()) && !operand.Type().Is_encoded() &&
+    return operand.Rank() == 2 && (blocks != nullptr ? operand.Dtype() == DTYPE::U8 : Is_float(operand.Dtype())) &&
            (operand.Shape()[0] - end[0]).Is_nonnegative() && (operand.Shape()[1] - end[1]).Is_nonnegative();
   });
 }
@@ -295,6 +306,8 @@ bool Loop_types_fit(NODE_PTR node) {
     case OPCODE::ADD_QUADS:
     case OPCODE::MULTIPLY_ADD:
       return has_words && in[0].Type() == type && Is_pointer(in[1]) && is_vector(in[2], DTYPE::I32);
+    case OPCODE::LOOK_UP:
+      return Is_value(node) && type.Dtype() == DTYPE::I32 && in[0].Type() == type && node.Ints().size() == 16;
     case OPCODE::PAIR:
       return is_vector(node, DTYPE::I32) && is_vector(in[0], DTYPE::F32) && is_vector(in[1], DTYPE::F32);
     case OPCODE::PERMUTE:

@@ -5,6 +5,8 @@
 
 #include "air/base/diagnostic.h"
 #include "air/base/lists.h"
+#include "air/format/ggml.h"
+#include "air/ir/field_views.h"
 #include "air/ir/verify.h"
 #include "air/tensor/evaluate.h"
 #include "air/tensor/infer.h"
@@ -56,6 +58,8 @@ NODE_PTR TENSOR_BUILDER::Constant(DTYPE dtype, double value) {
 NODE_PTR TENSOR_BUILDER::Encode(const NODES& matrices, ENCODING encoding, bool is_transposed, bool is_stack) {
   EXPRS shape = matrices.at(0).Shape();
   if (is_transposed) std::reverse(shape.begin(), shape.end());
+  if (const GGML_BLOCK* blocks = matrices[0].Dtype() == DTYPE::U8 ? Ggml_block_of(Format_of(encoding)) : nullptr)
+    shape.back() = shape.back() / blocks->bytes * Format_of(encoding).block;
   if (is_stack) shape.insert(shape.begin(), Glob().Int(std::ssize(matrices)));
   return Make(OPCODE::ENCODE, Glob().Tensor_type(DTYPE::F32, shape).With({.encoding = encoding}), matrices,
               Fields().Int(is_transposed ? 1 : 0).Ints({}));
@@ -65,8 +69,17 @@ NODE_PTR TENSOR_BUILDER::Encode_part(NODE_PTR whole, const NODES& matrices, cons
                                      TYPE_PTR type) {
   std::vector<int64_t> corner(first.end() - 2, first.end());
   for (size_t axis = 0; axis < whole.Ints(1).size(); ++axis) corner[axis] += whole.Ints(1)[axis];
+  NODES sources = matrices;
+  const ENCODING stored = whole.Type().Encoding();
+  // Blocks that arrived quantised are never quantised again. A part that starts inside one takes their floats.
+  if (whole.As<ENCODE>().source == ENCODE::SOURCE::GGML && corner[1] % Format_of(stored).block != 0) {
+    TENSOR_ATTRS attrs = type.Tensor_attrs();
+    attrs.encoding = ENCODING::F32;
+    type = type.With(attrs);
+    for (NODE_PTR& matrix : sources) matrix = Encode({matrix}, stored);
+  }
   if (corner == std::vector<int64_t>(2)) corner.clear();
-  return Make(OPCODE::ENCODE, type, matrices, Fields().Int(whole.Int()).Ints(corner));
+  return Make(OPCODE::ENCODE, type, sources, Fields().Int(whole.Int()).Ints(corner));
 }
 
 NODE_PTR TENSOR_BUILDER::State(std::string_view name, TYPE_PTR type, int64_t offset) {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "air/base/diagnostic.h"
-#include "air/format/block.h"
 #include "air/format/floats.h"
+#include "air/format/ggml.h"
 
 namespace air {
 namespace {
@@ -102,6 +102,42 @@ void Repack_matrix(const QUANTISED_MATRIX& matrix, ENCODING encoding, const BYTE
     Pack_panel(format, blocks, fill, sink);
   }
   matrix.levels.Evict();
+}
+
+void Repack_blocks(const HOST_TENSOR& rows, ENCODING encoding, MATRIX_PART part, const BYTE_SINK& sink) {
+  const FORMAT& format = Format_of(encoding);
+  const GGML_BLOCK& stored = *Ggml_block_of(format);
+  const auto pitch = static_cast<size_t>(rows.shape[1]);
+  const auto steps = static_cast<size_t>(format.block);
+  for (size_t first = 0; first < part.columns; first += PANEL) {
+    const size_t width = std::min(PANEL, part.columns - first);
+    const BLOB panel = rows.bytes.Slice((part.first_column + first) * pitch, width * pitch);
+    const auto fill = [&](size_t number, UNPACKED_BLOCK& block) {
+      const size_t start = (part.first_step / steps + number) * static_cast<size_t>(stored.bytes);
+      for (size_t i = 0; i < width; ++i)
+        stored.unpack(reinterpret_cast<const uint8_t*>(panel.Bytes().data()) + i * pitch + start, i, block);
+    };
+    Pack_panel(format, (part.depth + steps - 1) / steps, fill, sink);
+    panel.Evict();
+  }
+  rows.bytes.Evict();
+}
+
+HOST_TENSOR Decoded_matrix(const BLOB& panels, ENCODING encoding, int64_t columns, int64_t depth) {
+  const FORMAT& format = Format_of(encoding);
+  const int64_t blocks = format.Has_blocks() ? (depth + format.block - 1) / format.block : 0;
+  const std::vector<int64_t> shape = {columns, depth};
+  std::vector<std::byte> bytes(Byte_size(DTYPE::F32, shape));
+  for (int64_t column = 0; column < columns; ++column) {
+    const int64_t panel = column / FORMAT::PANEL;
+    for (int64_t step = 0; step < depth; ++step) {
+      const int64_t offset = format.Has_blocks() ? (panel * blocks + step / format.block) * format.Block_bytes()
+                                                 : (panel * depth + step) * FORMAT::PANEL + column % FORMAT::PANEL;
+      Write_float(DTYPE::F32, Decode_element(encoding, panels.Bytes(), offset, column, step), bytes.data(),
+                  static_cast<size_t>(column * depth + step));
+    }
+  }
+  return {DTYPE::F32, shape, BLOB(std::move(bytes))};
 }
 
 float Decode_element(ENCODING encoding, std::span<const std::byte> bytes, int64_t offset, int64_t column,

@@ -24,6 +24,12 @@ struct QUANTISED_MATRIX {
 // Streams it as panels, without loss.
 void Repack_matrix(const QUANTISED_MATRIX& matrix, ENCODING encoding, const BYTE_SINK& sink);
 
+// The same for bytes [columns, ...] that hold ggml's blocks of this encoding. The part starts at a block.
+void Repack_blocks(const HOST_TENSOR& rows, ENCODING encoding, MATRIX_PART part, const BYTE_SINK& sink);
+
+// The f32 [columns, depth] that panels stand for.
+HOST_TENSOR Decoded_matrix(const BLOB& panels, ENCODING encoding, int64_t columns, int64_t depth);
+
 // `offset` is from Encoded_offset.
 float Decode_element(ENCODING encoding, std::span<const std::byte> bytes, int64_t offset, int64_t column, int64_t step);
 

@@ -26,10 +26,12 @@ std::pair<const FUNC_SCOPE*, std::vector<BLOB>> Closure_of(NODE_PTR node, const 
 template <typename VALUE>
 void Stream_encoded(NODE_PTR node, const VALUE& value, const BYTE_SINK& sink) {
   const auto tensor = [&](NODE_PTR operand) {
-    return HOST_TENSOR{operand.Dtype(), Concrete_shape(operand.Type(), {}), value(operand)};
+    const std::vector<int64_t> sizes = Concrete_shape(operand.Type(), {});
+    return operand.Type().Is_encoded() ? Decoded_matrix(value(operand), operand.Type().Encoding(), sizes[0], sizes[1])
+                                       : HOST_TENSOR{operand.Dtype(), sizes, value(operand)};
   };
   const ENCODE encode = node.As<ENCODE>();
-  if (encode.is_repacked) {
+  if (encode.source == ENCODE::SOURCE::LEVELS) {
     QUANTISED_MATRIX matrix{value(node.Operand(0)), tensor(node.Operand(1)), {}};
     if (node.Operand_count() > 2) matrix.zeros = tensor(node.Operand(2));
     return Repack_matrix(matrix, node.Type().Encoding(), sink);
@@ -38,8 +40,11 @@ void Stream_encoded(NODE_PTR node, const VALUE& value, const BYTE_SINK& sink) {
   const auto first = [&](size_t axis) { return static_cast<size_t>(encode.first.empty() ? 0 : encode.first[axis]); };
   const MATRIX_PART part{first(0), first(1), static_cast<size_t>(shape[shape.size() - 2]),
                          static_cast<size_t>(shape.back())};
-  for (const NODE_PTR matrix : node.Operands())
-    Encode_matrix(tensor(matrix), encode.is_transposed, node.Type().Encoding(), sink, part);
+  for (const NODE_PTR matrix : node.Operands()) {
+    encode.source == ENCODE::SOURCE::GGML
+        ? Repack_blocks(tensor(matrix), node.Type().Encoding(), part, sink)
+        : Encode_matrix(tensor(matrix), encode.is_transposed, node.Type().Encoding(), sink, part);
+  }
 }
 
 template <typename VALUE>

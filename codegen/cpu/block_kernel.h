@@ -10,8 +10,9 @@ namespace air::codegen::cpu {
 class BLOCK_KERNEL {
  public:
   static constexpr int64_t GROUP = FORMAT::MAX_GROUP;
-  // A group of rounded activations: its levels as bytes, its scale, and a word that the kernel keeps their sum in.
-  static constexpr int64_t ROUNDED_FLOATS = GROUP / 4 + 2;
+  // A group of rounded activations: its levels as bytes, its scale, and a word for the sum of each run of levels that
+  // meets one scale of the weights.
+  static int64_t Rounded_floats(const FORMAT& format) { return GROUP / 4 + 1 + GROUP / format.Scaled_steps(); }
 
   BLOCK_KERNEL(LOOP_BUILDER& loop, const FORMAT& format, const MMA& mma, EXPR depth)
       : _loop(loop), _format(format), _mma(mma), _groups(Ceil_div(depth, format.Group())) {}
@@ -28,11 +29,14 @@ class BLOCK_KERNEL {
  private:
   BLOCK_READER Reader(NODE_PTR panel, EXPR group) const;
   void Stream(NODE_PTR panel, EXPR group) const;
-  // The position in its block of a group's first word.
-  EXPR First_word(EXPR group) const { return _format.Level_position(group * _format.Group() % _format.block).word; }
+  // The positions in its block of a group's first step and first word.
+  EXPR First_step(EXPR group) const { return group * _format.Group() % _format.block; }
+  EXPR First_word(EXPR group) const { return _format.Level_position(First_step(group)).word; }
+  // One for each run of a group's steps that share it.
+  std::vector<BLOCK_READER::SCALING> Scalings(const BLOCK_READER& block, EXPR group, EXPR column) const;
   // The steps, within a group, that its first word holds. Each further word's are four later.
   std::vector<int64_t> Steps_of_word() const;
-  void Multiply_group(NODE_PTR sums, const BLOCK_READER& block, EXPR first_word, NODE_PTR rounded, EXPR rows) const;
+  void Multiply_group(NODE_PTR sums, const BLOCK_READER& block, EXPR group, NODE_PTR rounded, EXPR rows) const;
 
   LOOP_BUILDER& _loop;
   const FORMAT& _format;

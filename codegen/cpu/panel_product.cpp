@@ -58,7 +58,7 @@ struct PANEL_PLAN : PRODUCT {
   }
   // Rows of floats take an odd number of lines, so that those of a tile fall in different sets of the cache.
   EXPR Staged_row_floats() const {
-    return Rounds_rows() ? Ceil_div(steps, GROUP) * BLOCK_KERNEL::ROUNDED_FLOATS
+    return Rounds_rows() ? Ceil_div(steps, GROUP) * BLOCK_KERNEL::Rounded_floats(format)
                          : Round_up(steps, 2 * LINE_FLOATS) + LINE_FLOATS;
   }
 
@@ -184,7 +184,7 @@ class PANEL_BUILDER : PANEL_PLAN {
     _loop.Range(steps, padded, padded, [&](EXPR k) { _loop.Write(floats, k, Literal(_loop, DTYPE::F32, 0)); });
     if (!Rounds_rows()) return;
     _loop.Serial(padded / GROUP, [&](EXPR group) {
-      Kernel().Round_group(_loop.Advance(_staged, (group * block_rows + offset) * BLOCK_KERNEL::ROUNDED_FLOATS),
+      Kernel().Round_group(_loop.Advance(_staged, (group * block_rows + offset) * BLOCK_KERNEL::Rounded_floats(format)),
                            _loop.Advance(floats, group * GROUP));
     });
   }

@@ -128,6 +128,12 @@ std::string Operation_format(NODE_PTR node) {
   if (node.Is(OPCODE::SELECT))
     return is_vector ? C_vector_type(node.Type()) + "_select({0}, {1}, {2})" : "{0} ? {1} : {2}";
   if (node.Is(OPCODE::PERMUTE)) return fmt::format("airc_permute({{0}}, {{1}}, {})", Join(node.Ints()));
+  if (node.Is(OPCODE::LOOK_UP)) {
+    std::array<uint64_t, 2> halves{};
+    for (size_t i = 0; i < node.Ints().size(); ++i)
+      halves[i / 8] |= uint64_t{static_cast<uint8_t>(node.Ints()[i])} << i % 8 * 8;
+    return fmt::format("airc_{}look_up({{0}}, {:#x}ull, {:#x}ull)", is_vector ? "ints_" : "", halves[0], halves[1]);
+  }
   if (node.Is(OPCODE::LANE)) return fmt::format("{{0}}[{}]{}", node.Int(), node.Dtype() == DTYPE::BOOL ? " != 0" : "");
   if (Is_integer_vector(node.Type()) && (node.Is(OPCODE::SPLAT) || node.Meta().Is_arithmetic())) {
     return fmt::format("{}_{}({})", C_vector_type(node.Type()), node.Meta().name,

@@ -212,27 +212,38 @@ class GEMV_BUILDER {
       LOWERING at = _batch.At(Depth_axes(dot), first + start).At({_product.column}, run * QUAD);
       const EXPR in_panel = run * QUAD % PANEL;
       const BLOCK_READER block(_loop, format, at.Pointer(load), at.Offset(load));
-      const auto read = [&](BLOCK_READER::ARRAY from) {
-        return _gpu.Read(from.pointer, from.at, QUAD, Guard(load, at));
-      };
-      const SCALARS scales = read(block.Scales(in_panel));
-      const SCALARS zeros = format.zero ? read(block.Zeros(in_panel)) : SCALARS(QUAD, block.Zero(in_panel));
-      const SCALARS levels =
-          read(block.Words(format.Level_position((first + start) % format.block).word + word, in_panel));
-      for (int64_t row = 0; row < _rows; ++row) {
-        SCALARS dots_of_word(QUAD);
-        for (int64_t quad = 0; quad < format.Group(); quad += words * QUAD) {
-          const SCALARS activations = _gpu.Read(_staged, start + word * QUAD + (row * _chunk + quad), QUAD);
-          for (size_t i = 0; i < QUAD * QUAD; ++i) {
-            const size_t own = i / QUAD;
-            const SCALAR level = block.Level(levels[own], _gpu.Int(quad + static_cast<int64_t>(i % QUAD)));
-            const SCALAR term = activations[i % QUAD] * (level - Cast(zeros[own], DTYPE::F32));
-            dots_of_word[own] = dots_of_word[own] ? dots_of_word[own] + term : term;
-          }
+      // For each column, its values from the arrays.
+      const auto read = [&](const BLOCK_READER::ARRAYS& arrays) {
+        std::vector<SCALARS> columns(QUAD);
+        for (const BLOCK_READER::ARRAY from : arrays) {
+          const SCALARS values = _gpu.Read(from.pointer, from.at, QUAD, Guard(load, at));
+          for (size_t i = 0; i < QUAD; ++i) columns[i].push_back(values[i]);
         }
-        for (size_t own = 0; own < QUAD; ++own) {
-          const VARIABLE& total = sums.At(row, static_cast<int64_t>(own));
-          total.Set(total.Get() + dots_of_word[own] * Widen(scales[own]));
+        return columns;
+      };
+      const EXPR in_block = (first + start) % format.block;
+      const EXPR number = format.Level_position(in_block).word + word;
+      const auto levels = Mapped(read(block.Word_arrays(number, in_panel)),
+                                 [&](const SCALARS& own) { return block.Word(number, own); });
+      for (int64_t part = 0; part < format.Group(); part += format.Scaled_steps()) {
+        const auto scalings = Mapped(read(block.Scaling_arrays(in_block + part, in_panel)),
+                                     [&](const SCALARS& own) { return block.Scaling(own); });
+        for (int64_t row = 0; row < _rows; ++row) {
+          SCALARS dots(QUAD);
+          for (int64_t quad = part; quad < part + format.Scaled_steps(); quad += words * QUAD) {
+            const SCALARS activations = _gpu.Read(_staged, start + word * QUAD + (row * _chunk + quad), QUAD);
+            for (size_t i = 0; i < QUAD * QUAD; ++i) {
+              const size_t own = i / QUAD;
+              const SCALAR level = block.Level(levels[own], _gpu.Int(quad + static_cast<int64_t>(i % QUAD)));
+              const SCALAR term = activations[i % QUAD] *
+                                  (format.has_offsets ? scalings[own].Weight(level) : level - scalings[own].zero);
+              dots[own] = dots[own] ? dots[own] + term : term;
+            }
+          }
+          for (size_t own = 0; own < QUAD; ++own) {
+            const VARIABLE& total = sums.At(row, static_cast<int64_t>(own));
+            total.Set(total.Get() + (format.has_offsets ? dots[own] : dots[own] * scalings[own].scale));
+          }
         }
       }
     });

@@ -18,25 +18,40 @@ class BLOCK_READER {
     NODE_PTR pointer;
     EXPR at;
   };
-  ARRAY Scales(EXPR column) const { return Array(_format.real, 0, column); }
-  // Only if the format stores any.
-  ARRAY Zeros(EXPR column) const { return Array(_format.zero.value(), _format.Zeros_offset(), column); }
-  ARRAY Words(EXPR word, EXPR column) const {
-    return Array(DTYPE::I32, _format.Words_offset(), word * FORMAT::PANEL + column);
-  }
+  using ARRAYS = std::vector<ARRAY>;
 
-  SCALAR Scale(EXPR column) const { return Widen(Read(Scales(column))); }
-  SCALAR Zero(EXPR column) const;
-  SCALAR Word(EXPR word, EXPR column) const { return Read(Words(word, column)); }
+  // What turns levels into weights, as f32. There is either a zero point or an offset.
+  struct SCALING {
+    SCALAR Weight(SCALAR level) const { return offset ? level * scale + offset : (level - zero) * scale; }
+
+    SCALAR scale, zero, offset;
+  };
+  // A GPU reads the arrays of several columns at once, and then gives each column's values.
+  ARRAYS Scaling_arrays(EXPR step, EXPR column) const;
+  SCALING Scaling(const SCALARS& values) const;
+  SCALING Scaling(EXPR step, EXPR column) const { return Scaling(Read(Scaling_arrays(step, column))); }
+
+  // A word of levels, and any word with their high bits, which start `high_shift` bits into each byte.
+  struct WORD {
+    SCALAR low, high;
+    EXPR high_shift;
+  };
+  ARRAYS Word_arrays(EXPR number, EXPR column) const;
+  WORD Word(EXPR number, const SCALARS& values) const;
+  WORD Word(EXPR number, EXPR column) const { return Word(number, Read(Word_arrays(number, column))); }
+
   // From its word: the level of a step, as f32; or those of the four steps from there on, as bytes.
-  SCALAR Level(SCALAR word, EXPR step) const;
-  SCALAR Quad(SCALAR word, int64_t step) const;
+  SCALAR Level(const WORD& word, EXPR step) const;
+  SCALAR Quad(const WORD& word, int64_t step) const;
   // The decoded weight of a step within the block.
   SCALAR Weight(EXPR step, EXPR column) const;
 
  private:
   ARRAY Array(DTYPE dtype, int64_t offset, EXPR element) const;
-  SCALAR Read(ARRAY array) const { return _loop.Read(array.pointer, array.at, _guard); }
+  SCALARS Read(const ARRAYS& arrays) const;
+  // The unsigned levels that start at bit `shift` of a byte, from byte `first` on. `bytes` has a 1 in each that is
+  // kept.
+  SCALAR Unpacked(const WORD& word, EXPR first, EXPR shift, int32_t bytes) const;
 
   LOOP_BUILDER& _loop;
   const FORMAT& _format;

@@ -49,11 +49,12 @@ class WEIGHT_CHOOSER {
     const NODE_PTR weights = node.Operand(body.Position(load.Operand(0)));
     const std::optional<size_t> choice = _modules.Of(node);
     if (!choice || !_is_constant[weights.Id()] || weights.Type().Elements() == 0) return std::nullopt;
+    // Blocks from a GGUF file are never quantised again.
+    if (weights.Is(OPCODE::ENCODE) && weights.As<ENCODE>().source == ENCODE::SOURCE::GGML) return std::nullopt;
     used.insert(*choice);
 
     ENCODING encoding = _choices[*choice].encoding;
-    // A table has the most to lose from q4.
-    if (!product && encoding == ENCODING::Q4) encoding = ENCODING::Q8;
+    if (!product) encoding = Finer_encoding(encoding);
     const FORMAT& format = Format_of(encoding);
     if (weights.Type().Encoding() == encoding || (format.Has_blocks() && weights.Has_attr(KEEPS_FLOATS_KEY)))
       return std::nullopt;

@@ -106,7 +106,7 @@ bool MATRIX_FORM::Pays(const TARGET& target, const BODY& body, const PRODUCT& pr
   if (format != nullptr && format->rounds_activations)
     rate = Choose_mma(target, DTYPE::I8, DTYPE::U8)->Rate(target) / 2;
   const double bits = format == nullptr      ? 8.0 * static_cast<double>(Size_of(product.Stored_right().Dtype()))
-                      : format->Has_blocks() ? static_cast<double>(format->bits)
+                      : format->Has_blocks() ? static_cast<double>(format->bits + format->high_bits)
                                              : 8.0 * static_cast<double>(Size_of(format->real));
   const double vector_time =
       padded(n, target.lanes) * static_cast<double>(k) * std::max(rows / rate, bits / 8 / BYTES_READ);

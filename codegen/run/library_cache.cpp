@@ -66,7 +66,7 @@ uintmax_t Cache_limit() {
 
 // Removes the entries that were used longest ago, and old scratch folders that have no lock to go by. Another run may
 // be about to load a recent entry, and may remove any at the same time. Files that are not airc's stay.
-void Trim(const fs::path& folder) {
+void Trim(const fs::path& folder, uintmax_t incoming = 0) {
   constexpr size_t HASH_DIGITS = 32;
   const auto now = fs::file_time_type::clock::now();
   std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
@@ -84,7 +84,7 @@ void Trim(const fs::path& folder) {
   }
   std::ranges::sort(entries, std::greater());
   const uintmax_t limit = Cache_limit();
-  uintmax_t total = 0;
+  uintmax_t total = incoming;
   for (const auto& [used, size, path] : entries) {
     total += size;
     if (total > limit && now - used > std::chrono::minutes(1)) fs::remove(path, error);
@@ -103,9 +103,9 @@ void Append_checksum(const fs::path& path) {
     Fail("cannot write {}: {}", path.string(), System_error());
 }
 
-bool Is_intact(const fs::path& path, ARTEFACT artefact) {
+bool Is_intact(const fs::path& path) {
   constexpr size_t DIGITS = 16;
-  if (access(path.c_str(), artefact == ARTEFACT::LIBRARY ? R_OK : R_OK | X_OK) != 0) return false;
+  if (access(path.c_str(), R_OK) != 0) return false;
   try {
     const BLOB entry = BLOB::Map_file(path);
     const std::string_view text = entry.Text();
@@ -216,19 +216,41 @@ std::vector<SOURCE_FILE> Model_files(const UNIT& unit, const CHECKSUMS& checksum
   return files;
 }
 
+std::string Cache_name(std::string_view key) {
+  const auto bytes = std::as_bytes(std::span(key));
+  return fmt::format("{:016x}{:016x}", Hash_bytes(bytes, 1), Hash_bytes(bytes, 2));
+}
+
+std::optional<std::string> Find_cached(const std::string& name) {
+  const fs::path path = Cache_path() / name;
+  std::error_code read_only;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), read_only);
+  return Is_intact(path) ? std::optional<std::string>(path) : std::nullopt;
+}
+
+std::optional<std::string> Store_cached(const std::string& name, const BLOB& bytes) {
+  if (bytes.Size() > Cache_limit()) return std::nullopt;
+  const fs::path folder = Cache_folder();
+  Trim(folder, bytes.Size());
+  STAGING stored(folder);
+  OUTPUT_FILE file(stored.Add(name));
+  file.Write(bytes.Bytes());
+  file.Write(Checksum_text(bytes.Text(), name));
+  file.Close();
+  stored.Commit();
+  return folder / name;
+}
+
 std::string Cached_build(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build, ARTEFACT artefact) {
   const bool is_library = artefact == ARTEFACT::LIBRARY;
   const std::string key =
       build.options + build.link_options + Join(files, "", [](const SOURCE_FILE& file) { return file.text; });
-  const auto bytes = std::as_bytes(std::span(key));
-  const std::string name =
-      fmt::format("{:016x}{:016x}{}", Hash_bytes(bytes, 1), Hash_bytes(bytes, 2), is_library ? ".so" : "");
+  const std::string name = Cache_name(key) + (is_library ? ".so" : "");
   const fs::path folder = Cache_folder();
   Check_can_execute_in(folder);
   SCRATCH_FOLDER::Sweep(folder);
+  if (Find_cached(name) && (is_library || access((folder / name).c_str(), X_OK) == 0)) return folder / name;
   std::error_code read_only;
-  fs::last_write_time(folder / name, fs::file_time_type::clock::now(), read_only);
-  if (Is_intact(folder / name, artefact)) return folder / name;
   // Any other damaged entry is replaced in one step, since another run may just have repaired it.
   if (fs::is_directory(folder / name, read_only)) fs::remove_all(folder / name, read_only);
   Trim(folder);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,13 @@ std::vector<SOURCE_FILE> Model_files(const UNIT& unit, const CHECKSUMS& checksum
 // Builds the C and CUDA among the files, unless the cache has the result, and returns its path. An entry is named by a
 // hash of its source and its command, and is built again if it is damaged.
 std::string Cached_build(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build, ARTEFACT artefact);
+
+// Other files in the same cache, each under a name from Cache_name. They end in a checksum, as the libraries do.
+std::string Cache_name(std::string_view key);
+// The entry's path, unless it is absent or damaged.
+std::optional<std::string> Find_cached(const std::string& name);
+// Copies the bytes in, unless they are more than the cache may hold.
+std::optional<std::string> Store_cached(const std::string& name, const BLOB& bytes);
 
 // A shared library, loaded for good: closing it would leave OpenMP's idle threads running in unmapped code.
 class LIBRARY {

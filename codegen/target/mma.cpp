@@ -79,7 +79,7 @@ const MMA* Choose_mma(const TARGET& target, DTYPE left, DTYPE right, int64_t rig
 const MMA& Choose_mma(const TARGET& target, const FORMAT& format) {
   const MMA* chosen = Cheapest(target, [&](const MMA& mma) { return mma.format == format.name; });
   if (chosen == nullptr && format.rounds_activations)
-    chosen = Choose_mma(target, I8, format.is_signed ? I8 : U8, format.bits);
+    chosen = Choose_mma(target, I8, format.is_signed ? I8 : U8, format.Level_bits());
   return chosen != nullptr ? *chosen : Find_mma("fma");
 }
 

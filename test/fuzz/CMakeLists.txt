@@ -4,7 +4,7 @@ target_compile_definitions(airc_parsers PRIVATE AIRC_TEST_DIR="${PROJECT_SOURCE_
 target_link_libraries(airc_parsers PUBLIC air_onnx air_tflite air_checkpoint air_dag)
 
 # tools/fuzz builds these, with clang.
-foreach(parser IN ITEMS onnx tflite air safetensors npy dag sidecar)
+foreach(parser IN ITEMS onnx tflite air safetensors gguf npy dag sidecar)
   add_executable(fuzz_${parser} EXCLUDE_FROM_ALL target.cpp)
   target_compile_definitions(fuzz_${parser} PRIVATE AIRC_PARSER="${parser}")
   target_link_libraries(fuzz_${parser} PRIVATE airc_parsers)

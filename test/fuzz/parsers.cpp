@@ -5,6 +5,7 @@
 
 #include "air/base/diagnostic.h"
 #include "air/base/file.h"
+#include "air/checkpoint/import.h"
 #include "air/checkpoint/safetensors.h"
 #include "air/dag/graph.h"
 #include "air/ir/verify.h"
@@ -52,6 +53,7 @@ bool Parses(std::string_view parser, std::string_view bytes) {
       {"tflite", [](std::string_view file) { tflite::Import(File_with("model.tflite", file)); }},
       {"air", [](std::string_view text) { Parse_air(text, File_with("model.air", "")); }},
       {"safetensors", [](std::string_view file) { checkpoint::Parse_safetensors(Blob_of(file)); }},
+      {"gguf", [](std::string_view file) { checkpoint::Import(File_with("model.gguf", file)); }},
       {"npy", [](std::string_view file) { Parse_npy(Blob_of(file)); }},
       {"dag", Parse_dag},
       {"sidecar", Parse_sidecar},

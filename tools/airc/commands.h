@@ -69,6 +69,7 @@ struct RUN_OPTIONS {
   std::string folder;
   int threads = 1;
   bool is_reference = false;
+  std::vector<std::string> words;  // For `load`: the options that change what is compiled.
 };
 int Run(const RUN_OPTIONS& options);
 // These two serve the Python package, and change with it.

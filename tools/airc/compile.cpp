@@ -20,11 +20,8 @@ std::vector<std::string> Files_read(const MODEL_OPTIONS& options, GLOB_SCOPE& pr
   if (Is_onnx(options)) {
     files = onnx::Files_of(options.path, {options.sidecar});
   } else if (Is_checkpoint(options)) {
-    files.clear();
-    for (const fs::directory_entry& entry : fs::directory_iterator(options.path)) {
-      if (entry.path().extension() == ".json" || entry.path().extension() == ".safetensors")
-        files.push_back(entry.path());
-    }
+    files = checkpoint::Files_of(options.path);
+    if (!options.decoder.lora.empty()) files = Joined(files, checkpoint::Files_of(options.decoder.lora));
   } else {
     for (const NODE_PTR constant : program.Entry().Nodes(OPCODE::CONSTANT)) {
       const std::string& file = program.Constant(CONST_ID(static_cast<size_t>(constant.Int())))._stored.file;

@@ -56,7 +56,8 @@ std::pair<std::string, std::string> By_module(std::string_view flag, const std::
 
 void Parse_weights(const std::vector<std::string>& words, MODEL_OPTIONS& options) {
   for (const std::string& word : words) {
-    const auto [modules, name] = By_module("--weights", word, {"f32", "f16", "bf16", "q8", "q4"});
+    const auto [modules, name] =
+        By_module("--weights", word, {"f32", "f16", "bf16", "q8", "q4", "q4_k", "q5_k", "q6_k"});
     const ENCODING encoding = Find_encoding(name).value();
     if (modules.empty()) {
       options.decoder.weights = encoding;
@@ -83,9 +84,11 @@ void Add_decoder_options(CLI::App& command, MODEL_OPTIONS& options) {
   command
       .add_option_function<std::vector<std::string>>(
           "--weights", [&options](const std::vector<std::string>& words) { Parse_weights(words, options); },
-          "Store matrices as f32, f16, bf16, q8 or q4: all of them, or one module's (default: as they are stored)")
+          "Store matrices as f32, f16, bf16, q8, q4, q4_k, q5_k or q6_k: all, or one module's (default: as stored)")
       ->type_name("[PATH=]FORMAT")
       ->allow_extra_args(false);
+  noted(command.add_option("--lora", decoder.lora, "Merge this PEFT adapter into a checkpoint's weights"))
+      ->type_name("DIR");
   noted(command.add_option_function<std::string>(
             "--kv", [&decoder](const std::string& name) { decoder.cache = Find_dtype(name).value(); },
             "The type of a checkpoint's KV cache (default: f32)"))
@@ -207,7 +210,8 @@ void Add_gradient_options(CLI::App& command, MODEL_OPTIONS& options) {
 }
 
 void Add_path(CLI::App& command, MODEL_OPTIONS& options) {
-  command.add_option("MODEL", options.path, "An .onnx, .tflite or .air file, or a checkpoint folder")->required();
+  command.add_option("MODEL", options.path, "An .onnx, .tflite, .gguf or .air file, or a checkpoint folder")
+      ->required();
 }
 
 void Add_model(CLI::App& command, MODEL_OPTIONS& options) {
@@ -336,6 +340,13 @@ class COMMAND_LINE {
     Add_inputs(load, _run.inputs, "");
     load.add_option("--output-dir", _run.folder)->required();
     Add_threads(load, _run.threads);
+    load.parse_complete_callback([this, &load] {
+      for (const CLI::Option* option : load.parse_order()) {
+        const std::string name = option->get_name();
+        if (name != "MODEL" && name != "--output-dir" && name != "--threads")
+          _run.words.push_back(name + "=" + Quoted_list(option->results()));
+      }
+    });
     Add_path(*Command("declare", "", "", _model, Declare).group(""), _model);
   }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
-#include <set>
 
 #include "air/base/file.h"
 #include "air/base/text.h"
@@ -18,8 +17,7 @@ namespace {
 
 // A command may load a model more than once.
 void Say_once(const std::string& line) {
-  static std::set<std::string> said;
-  if (said.insert(line).second) fmt::print(stderr, "{}\n", line);
+  if (std::ranges::count(Remarks(), line) == 0) fmt::print(stderr, "{}\n", Remarks().emplace_back(line));
 }
 
 void Warn(const std::string& message) { Say_once("warning: " + message); }
@@ -187,6 +185,11 @@ NAMED_TENSORS Read_tensors(const std::vector<std::string>& assignments) {
   return tensors;
 }
 
+std::vector<std::string>& Remarks() {
+  static std::vector<std::string> said;
+  return said;
+}
+
 void Note(const std::string& message) { Say_once("note: " + message); }
 
 void Write_report(const MODEL_OPTIONS& model, const std::string& path, std::string_view text) {
@@ -197,7 +200,7 @@ void Write_report(const MODEL_OPTIONS& model, const std::string& path, std::stri
 
 bool Is_checkpoint(const MODEL_OPTIONS& options) {
   std::error_code ignored;
-  return std::filesystem::is_directory(options.path, ignored);
+  return std::filesystem::is_directory(options.path, ignored) || checkpoint::Is_gguf(options.path);
 }
 
 bool Is_tflite(const MODEL_OPTIONS& options) { return tflite::Is_tflite(options.path); }
@@ -269,7 +272,8 @@ PROGRAM Load_forward(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) 
   if (Is_checkpoint(options)) return With_choices(Load_checkpoint(options), options);
   if (options.path.ends_with(".safetensors") || options.path.ends_with("config.json"))
     Fail("{}: for a checkpoint, give the folder that holds config.json and the safetensors", options.path);
-  if (!options.decoder_flag.empty()) throw USAGE_ERROR(options.decoder_flag + " applies only to a checkpoint folder");
+  if (!options.decoder_flag.empty())
+    throw USAGE_ERROR(options.decoder_flag + " applies only to a checkpoint folder or a GGUF file");
   PROGRAM program = (Is_onnx(options)     ? onnx::Import
                      : Is_tflite(options) ? Load_tflite
                                           : Load_air)(options.path, import);

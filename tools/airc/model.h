@@ -63,4 +63,7 @@ NAMED_TENSORS Decoder_inputs(GLOB_SCOPE& glob, const std::vector<int32_t>& promp
 NAMED_TENSORS With_prompt(GLOB_SCOPE& glob, NAMED_TENSORS given, const std::string& tokens);
 int64_t Vocabulary(GLOB_SCOPE& glob);
 
+// The notes and warnings so far.
+std::vector<std::string>& Remarks();
+
 }  // namespace air::driver

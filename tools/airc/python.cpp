@@ -6,9 +6,9 @@
 
 #include "air/base/lists.h"
 #include "air/base/scratch_folder.h"
+#include "air/checkpoint/gguf_file.h"
 #include "air/onnx/declaration.h"
 #include "air/tensor/evaluate.h"
-#include "codegen/run/library_cache.h"
 #include "codegen/run/process.h"
 #include "tools/airc/model.h"
 
@@ -22,24 +22,6 @@ void Follow_python_caller() {
   static const ON_INTERRUPT remove_folder([] { SCRATCH_FOLDER::Remove(folder.c_str()); });
   Interrupt_at_end_of_input();
   SCRATCH_FOLDER::Sweep(std::filesystem::path(folder).parent_path());
-}
-
-// Writes the manifest and the weights into the folder, and prints where the cache has the library.
-int Load(const RUN_OPTIONS& options) {
-  const NAMED_TENSORS given = Read_tensors(options.inputs);
-  const PROGRAM program = given.empty() ? Load_model(options.model) : Load_fitting(options.model, given);
-  Lower_model(*program, options.model);
-  const codegen::UNIT unit(*program, "model");
-  if (unit.target.is_cuda || unit.mesh.Ranks() > 1 || unit.embeds_weights)
-    Fail("{}: Python loads only a model for one processor, whose weights are not embedded", options.model.path);
-  STAGING staging(options.folder);
-  const codegen::CHECKSUMS checksums = codegen::Write_weights(unit, staging);
-  staging.Write("model.json", codegen::Manifest_text(unit, checksums));
-  staging.Commit();
-  constexpr auto LIBRARY = codegen::ARTEFACT::LIBRARY;
-  fmt::print("{}", codegen::Cached_build(codegen::Model_files(unit, checksums),
-                                         codegen::BUILD_COMMAND::For(unit, options.threads > 1, LIBRARY), LIBRARY));
-  return 0;
 }
 
 // In the form of an ONNX model's.
@@ -57,7 +39,14 @@ static JSON Tflite_declaration(const MODEL_OPTIONS& options) {
           {"metadata", JSON::object()}};
 }
 
+// Of a GGUF file, Python wants the tokenizer.
 int Declare(const MODEL_OPTIONS& options) {
+  if (checkpoint::Is_gguf(options.path)) {
+    const PARSED_JSON metadata =
+        Within([&] { return options.path; }, [&] { return checkpoint::Read_gguf(options.path); }).metadata;
+    fmt::print("{}", metadata.dump(-1, ' ', true, PARSED_JSON::error_handler_t::replace));
+    return 0;
+  }
   fmt::print("{}", Json_text(Is_tflite(options) ? Tflite_declaration(options) : onnx::Declaration_json(options.path)));
   return 0;
 }

@@ -61,6 +61,14 @@ AIRC_FN uint64_t airc_shr_u64(uint64_t a, uint64_t count) { return count < 64 ? 
 AIRC_FN int64_t airc_shr_i64(int64_t a, uint64_t count) { return a >> (count < 64 ? count : 63); }
 AIRC_FN int32_t airc_shr_i32(int32_t a, uint32_t count) { return a >> (count < 32 ? count : 31); }
 
+/* Each byte, from 0 to 15, picks one of the bytes of `low` and `high`. */
+AIRC_FN int32_t airc_look_up(int32_t word, uint64_t low, uint64_t high) {
+  uint32_t found = 0;
+  for (int shift = 0; shift < 32; shift += 8)
+    found |= (uint32_t)((word >> shift & 8 ? high : low) >> 8 * (word >> shift & 7) & 255) << shift;
+  return (int32_t)found;
+}
+
 /* The upper half of a product, with halves rounded up. */
 AIRC_FN int32_t airc_mul_high(int32_t a, int32_t b) {
 #if defined(__ARM_FEATURE_DSP) && defined(__GNUC__) && !defined(__aarch64__)

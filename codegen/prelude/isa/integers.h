@@ -32,6 +32,23 @@ AIRC_DEFINE_INTEGERS(airc_ints, int32_t, uint32_t, AIRC_LANES)
 
 AIRC_VEC_FN airc_ints airc_ints_select(airc_mask mask, airc_ints a, airc_ints b) { return (mask & a) | (~mask & b); }
 
+AIRC_VEC_FN airc_ints airc_ints_look_up(airc_ints words, uint64_t low, uint64_t high) {
+#if (AIRC_LANES == 8 && defined(__AVX2__)) || (AIRC_LANES == 16 && defined(__AVX512BW__))
+#if AIRC_LANES == 8
+  const uint64_t __attribute__((vector_size(32))) table = {low, high, low, high};
+#else
+  const uint64_t __attribute__((vector_size(64))) table = {low, high, low, high, low, high, low, high};
+#endif
+  __asm__("vpshufb %2, %1, %0" : "=v"(words) : "v"(table), "v"(words));
+#elif AIRC_LANES == 4 && defined(__aarch64__) && defined(__ARM_NEON)
+  const uint64_t __attribute__((vector_size(16))) table = {low, high};
+  __asm__("tbl %0.16b, {%1.16b}, %2.16b" : "=w"(words) : "w"(table), "w"(words));
+#else
+  for (int i = 0; i < AIRC_LANES; ++i) words[i] = airc_look_up(words[i], low, high);
+#endif
+  return words;
+}
+
 /* The counts must be from 0 to 31. */
 AIRC_VEC_FN airc_ints airc_ints_shl(airc_ints a, airc_ints count) {
   return (airc_ints)((airc_bits)a << (airc_bits)count);

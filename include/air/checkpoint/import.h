@@ -4,7 +4,7 @@
 
 #include "air/ir/scope.h"
 
-// Hugging Face checkpoints of decoder-only language models.
+// Decoder-only language models, as Hugging Face checkpoints or GGUF files.
 namespace air::checkpoint {
 
 struct IMPORT_OPTIONS {
@@ -26,10 +26,18 @@ struct IMPORT_OPTIONS {
   std::function<void(const std::string&)> warn = {};
   // Told of the checkpoint's settings for sampling and length, which the program takes from its caller instead.
   std::function<void(const std::string&)> note = {};
+  // The folder of a PEFT adapter, which is merged into the weights.
+  std::string lora = {};
 };
 
-// Reads a folder with config.json and safetensors into a tensor-level program. Weights stay in the mapped files.
+// Reads a folder with config.json and safetensors, or a GGUF file, into a tensor-level program. Weights stay in the
+// mapped files.
 PROGRAM Import(const std::string& folder, const IMPORT_OPTIONS& options = {});
+
+// By its name or its first bytes.
+bool Is_gguf(const std::string& path);
+// Those that a model or an adapter may be read from.
+std::vector<std::string> Files_of(const std::string& path);
 
 // Whether the folder has any safetensors, or the file that its config.json names as transformers_weights.
 bool Has_weights(const std::string& folder);

@@ -23,13 +23,14 @@ TEST(Format, TheReleasedEncodingsAreTheFirstRowsAndEveryNameFindsItsRow) {
 TEST(Format, EveryBlockGivesBackWhatWasPackedIntoIt) {
   std::mt19937 random(0);
   for (const FORMAT& format : Formats()) {
-    if (!format.Has_blocks()) continue;
+    // test_gguf.py holds the others to their own library.
+    if (!format.Has_blocks() || format.has_offsets || format.part != 0 || !format.table.empty()) continue;
     UNPACKED_BLOCK block(format);
     for (float& scale : block.scales) scale = static_cast<float>(random() % 64) / 8 - 4;
     for (float& zero : block.zeros)
       zero = static_cast<float>(format.zero ? static_cast<int64_t>(random() % 4) : format.Fixed_zero());
     for (auto& step : block.levels) {
-      for (uint8_t& level : step) level = static_cast<uint8_t>(random() % (1U << format.bits));
+      for (uint8_t& level : step) level = static_cast<uint8_t>(random() % (1U << format.Level_bits()));
     }
     std::vector<std::byte> bytes(static_cast<size_t>(format.Block_bytes()));
     Pack_block(format, block, bytes);

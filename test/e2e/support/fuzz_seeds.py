@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+import gguf_files
 import networks
 import tflite_cases
 from driver import DIGITS, ROOT, airc
@@ -196,6 +197,7 @@ def main(folder):
         "tflite": tflite_files(30_000),
         "air": [file for file in air_files(folder) if len(file) < MAX_BYTES],
         "safetensors": [safetensors_file()],
+        "gguf": gguf_files.seeds(folder),
         "npy": npy_files(),
         "dag": dag_files(folder),
         "sidecar": sidecars(),

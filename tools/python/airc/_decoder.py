@@ -4,14 +4,15 @@ import copy
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
-from ctypes import byref, c_int32
+from ctypes import byref, c_int32, sizeof
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from airc._command import Error, PathLike, UsageError, usable_cores
 from airc._fork import Lock
-from airc._library import DecoderState, Library, Sampler, allocate
+from airc._library import Context, DecoderState, Library, Sampler, allocate
 
 if TYPE_CHECKING:
     from airc._text import Messages, Text
@@ -128,21 +129,31 @@ def load_decoder(
     model: PathLike,
     *,
     threads: int | None = None,
-    weights: Literal["f32", "f16", "bf16", "q8", "q4"] | None = None,
+    weights: Literal["f32", "f16", "bf16", "q8", "q4", "q4_k", "q5_k", "q6_k"] | None = None,
     kv: Literal["f32", "f16"] | None = None,
     max_context: int | None = None,
     cpu: str | None = None,
     revision: str | None = None,
     precision: str | None = None,
+    lora: PathLike | None = None,
+    tokenizer: PathLike | None = None,
 ) -> Decoder:
-    """Compiles and loads a checkpoint, from a folder or from the Hugging Face Hub. It uses every core by default."""
+    """Compiles and loads a checkpoint folder, a GGUF file or a model of the Hugging Face Hub, by default for every core.
+
+    It also loads a folder that `airc compile` has written. `tokenizer` then names the checkpoint or the GGUF file.
+    """
     try:
         from airc._hub import fetch
         from airc._text import Text
 
-        folder = fetch(model, revision)
+        path = fetch(model, revision)
     except ImportError as error:
         raise Error(f"{error}; run `pip install tokenizers huggingface_hub jinja2`") from error
-    text = Text(folder)
+    text = Text(path if tokenizer is None else Path(tokenizer).expanduser())
     options = {"weights": weights, "kv": kv, "max_context": max_context, "cpu": cpu, "precision": precision}
-    return Decoder(Library.build(folder, usable_cores() if threads is None else threads, options), text)
+    library = Library.build(path, usable_cores() if threads is None else threads, {**options, "lora": lora})
+    if "decoder" not in library.manifest:
+        raise library.error("it is not a decoder; airc.compile loads it")
+    if library.manifest["decoder"]["max_batch"] != 1 or library.context_size != sizeof(Context):
+        raise library.error("compile it again with this release of airc, and without --max-batch")
+    return Decoder(library, text)

@@ -4,7 +4,7 @@ import glob
 from pathlib import Path
 
 from airc._command import Error, PathLike
-from airc._text_files import read_config
+from airc._text_files import is_gguf, read_config
 
 SMALL_FILES = [
     "config.json",
@@ -39,8 +39,9 @@ def download(name: str, revision: str | None) -> Path:
 
 def fetch(model: PathLike, revision: str | None) -> Path:
     if Path(model).exists() or not isinstance(model, str) or model.startswith((".", "/", "~")):
-        if not Path(model).expanduser().is_dir():
-            raise Error(f"{model}: this is not a folder with config.json and safetensors")
+        path = Path(model).expanduser()
+        if not path.is_dir() and not (path.is_file() and is_gguf(path)):
+            raise Error(f"{model}: this is not a folder with config.json and safetensors, nor a GGUF file")
         return Path(model).expanduser()
     try:
         return download(model, revision)

@@ -3,8 +3,9 @@
 import functools
 import json
 import mmap
+import os
 from collections.abc import Mapping
-from ctypes import POINTER, Structure, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, Structure, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p, sizeof
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -61,6 +62,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "workspace_size_for": (c_size_t, c_void_p, c_int),
     "shape_for": (c_int, c_int, c_void_p, c_void_p),
     "strides_for": (c_int, c_int, c_void_p, c_void_p, POINTER(c_int64)),
+    "verify_weights": (c_int, c_void_p, c_size_t),
     "status_message": (c_char_p, c_int),
     "decoder_workspace_size": (c_size_t, c_int),
     "prefill": (c_int, POINTER(DecoderState), c_int32, c_void_p, c_int32, c_void_p),
@@ -101,7 +103,10 @@ class Library:
         self.cache_size: int = manifest.get("cache", {}).get("bytes", 0)
         # Zeroed, and in small pages, so that only the part in use is resident.
         self.cache = np.frombuffer(mmap.mmap(-1, max(self.cache_size, 1), mmap.MAP_PRIVATE), np.uint8)
-        self.functions = {name: self._function(name) for name in SIGNATURES if hasattr(self._library, f"model_{name}")}
+        self._prefix = manifest["name"] + "_"
+        self.functions = {
+            name: self._function(name) for name in SIGNATURES if hasattr(self._library, self._prefix + name)
+        }
         # A pickle may come from another machine.
         if self.functions["run_tensors"](None, None, None) == ERROR_PROCESSOR:
             self.check(ERROR_PROCESSOR)
@@ -109,13 +114,25 @@ class Library:
     @classmethod
     def build(cls, model: Source, threads: int, options: Mapping[str, object]) -> Self:
         with call(model) as airc:
-            folder = airc.folder / "built"
-            code = Path(airc.run("load", {**options, "threads": threads, "output_dir": folder})).read_bytes()
-            manifest = json.loads((folder / "model.json").read_bytes())
+            answer = airc.run("load", {**options, "threads": threads, "output_dir": airc.folder / "built"})
+            code_file, weights_file, text, _ = answer.split("\0")
+            code, manifest = Path(code_file).read_bytes(), json.loads(os.fsencode(text))
             weights = allocate(manifest["weights"]["bytes"])
-            with (folder / "model.weights").open("rb") as file:
-                file.readinto(weights.data)
-        return cls(name_of(model), threads, manifest, code, weights)
+            with Path(weights_file).open("rb") as file:
+                size = file.readinto(weights.data)
+        library = cls(name_of(model), threads, manifest, code, weights)
+        if library.is_users_folder:
+            library.check(library.functions["verify_weights"](weights.ctypes.data, size))
+        return library
+
+    @property
+    def is_users_folder(self) -> bool:
+        return hasattr(self._library, "airc_context_size")
+
+    @property
+    def context_size(self) -> int:
+        """A folder that an earlier release has compiled lacks the later members."""
+        return self._library.airc_context_size() if self.is_users_folder else sizeof(Context)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Library, (self.name, self.threads, self.manifest, self._code, self._weights)
@@ -139,6 +156,6 @@ class Library:
             raise self.error(self.functions["status_message"](status).decode())
 
     def _function(self, name: str) -> Any:
-        function = self._library[f"model_{name}"]
+        function = self._library[self._prefix + name]
         function.restype, *function.argtypes = SIGNATURES[name]
         return functools.partial(call_with_openmp, function) if name in THREADED and self.threads > 1 else function

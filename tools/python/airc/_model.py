@@ -317,5 +317,8 @@ class Model:
 
 
 def compile(model: Source, *, threads: int = 1, **options: Unpack[Options]) -> Model:
-    """Compiles an ONNX, .tflite or .air model, builds it with $CC unless the cache has it, and loads it."""
+    """Compiles an ONNX, .tflite or .air model, builds it with $CC unless the cache has it, and loads it.
+
+    It also takes a folder that `airc compile` has written.
+    """
     return Model(Library.build(model, threads, options))

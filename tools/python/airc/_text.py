@@ -15,7 +15,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers.decoders import DecodeStream
 
 from airc._command import Error
-from airc._text_files import read_config, read_text
+from airc._gguf_tokenizer import load_gguf_tokenizer
+from airc._text_files import is_gguf, read_config, read_text
 from airc._tokenizer import load_tokenizer
 
 Messages: TypeAlias = Sequence[Mapping[str, Any]]
@@ -59,9 +60,12 @@ def find_template(folder: Path, config: Mapping[str, Any]) -> str | None:
 class Text:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        config = read_config(folder / "tokenizer_config.json")
-        self._tokenizer, self._special_tokens = load_tokenizer(folder, config)
-        self.template = find_template(folder, config)
+        if is_gguf(folder):
+            self._tokenizer, self._special_tokens, self.template = load_gguf_tokenizer(folder)
+        else:
+            config = read_config(folder / "tokenizer_config.json")
+            self._tokenizer, self._special_tokens = load_tokenizer(folder, config)
+            self.template = find_template(folder, config)
         end = self._special_tokens.get("eos_token")
         self.end_token: int | None = self._tokenizer.token_to_id(end) if end else None
 

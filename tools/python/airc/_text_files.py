@@ -7,6 +7,14 @@ from typing import Any
 from airc._command import Error
 
 
+def is_gguf(file: Path) -> bool:
+    try:
+        with file.open("rb") as opened:
+            return file.suffix == ".gguf" or opened.read(4) == b"GGUF"
+    except OSError:
+        return False
+
+
 def read_text(file: Path) -> str:
     try:
         data = file.read_bytes()

@@ -143,7 +143,9 @@ def load_tokenizer(folder: Path, config: Json) -> tuple[Tokenizer, dict[str, str
     """`config` is tokenizer_config.json. Also returns the special tokens by role, such as "eos_token"."""
     file = folder / "tokenizer.json"
     if not file.exists():
-        raise Error(f"{folder}: there is no tokenizer.json; transformers writes one with save_pretrained")
+        raise Error(
+            f"{folder}: there is no tokenizer.json; save_pretrained writes one, or `tokenizer` names a folder with one"
+        )
     serialized = read_config(file)
     is_byte_level = '"ByteLevel"' in json.dumps([value for key, value in serialized.items() if key != "model"])
     name = class_name(read_config(folder / "config.json"), config, is_byte_level)

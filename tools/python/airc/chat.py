@@ -14,9 +14,16 @@ __all__: list[str] = []
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m airc.chat", description=__doc__)
-    parser.add_argument("model", metavar="MODEL", help="a checkpoint folder, or its name on the Hugging Face Hub")
+    parser.add_argument(
+        "model", metavar="MODEL", help="a checkpoint folder, a GGUF file, or a name on the Hugging Face Hub"
+    )
+    parser.add_argument("--lora", metavar="DIR", help="a PEFT adapter to merge")
     parser.add_argument("--system", metavar="TEXT", help="the system message (default: the template's)")
-    parser.add_argument("--weights", choices=["f32", "f16", "bf16", "q8", "q4"], help="default: as they are stored")
+    parser.add_argument(
+        "--weights",
+        choices=["f32", "f16", "bf16", "q8", "q4", "q4_k", "q5_k", "q6_k"],
+        help="default: as they are stored",
+    )
     parser.add_argument("--threads", metavar="N", type=int, help="default: one for each core")
     parser.add_argument("--max-context", metavar="N", type=int, help="default: the model's limit, up to 4096")
     parser.add_argument("--max-new-tokens", metavar="N", type=int, default=512, help="in a reply (default: 512)")
@@ -78,7 +85,9 @@ def main() -> int:
         make_sampler(**sampling)  # A wrong option should not wait for the compiler.
         if sys.stderr.isatty():
             print(f"Loading {given.model}", file=sys.stderr)
-        decoder = load_decoder(given.model, threads=given.threads, weights=given.weights, max_context=given.max_context)
+        decoder = load_decoder(
+            given.model, threads=given.threads, weights=given.weights, lora=given.lora, max_context=given.max_context
+        )
         if not decoder.has_chat_template:
             if given.system is not None:
                 raise Error(f"{given.model} has no chat template, so it takes no --system")
