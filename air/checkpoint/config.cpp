@@ -44,6 +44,13 @@ const PARSED_JSON* CONFIG::Find(const char* key) const {
 bool CONFIG::Is_null(const char* key) const { return _json && _json->contains(key) && !Has(key); }
 bool CONFIG::Is_empty() const { return !_json || _json->empty(); }
 
+std::vector<std::string> CONFIG::Keys() const {
+  std::vector<std::string> keys;
+  if (Is_empty()) return keys;
+  for (const auto& entry : _json->items()) keys.push_back(entry.key());
+  return keys;
+}
+
 bool CONFIG::Is_active(const char* key, std::optional<double> neutral) const {
   const PARSED_JSON* value = Find(key);
   if (value == nullptr) return false;

@@ -17,6 +17,7 @@ class CONFIG {
   bool Has(const char* key) const { return Find(key) != nullptr; }
   bool Is_null(const char* key) const;
   bool Is_empty() const;
+  std::vector<std::string> Keys() const;
   // Whether the key has a value other than false, an empty list and `neutral`.
   bool Is_active(const char* key, std::optional<double> neutral = {}) const;
   // Whether the key is a positive number that is less than `limit`.

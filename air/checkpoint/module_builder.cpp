@@ -124,6 +124,16 @@ VALUE MODULE_BUILDER::Vector(const std::string& name, int64_t length, double off
   return {node = Floats(name, values).node, name};
 }
 
+VALUE MODULE_BUILDER::Flat(const std::string& name, const std::vector<int64_t>& shape, bool is_transposed) {
+  NODE_PTR& node = _vectors[name];
+  if (node) return {node, name};
+  const HOST_TENSOR stored = Take(name, shape);
+  std::vector<double> values(stored.Elements());
+  const size_t rows = is_transposed ? static_cast<size_t>(shape[0]) : 1;
+  for (size_t i = 0; i < values.size(); ++i) values[i] = stored.Real_at(i % rows * (values.size() / rows) + i / rows);
+  return {node = Floats(name, values).node, name};
+}
+
 VALUE MODULE_BUILDER::Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
                               bool is_transposed, bool is_stack, int64_t part) {
   if (encoding == ENCODING::NONE) encoding = Find_encoding(Name_of(matrices[0].dtype)).value_or(ENCODING::F32);
@@ -164,13 +174,14 @@ VALUE MODULE_BUILDER::Stack(const std::vector<std::string>& names, int64_t colum
 }
 
 VALUE MODULE_BUILDER::Stack_part(const std::string& name, int64_t count, int64_t columns, int64_t depth,
-                                 ENCODING encoding, int64_t part, int64_t parts) {
+                                 ENCODING encoding, int64_t part, int64_t parts, bool is_transposed) {
+  if (is_transposed) std::swap(columns, depth);
   const HOST_TENSOR whole = Take(name, {count, parts * columns, depth});
   const size_t size = whole.bytes.Size() / static_cast<size_t>(count * parts);
   std::vector<HOST_TENSOR> matrices;
   for (int64_t at = part; at < count * parts; at += parts)
     matrices.push_back({whole.dtype, {columns, depth}, whole.bytes.Slice(static_cast<size_t>(at) * size, size)});
-  return Encoded(name, matrices, encoding, false, true, part);
+  return Encoded(name, matrices, encoding, is_transposed, true, part);
 }
 
 std::vector<std::string> MODULE_BUILDER::Unused_weights() const {

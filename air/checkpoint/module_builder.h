@@ -40,14 +40,16 @@ class MODULE_BUILDER : public TENSOR_BUILDER {
   bool Has_weight(const std::string& name) const;
   // As f32, with `offset` added.
   VALUE Vector(const std::string& name, int64_t length, double offset = 0);
+  // A small tensor as one vector of f32. With `is_transposed`, its first axis becomes its last.
+  VALUE Flat(const std::string& name, const std::vector<int64_t>& shape, bool is_transposed = false);
   VALUE Matrix(const std::string& name, int64_t columns, int64_t depth, ENCODING encoding, bool is_transposed = false);
   // Some of a vector's elements, or of a matrix's columns.
   VALUE Part(const VALUE& whole, int64_t first, int64_t count);
   // One matrix for each name.
   VALUE Stack(const std::vector<std::string>& names, int64_t columns, int64_t depth, ENCODING encoding);
-  // Of a tensor [count, parts * columns, depth], that part of each matrix.
+  // Of a tensor [count, parts * columns, depth], that part of each matrix. Transposed ones have one part.
   VALUE Stack_part(const std::string& name, int64_t count, int64_t columns, int64_t depth, ENCODING encoding,
-                   int64_t part = 0, int64_t parts = 1);
+                   int64_t part = 0, int64_t parts = 1, bool is_transposed = false);
 
   // For a weight that must be rearranged first: its floats, and the matrix or the stack that is made from them.
   HOST_TENSOR Take(const std::string& name, const std::vector<int64_t>& shape);
