@@ -38,15 +38,18 @@ struct STEP {
   std::optional<int64_t> output_bytes = {};  // If it writes an output.
 };
 
-// Unless SP cuts them, a decoder's symbolic sizes are its plain dimensions.
-bool Has_share_of_tokens(NODE_PTR launch) {
+// SP cuts a first axis that is one of the dimensions. Other sizes that follow from those, such as a count of panels,
+// are no shares.
+bool Has_share_of_tokens(NODE_PTR launch, int64_t parts) {
   GLOB_SCOPE& glob = launch.Glob();
-  return std::ranges::any_of(launch.Shape(), [&](EXPR size) {
-    for (size_t dim = 0; dim < glob.Dims().size(); ++dim) {
-      if (size == glob.Dim(DIM_ID(dim))) return false;
+  if (launch.Rank() == 0) return false;
+  const EXPR size = launch.Shape()[0];
+  for (const DIM_ID dim : size.Dims()) {
+    for (int64_t place = 0; place < parts; ++place) {
+      if (size == (glob.Dim(dim) + place) / parts) return true;
     }
-    return !size.Constant();
-  });
+  }
+  return false;
 }
 
 // A node says its device itself, so the type need not.
@@ -69,7 +72,7 @@ STEP Step(NODE_PTR node, const MESH& mesh, const ID_MAP<NODE_ID, NODE_PTR>& stor
     entry.strategy = Name_of(step.exchange->strategy);
   } else {
     entry.roles = Roles(node);
-    if (mesh[STRATEGY::SP] > 1 && Has_share_of_tokens(node)) entry.strategy = Name_of(STRATEGY::SP);
+    if (mesh[STRATEGY::SP] > 1 && Has_share_of_tokens(node, mesh[STRATEGY::SP])) entry.strategy = Name_of(STRATEGY::SP);
   }
   if (Kind_of(node) == LAUNCH_KIND::ATTENTION) entry.roles.emplace_back(Name_of(LAUNCH_KIND::SOFTMAX));
   std::erase(entry.roles, launch.kind);

@@ -8,7 +8,8 @@
 //   data-edge      Each tensor has one writer, with an edge to each of its readers.
 //   communication  Something waits for each communication, with an edge if it reads the result. Nothing reads around
 //                  one, whether a partial sum or a tensor on other devices.
-//   kv-read        A KVRead comes after a KVWrite of its cache, and after its own step's if there is one.
+//   kv-read        A KVRead comes after a KVWrite of its cache, and after its own step's if there is one. A
+//                  recurrent cache is read first instead, and each step that reads it also writes it.
 //   kv-order       A path orders any two accesses to a cache, unless both read.
 //
 // And between ranks:
@@ -293,11 +294,11 @@ class VALIDATOR {
     }
     for (auto& [cache, nodes] : accesses) {
       std::stable_sort(nodes.begin(), nodes.end(), [&](size_t a, size_t b) { return _run[a] < _run[b]; });
-      Check_cache(Quote(cache.first), nodes);
+      Check_cache(Quote(cache.first), decoding::Is_recurrent(cache.first), nodes);
     }
   }
 
-  void Check_cache(const std::string& cache, const std::vector<size_t>& nodes) {
+  void Check_cache(const std::string& cache, bool is_recurrent, const std::vector<size_t>& nodes) {
     // Where the rules above hold, the markers order all that is in different runs.
     const bool markers_order = !Has_faults();
     const auto precedes = [&](size_t a, size_t b) {
@@ -323,10 +324,13 @@ class VALIDATOR {
       }
       const auto own = first_writes.find(_run[node]);
       const std::optional<size_t> needed =
-          own != first_writes.end() && (!write || _run[*write] != _run[node]) ? own->second : write;
-      if (!needed) {
+          !is_recurrent && own != first_writes.end() && (!write || _run[*write] != _run[node]) ? own->second : write;
+      if (is_recurrent && own == first_writes.end()) {
+        Report("kv-read", "{} reads the recurrent cache {}, but {} has no KVWrite of it", Name(node), cache,
+               Run_name(_run[node]));
+      } else if (!needed && !is_recurrent) {
         Report("kv-read", "{} reads the cache {}, but depends on no KVWrite of it", Name(node), cache);
-      } else if (!precedes(*needed, node)) {
+      } else if (needed && !precedes(*needed, node)) {
         Report("kv-read", "{} reads the cache {}, but does not depend on {}", Name(node), cache, Name(*needed));
       }
       reads.push_back(node);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "air/ir/field_views.h"
 #include "air/ir/views.h"
 
 namespace air {
@@ -41,6 +42,8 @@ std::optional<DECODER_INFO> DECODER_INFO::Of(GLOB_SCOPE& glob) {
                     limit(&decoding::DECODE_TOKEN_COUNT),
                     limit(&decoding::PREFILL_TOKEN_COUNT),
                     {ends.begin(), ends.end()}};
+  info.is_recurrent = std::ranges::any_of(
+      glob.Entry().Nodes(OPCODE::STATE), [](NODE_PTR state) { return decoding::Is_recurrent(state.As<STATE>().name); });
 
   std::vector<TYPE_PTR> types;
   for (const NODES& tensors : {glob.Entry().Nodes(OPCODE::PARAM), results}) {

@@ -25,6 +25,7 @@ struct DECODER_INFO {
   int64_t max_batch;  // Of each replica.
   int64_t chunk;      // The most tokens in one run of the prefill phase.
   std::vector<int64_t> end_tokens;
+  bool is_recurrent = false;  // `Of` finds this from the states.
 };
 
 }  // namespace air

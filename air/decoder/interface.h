@@ -14,6 +14,14 @@ namespace air::decoding {
 constexpr std::string_view PREFILL = "prefill";
 constexpr std::string_view DECODE = "decode";
 
+// A state whose name ends so sums up a sequence's tokens. Each phase reads what the one before left in it, and then
+// overwrites that, so a sequence cannot go back to an earlier length.
+constexpr std::string_view RECURRENT_SUFFIX = ".recurrent";
+inline bool Is_recurrent(std::string_view state) { return state.ends_with(RECURRENT_SUFFIX); }
+
+// On keys or values that later layers read too: the number of the last of those, an i64.
+constexpr std::string_view LAST_READER_KEY = "airc_last_reader";
+
 // The dimensions' values in one call. Those of the other phase stay 0.
 struct SIZES {
   // In the program's order.

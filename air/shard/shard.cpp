@@ -2,11 +2,12 @@
 //
 //   TP  A `depth` product sums its part of the depth, and an AllReduce follows. A `table` is looked up in the shard's
 //       own rows, with an AllReduce; the `head` computes its own columns, with an AllGather.
-//   SP  In the prefill each shard takes a span of the tokens. What reads them all, which is a write to the cache
-//       and the choice of rows for logits, gets an AllGather.
+//   SP  In the prefill each shard takes a span of the tokens. What reads them all, which is a write to the cache,
+//       a recurrence and the choice of rows for logits, gets an AllGather.
 //   EP  The `expert_input` is scattered. Each shard sums the experts that it has, and the `expert_sum` is gathered.
 //       That sum is linear, so TP's AllReduce of the `expert_depth` product waits until then too.
-//   PP  A layer's output goes by Send and Recv where a stage ends.
+//   PP  A layer's output goes by Send and Recv where a stage ends. So do keys and values whose last reader is in a
+//       later stage, which keeps a cache of its own for them.
 //   DP  Replicas run the same shards, so there is nothing to rewrite.
 #include <algorithm>
 #include <map>
@@ -44,6 +45,9 @@ class NEED_FINDER {
   int64_t Unit(NODE_PTR node, int64_t size) const;
 
  private:
+  using STATE_REGIONS = std::map<std::string_view, REGION>;
+
+  NEEDS For(int64_t shard, const STATE_REGIONS& recurrent);
   SPAN Part(NODE_PTR node, int64_t size, STRATEGY strategy, int64_t shard) const;
   void Choose_iteration(NODE_PTR node, NEED& need, int64_t shard) const;
   const std::vector<REGION>& Reads(NODE_PTR node, const ITERATION& iteration);
@@ -59,6 +63,26 @@ class NEED_FINDER {
 void Widen(std::optional<NEED>& need, const REGION& region) { need = NEED{need ? Hull(need->region, region) : region}; }
 
 bool Is_stack(NODE_PTR node) { return node.Type().Is_encoded() && node.Rank() == 3; }
+
+// Another stack has a matrix for each head, and is cut with the heads.
+bool Is_stack_of_experts(NODE_PTR user, NODE_PTR operand) {
+  return Is_stack(operand) && std::ranges::count(Roles(user), Name_of(LAUNCH_KIND::EXPERT_FFN)) != 0;
+}
+
+// The name of the recurrent state that a node is or writes, if any.
+std::string_view Recurrent_state_of(NODE_PTR node) {
+  while (node.Is(OPCODE::SCATTER)) node = Scatter_base(node.Func(), node.Operands());
+  return node.Is(OPCODE::STATE) && decoding::Is_recurrent(node.As<STATE>().name) ? node.As<STATE>().name : "";
+}
+
+// Whether each row of a node reads only the same row of this operand.
+bool Reads_own_row(NODE_PTR node, NODE_PTR operand) {
+  const BODY body(node.Func());
+  return std::ranges::all_of(body.Loads(), [&](NODE_PTR access) {
+    const LOAD load = access.As<LOAD>();
+    return node.Operand(body.Position(load.tensor)) != operand || load.index[0] == body.Axes()[0].Var();
+  });
+}
 
 std::string_view Role_of(NODE_PTR node) {
   const char* role = node.Meta().Has(PROP_BODY) ? node.Attr(sharding::ROLE_KEY) : nullptr;
@@ -140,7 +164,21 @@ const std::vector<REGION>& NEED_FINDER::Reads(NODE_PTR node, const ITERATION& it
   return entry->second;
 }
 
+// Only a later phase reads what is written to a recurrent state, so each write must cover what any phase reads.
 NEEDS NEED_FINDER::For(int64_t shard) {
+  for (STATE_REGIONS recurrent;;) {
+    NEEDS needs = For(shard, recurrent);
+    const STATE_REGIONS before = recurrent;
+    for (const NODE_PTR state : _func.Nodes(OPCODE::STATE)) {
+      if (!needs[state.Id()] || Recurrent_state_of(state).empty()) continue;
+      REGION& region = recurrent.try_emplace(Recurrent_state_of(state), needs[state.Id()]->region).first->second;
+      region = Hull(region, needs[state.Id()]->region);
+    }
+    if (recurrent == before) return needs;
+  }
+}
+
+NEEDS NEED_FINDER::For(int64_t shard, const STATE_REGIONS& recurrent) {
   const int64_t stage = _mesh.Place(shard, STRATEGY::PP);
   const int64_t first_layer = Cut(_layers, _mesh[STRATEGY::PP], 1, stage);
   const int64_t end_layer = Cut(_layers, _mesh[STRATEGY::PP], 1, stage + 1);
@@ -154,17 +192,24 @@ NEEDS NEED_FINDER::For(int64_t shard) {
     const std::string_view role = Role_of(node);
     const int64_t layer = _layer[node.Id()];
     const bool ends_layer = node.Meta().Has(PROP_BODY) && node.Has_attr(sharding::LAYER_KEY);
-    const bool is_sent = leads && !is_last && ends_layer && layer == end_layer - 1;
+    const bool is_shared = node.Meta().Has(PROP_BODY) && node.Has_attr(decoding::LAST_READER_KEY);
+    const int64_t last_reader = is_shared    ? node.Attr<int64_t>(decoding::LAST_READER_KEY)
+                                : ends_layer ? layer + 1
+                                             : layer;
+    const auto enters = [&](int64_t next_layer) { return layer < next_layer && last_reader >= next_layer; };
+    const bool is_sent = leads && !is_last && enters(end_layer);
     const bool is_output = leads ? is_sent || (is_last && node.Is(OPCODE::RESULT))
                                  : role == sharding::EXPERT_SUM && layer >= first_layer && layer < end_layer;
     if (is_output) Widen(needs[node.Id()], Whole(node.Shape()));
+    if (const auto held = recurrent.find(Recurrent_state_of(node)); held != recurrent.end())
+      Widen(needs[node.Id()], held->second);
     if (!needs[node.Id()]) continue;
 
     NEED need = *needs[node.Id()];
     need.is_sent = is_sent;
-    need.is_received = leads ? ends_layer && layer == first_layer - 1 : role == sharding::EXPERT_INPUT;
+    need.is_received = leads ? enters(first_layer) : role == sharding::EXPERT_INPUT;
     // All who meet in an exchange must agree on its size.
-    if (ends_layer || !role.empty()) need.region = Whole(node.Shape());
+    if (ends_layer || is_sent || need.is_received || !role.empty()) need.region = Whole(node.Shape());
     if (node.Meta().Has(PROP_BODY) && !need.is_received) Choose_iteration(node, need, shard);
     needs[node.Id()] = need;
     if (need.is_received) continue;
@@ -179,7 +224,8 @@ NEEDS NEED_FINDER::For(int64_t shard) {
                       : node.Meta().Has(PROP_BODY) ? Reads(node, need.iteration)[i]
                                                    : Whole(operand.Shape());
       // Data picks among these, and a shard answers only for its own.
-      if (Is_stack(operand)) region[0] = Part(node, operand.Shape()[0].Evaluate({}), STRATEGY::EP, shard);
+      if (Is_stack_of_experts(node, operand))
+        region[0] = Part(node, operand.Shape()[0].Evaluate({}), STRATEGY::EP, shard);
       if (role == sharding::TABLE && operand.Type().Is_encoded())
         region[0] = Part(node, operand.Shape()[0].Evaluate({}), STRATEGY::TP, shard);
       if (!operand.Is(OPCODE::ENCODE) && !operand.Is(OPCODE::STATE) && !operand.Meta().Has(PROP_BODY) &&
@@ -273,10 +319,9 @@ class SHARD_BUILDER {
     const auto exchange = [&](LAUNCH_KIND kind, STRATEGY strategy, const NODES& sent) {
       return Exchange(node, {Name_of(kind), strategy, 0}, sent, shape);
     };
-    if (need.is_received)
-      return role == sharding::EXPERT_INPUT ? exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {})
-                                            : exchange(LAUNCH_KIND::RECV, STRATEGY::PP, {});
-    NODE_PTR value = Computed(node, need.iteration, shape);
+    if (need.is_received && role == sharding::EXPERT_INPUT) return exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {});
+    NODE_PTR value =
+        need.is_received ? exchange(LAUNCH_KIND::RECV, STRATEGY::PP, {}) : Computed(node, need.iteration, shape);
     if (role == sharding::EXPERT_INPUT) value = exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {value});
     if (role == sharding::EXPERT_SUM) value = exchange(LAUNCH_KIND::GATHER, STRATEGY::EP, {value});
     if (role == sharding::DEPTH || role == sharding::TABLE ||
@@ -307,9 +352,10 @@ class SHARD_BUILDER {
     _build.Declare({.device = attrs.device, .is_distributed = attrs.is_distributed});
     return Compute_region(_build, node, iteration, [&](NODE_PTR operand) -> HELD_REGION {
       const REGION& region = _needs[operand.Id()]->region;
-      if (Is_split(operand) && !is_split) return {All_tokens(operand), region};
+      if (Is_split(operand) && !(is_split && Reads_own_row(node, operand))) return {All_tokens(operand), region};
       // What data picks may be another shard's.
-      const bool is_picked = operand.Type().Is_encoded() && (operand.Rank() == 3 || Role_of(node) == sharding::TABLE);
+      const bool is_picked =
+          Is_stack_of_experts(node, operand) || (operand.Type().Is_encoded() && Role_of(node) == sharding::TABLE);
       return {_images[operand.Id()], Is_split(operand) ? Own_tokens(region) : region, is_picked};
     });
   }

@@ -48,6 +48,7 @@ std::string Header_text(const UNIT& unit) {
   if (unit.decoder) {
     define("VOCABULARY", unit.decoder->vocabulary);
     define("MAX_CONTEXT", unit.decoder->max_context);
+    if (unit.decoder->is_recurrent) define("RECURRENT", 1);
     define("MAX_BATCH", unit.decoder->max_batch * unit.mesh[STRATEGY::DP]);
     define("RANKS", unit.mesh.Ranks());
     define("SHARDS", unit.mesh.Shards());

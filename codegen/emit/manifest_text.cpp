@@ -171,6 +171,7 @@ std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
                            {"max_context", unit.decoder->max_context},
                            {"max_batch", unit.decoder->max_batch * unit.mesh[STRATEGY::DP]},
                            {"end_tokens", unit.decoder->end_tokens}};
+    if (unit.decoder->is_recurrent) manifest["decoder"]["recurrent"] = true;
   }
   Add_attributes(manifest, {unit.glob.Entry_sym().Attrs()}, unit.glob.None_type());
   return Json_text(manifest);

@@ -3,9 +3,10 @@
 #include "air/decoder/decoder_info.h"
 #include "codegen/run/loaded_model.h"
 
-// A library's own model_decoder has at most this many lengths, at its end, so this one can stand for any.
+// A library's own model_decoder ends in at most two lists of this many lengths, so this one can stand for any.
 #define MODEL_RANKS 1
 #define MODEL_TARGET_CUDA 1
+#define MODEL_RECURRENT 1
 #define MODEL_MAX_BATCH air::DECODER_INFO::MAX_BATCH
 extern "C" {
 #include "codegen/prelude/decoder/decoder.h"

@@ -25,7 +25,8 @@ typedef enum model_status {
   MODEL_ERROR_COMMUNICATION = 11, /* the ranks are not connected, are too few or too many, or cannot talk */
   MODEL_ERROR_NO_GPU = 12,        /* a CUDA build found no GPU, or no driver */
   MODEL_ERROR_PROCESSOR = 13,     /* the processor lacks instructions that the model was built with */
-  MODEL_ERROR_BOUND = 14          /* a size that depends on data is past its bound, or does not fit the others */
+  MODEL_ERROR_BOUND = 14,         /* a size that depends on data is past its bound, or does not fit the others */
+  MODEL_ERROR_REWIND = 15         /* a recurrent decoder's sequence has another length than its state stands for */
 } model_status;
 
 /* What a run needs beside its tensors. Zero it first: later releases may add members. */

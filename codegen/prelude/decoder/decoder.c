@@ -4,6 +4,10 @@ static model_status check_append(const model_decoder* decoder, int32_t sequence,
   if (decoder == NULL || tokens == NULL || count < 1 || sequence < 0 || sequence >= MODEL_MAX_BATCH)
     return MODEL_ERROR_ARGUMENT;
   if (decoder->lengths[sequence] < 0 || !is_aligned(logits, sizeof *logits)) return MODEL_ERROR_ARGUMENT;
+#ifdef MODEL_RECURRENT
+  if (decoder->lengths[sequence] != 0 && decoder->lengths[sequence] != decoder->reached[sequence])
+    return MODEL_ERROR_REWIND;
+#endif
   if (!is_connected(decoder)) return MODEL_ERROR_COMMUNICATION;
   if (count > MODEL_MAX_CONTEXT - decoder->lengths[sequence]) return MODEL_ERROR_CONTEXT;
   for (int32_t i = 0; i < count; ++i) {
@@ -14,6 +18,17 @@ static model_status check_append(const model_decoder* decoder, int32_t sequence,
                  decoder->context.threads >= 1 && decoder->context.threads <= MODEL_MAX_THREADS
              ? MODEL_ERROR_WORKSPACE
              : MODEL_OK;
+}
+
+/* Records the outcome of a call that passed its checks and was to append `count` tokens. */
+static void finish_append(model_decoder* decoder, int32_t sequence, int32_t count, model_status status) {
+  if (status == MODEL_OK) decoder->lengths[sequence] += count;
+#ifdef MODEL_RECURRENT
+  if (status == MODEL_OK) decoder->reached[sequence] = decoder->lengths[sequence];
+  /* These can strike when some states have moved on, and others have not. */
+  if (status == MODEL_ERROR_DEVICE || status == MODEL_ERROR_COMMUNICATION || status == MODEL_ERROR_STALE)
+    decoder->reached[sequence] = 0;
+#endif
 }
 
 static int is_batch(const int32_t* sequences, int32_t count, const float* logits) {
@@ -61,9 +76,10 @@ AIRC_GATE static model_status run_prefill(model_decoder* decoder, int32_t sequen
                                           int32_t count, int32_t wanted, float* logits) {
   if (!airc_processor_fits()) return MODEL_ERROR_PROCESSOR;
   model_status status = check_append(decoder, sequence, tokens, count, logits);
-  if (status == MODEL_OK) status = run_chunks(decoder, sequence, tokens, count, wanted, logits);
+  if (status != MODEL_OK) return status;
+  status = run_chunks(decoder, sequence, tokens, count, wanted, logits);
   if (status == MODEL_OK) status = share_logits(decoder, sequence, logits, wanted);
-  if (status == MODEL_OK) decoder->lengths[sequence] += count;
+  finish_append(decoder, sequence, count, status);
   return status;
 }
 
@@ -86,11 +102,12 @@ AIRC_GATE model_status model_prefill_batch(model_decoder* decoder, const int32_t
   if (prompts == NULL || counts == NULL || !is_batch(sequences, count, logits)) return MODEL_ERROR_ARGUMENT;
   for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
     status = check_append(decoder, sequences[i], prompts[i], counts[i], logits);
+  if (status != MODEL_OK) return status;
   for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
     status = run_chunks(decoder, sequences[i], prompts[i], counts[i], 1, logits + i * row);
   for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
     status = share_logits(decoder, sequences[i], logits + i * row, 1);
-  for (int32_t i = 0; status == MODEL_OK && i < count; ++i) decoder->lengths[sequences[i]] += counts[i];
+  for (int32_t i = 0; i < count; ++i) finish_append(decoder, sequences[i], counts[i], status);
   return status;
 }
 
@@ -127,7 +144,7 @@ AIRC_GATE model_status model_decode(model_decoder* decoder, const int32_t* seque
     memcpy(logits + own_rows[own] * row, logits + own * row, (size_t)row * sizeof *logits);
   for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
     status = share_logits(decoder, sequences[i], logits + i * row, 1);
-  for (int32_t i = 0; status == MODEL_OK && i < count; ++i) ++decoder->lengths[sequences[i]];
+  for (int32_t i = 0; i < count; ++i) finish_append(decoder, sequences[i], 1, status);
   return status;
 }
 

@@ -18,6 +18,10 @@ typedef struct model_decoder {
 #if MODEL_RANKS > 1
   model_links links;
 #endif
+#ifdef MODEL_RECURRENT
+  /* The lengths that the recurrent states stand for. Any other length but 0 gives MODEL_ERROR_REWIND. */
+  int32_t reached[MODEL_MAX_BATCH];
+#endif
 } model_decoder;
 
 #if MODEL_RANKS > 1
