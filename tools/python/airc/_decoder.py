@@ -113,6 +113,10 @@ class Decoder:
         kept = min(len(self._cached), len(tokens) - 1)
         if self._cached[:kept] != tokens[:kept]:
             kept = next(index for index in range(kept) if self._cached[index] != tokens[index])
+        if self._library.manifest["decoder"].get("recurrent"):
+            # Its state cannot be rewound, and stands for no tokens at all while a step changes it.
+            kept = kept if kept == len(self._cached) else 0
+            self._cached = []
         del self._cached[kept:]
         self._state.length = kept
         new = (c_int32 * (len(tokens) - kept))(*tokens[kept:])
@@ -121,7 +125,7 @@ class Decoder:
         else:
             status = self._library.functions["prefill"](self._state, 0, new, len(new), self._logits.ctypes.data)
         self._library.check(status)
-        self._cached += new
+        self._cached = tokens.copy()
 
 
 def load_decoder(

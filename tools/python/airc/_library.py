@@ -44,7 +44,13 @@ class Context(Structure):
 class DecoderState(Structure):
     """For one sequence, on one rank."""
 
-    _fields_ = (("context", Context), ("graph", c_void_p), ("graph_rows", c_int64), ("length", c_int32))
+    _fields_ = (
+        ("context", Context),
+        ("graph", c_void_p),
+        ("graph_rows", c_int64),
+        ("length", c_int32),
+        ("reached", c_int32),  # Only a recurrent decoder has it.
+    )
 
 
 class Sampler(Structure):
