@@ -1,41 +1,71 @@
 // A layer's cache is two states. Values are [sequence, head, position, element]. Keys are stored in blocks of
 // positions, as [sequence, head, block, element, position in block], so that scores need no sum across a vector.
+#include <numeric>
+
 #include "air/checkpoint/blocks.h"
+#include "air/decoder/interface.h"
 
 namespace air::checkpoint {
 namespace {
 
 constexpr int64_t KEY_BLOCK = 32;
 
+// The last layer that reads this one's keys and values.
+size_t Last_reader(const std::vector<LAYER>& layers, size_t number) {
+  size_t last = number;
+  for (size_t other = number + 1; other < layers.size(); ++other) {
+    if (layers[other].window != layers[number].window) continue;
+    if (!layers[other].shares_cache) break;
+    last = other;
+  }
+  return last;
+}
+
+double Cache_bytes_of_sequence(const DESCRIPTION& model, const LAYER& layer, const IMPORT_OPTIONS& options) {
+  const auto product = [](std::initializer_list<int64_t> factors) {
+    return std::accumulate(factors.begin(), factors.end(), 1.0,
+                           [](double all, int64_t factor) { return all * static_cast<double>(factor); });
+  };
+  const int64_t size = Size_of(options.cache);
+  const DELTA_SIZES& delta = model.delta;
+  switch (layer.mixer) {
+    case MIXER::LATENT_ATTENTION: return product({size, options.max_context, model.latent.rank + model.head_size});
+    case MIXER::CONVOLUTION: return product({Size_of(DTYPE::F32), model.taps - 1, model.hidden});
+    case MIXER::GATED_DELTA:
+      return product({Size_of(DTYPE::F32), delta.value_heads, delta.value_size, delta.key_size + model.taps - 1}) +
+             product({Size_of(DTYPE::F32), 2 * delta.key_heads, delta.key_size, model.taps - 1});
+    default: return layer.shares_cache ? 0 : product({2 * size, options.max_context, layer.kv_heads, layer.head_size});
+  }
+}
+
 }  // namespace
 
 void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
-  double bytes = 2 * static_cast<double>(Size_of(options.cache));
-  for (const int64_t factor :
-       {int64_t{std::ssize(model.layers)}, model.kv_heads, model.head_size, options.max_context, options.max_batch})
-    bytes *= static_cast<double>(factor);
+  double bytes = 0;
+  for (const LAYER& layer : model.layers)
+    bytes += Cache_bytes_of_sequence(model, layer, options) * static_cast<double>(options.max_batch);
   if (bytes > TYPE_PTR::MAX_BYTES)
     Fail("the KV cache would take {:.0f} GiB; lower --max-context or --max-batch", bytes / 0x1p30);
 }
 
-int64_t BLOCKS::Capacity() const { return (_options.max_context + KEY_BLOCK - 1) / KEY_BLOCK * KEY_BLOCK; }
+int64_t BLOCKS::Capacity() const {
+  return (_options.max_context + (_model.has_sinks ? 1 : 0) + KEY_BLOCK - 1) / KEY_BLOCK * KEY_BLOCK;
+}
 
 EXPRS BLOCKS::Cache_index(BODY_BUILDER& body, bool is_key, EXPR row, EXPR head, EXPR position, EXPR element) const {
-  const EXPR sequence = body.Checked(_rows.sequence(body, row), Int(_options.max_batch));
+  const EXPR sequence = Sequence(body, row);
   if (!is_key) return {sequence, head, position, element};
   return {sequence, head, position / KEY_BLOCK, element, position % KEY_BLOCK};
 }
 
-VALUE BLOCKS::Remember(const MODULE& module, size_t layer, bool is_key, const VALUE& x) {
+VALUE BLOCKS::Remember(const MODULE& module, const LAYER& layer, bool is_key, const VALUE& x) {
   const std::vector<int64_t> shape =
-      is_key ? std::vector{_options.max_batch, _model.kv_heads, Capacity() / KEY_BLOCK, _model.head_size, KEY_BLOCK}
-             : std::vector{_options.max_batch, _model.kv_heads, Capacity(), _model.head_size};
-  const TYPE_PTR type = _build.Glob().Tensor_type(_options.cache, _build.Glob().Ints(shape));
-  const int64_t offset = type.Bytes().Evaluate({}) * (2 * static_cast<int64_t>(layer) + (is_key ? 0 : 1));
+      is_key ? std::vector{_options.max_batch, layer.kv_heads, Capacity() / KEY_BLOCK, layer.head_size, KEY_BLOCK}
+             : std::vector{_options.max_batch, layer.kv_heads, Capacity(), layer.head_size};
   return _build.Operation(module, is_key ? "KVWrite_key" : "KVWrite_value", With_places({x}), [&] {
-    const NODE_PTR cache = _build.State(module.name + (is_key ? ".keys" : ".values"), type, offset);
+    const NODE_PTR cache = State(module.name + (is_key ? ".keys" : ".values"), _options.cache, shape);
     return _build.Compute(x.node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
-      const EXPR position = body.Checked(_rows.position(body, at[0]), Int(_options.max_context));
+      const EXPR position = Position(body, at[0]);
       return body.Place(cache, Cache_index(body, is_key, at[0], at[1], position, at[2]), body.Load(x.node, at));
     });
   });
@@ -60,10 +90,10 @@ const VALUE& BLOCKS::Rotation(size_t number) {
   });
 }
 
-VALUE BLOCKS::Rotate(const MODULE& module, const std::string& name, const VALUE& x, size_t rope) {
-  if (_model.ropes.empty()) return x;
-  const VALUE rotation = Rotation(rope);
-  const int64_t pairs = _model.ropes[rope].Pairs();
+VALUE BLOCKS::Rotate(const MODULE& module, const std::string& name, const VALUE& x, const LAYER& layer) {
+  if (_model.ropes.empty() || !layer.has_rope) return x;
+  const VALUE rotation = Rotation(layer.rope);
+  const int64_t pairs = _model.ropes[layer.rope].Pairs();
   return _build.Operation(module, name, {x, rotation}, [&] {
     return _build.Compute(x.node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
       const EXPR element = at.back();
@@ -78,46 +108,88 @@ VALUE BLOCKS::Rotate(const MODULE& module, const std::string& name, const VALUE&
   });
 }
 
-VALUE BLOCKS::Attention(const MODULE& parent, size_t number, const VALUE& x) {
-  const MODULE module = _build.Child(parent, _model.attention);
-  const LAYER& layer = _model.layers[number];
-  const int64_t size = _model.head_size;
-  const int64_t group = _model.heads / _model.kv_heads;
-  const int64_t query_width = _model.heads * size;
-  const int64_t key_width = _model.kv_heads * size;
-  const auto heads = [&](const PART& part, const std::string& name, int64_t first, int64_t width,
-                         const std::vector<int64_t>& sizes) {
-    const VALUE flat = _model.query_key_value ? Linear_part(module, _model.query_key_value, "Linear_" + name, x,
-                                                            {first, width, query_width + 2 * key_width})
-                                              : Linear(module, part, x, width);
-    EXPRS shape = _build.Glob().Ints(sizes);
-    shape.insert(shape.begin(), _rows.count);
-    return _build.Operation(module, "Heads_" + name, {flat}, [&] { return _build.Reshape(flat.node, shape); });
-  };
-  VALUE query = heads(_model.query, "query", 0, query_width, {_model.kv_heads, group, size});
-  VALUE key = heads(_model.key, "key", query_width, key_width, {_model.kv_heads, size});
-  const VALUE value = heads(_model.value, "value", query_width + key_width, key_width, {_model.kv_heads, size});
-  query = Rotate(module, "RoPE_query", Norm(module, _model.query_norm, query), layer.rope);
-  key = Rotate(module, "RoPE_key", Norm(module, _model.key_norm, key), layer.rope);
-  const VALUE keys = Remember(module, number, true, key);
-  const VALUE values = Remember(module, number, false, value);
+// `columns` are those of a product that makes the queries, keys and values together, if the model has one.
+VALUE BLOCKS::Project(const MODULE& module, const PART& part, const std::string& name, const VALUE& x,
+                      COLUMNS columns) {
+  return _model.query_key_value ? Linear_part(module, _model.query_key_value, "Linear_" + name, x, columns)
+                                : Linear(module, part, x, columns.count);
+}
 
+VALUE BLOCKS::Normed_heads(const MODULE& module, const PART& norm, const std::string& name, const VALUE& flat,
+                           const std::vector<int64_t>& sizes) {
+  return _model.norms_span_heads ? Heads(module, name, Norm(module, norm, flat), sizes)
+                                 : Norm(module, norm, Heads(module, name, flat, sizes));
+}
+
+BLOCKS::KV_CACHE BLOCKS::Fill_cache(const MODULE& module, size_t number, const VALUE& x) {
+  const LAYER& layer = _model.layers[number];
+  const std::vector<int64_t> sizes = {layer.kv_heads, layer.head_size};
+  const int64_t first = _model.heads * layer.head_size;
+  const int64_t width = layer.kv_heads * layer.head_size;
+  const VALUE flat_key = Project(module, _model.key, "key", x, {first, width, first + 2 * width});
+  const VALUE flat_value = layer.takes_keys_as_values
+                               ? flat_key
+                               : Project(module, _model.value, "value", x, {first + width, width, first + 2 * width});
+  VALUE value = Heads(module, "value", flat_value, sizes);
+  if (_model.norms_values)
+    value = Norm_with({.epsilon = _model.epsilon, .has_weights = false}, module, {"v_norm", "*RMSNorm"}, value);
+  VALUE key = Rotate(module, "RoPE_key", Normed_heads(module, _model.key_norm, "key", flat_key, sizes), layer);
+  if (const size_t last = Last_reader(_model.layers, number); last != number) {
+    for (VALUE* shared : {&key, &value}) shared->node.Set_attr(decoding::LAST_READER_KEY, static_cast<int64_t>(last));
+  }
+  return {Remember(module, layer, true, key), Remember(module, layer, false, value)};
+}
+
+// A sink is one more key, just past a query's own, with a learnt score and a value of zeros.
+VALUE BLOCKS::Attend(const MODULE& module, const LAYER& layer, const VALUE& query, const KV_CACHE& cache) {
+  std::vector<VALUE> inputs = {query, cache.keys, cache.values};
+  const VALUE sinks =
+      _model.has_sinks ? inputs.emplace_back(_build.Vector(module.name + ".sinks", _model.heads)) : VALUE();
   // `at` is the row, the head of the cache, the query's head among those that share it, and the element.
   const auto element = [&](BODY_BUILDER& body, const EXPRS& at) {
     const AXES past = body.New_axes(EXPRS{Int(Capacity())});
-    const AXES along = body.New_axes(EXPRS{Int(size)});
-    const auto cached = [&](const VALUE& cache, bool is_key, EXPR which) {
-      return Widen(body.Load(cache.node, Cache_index(body, is_key, at[0], at[1], past.index[0], which)));
+    const AXES along = body.New_axes(EXPRS{Int(layer.head_size)});
+    const auto cached = [&](bool is_key, EXPR which, const EXPRS& guard = {}) {
+      const NODE_PTR state = is_key ? cache.keys.node : cache.values.node;
+      return Widen(body.Load(state, Cache_index(body, is_key, at[0], at[1], past.index[0], which), guard));
     };
     const SCALAR dot = body.Fold(
-        OPCODE::DOT, {body.Load(query.node, {at[0], at[1], at[2], along.index[0]}), cached(keys, true, along.index[0])},
+        OPCODE::DOT, {body.Load(query.node, {at[0], at[1], at[2], along.index[0]}), cached(true, along.index[0])},
         along.nodes);
-    const EXPR end = body.Checked(_rows.position(body, at[0]), Int(_options.max_context)) + 1;
+    const EXPR end = Position(body, at[0]) + 1;
     const EXPR start = layer.window == 0 ? Int(0) : Max(end - layer.window, 0);
-    return body.Attend(dot * layer.score_scale, cached(values, false, at[3]), past.nodes[0], false, {start, end});
+    const SCALAR score = dot * layer.score_scale;
+    if (!_model.has_sinks) return body.Attend(score, cached(false, at[3]), past.nodes[0], false, {start, end});
+    const CONDITION is_token = past.index[0] < end;
+    const SCALAR sink = body.Load(sinks.node, {at[1] * (_model.heads / layer.kv_heads) + at[2]});
+    const SCALAR either = Select(Within_guard(body, is_token), score, sink);
+    return body.Attend(either, cached(false, at[3], is_token), past.nodes[0], false, {start, end + 1});
   };
-  const VALUE attended = _build.Operation(module, "Attention", With_places({query, keys, values}),
-                                          [&] { return _build.Compute(query.node.Shape(), element); });
+  return Compute(module, "Attention", With_places(inputs), query.node.Shape(), element);
+}
+
+VALUE BLOCKS::Attention(const MODULE& parent, size_t number, const VALUE& x) {
+  const MODULE module = _build.Child(parent, _model.attention);
+  const LAYER& layer = _model.layers[number];
+  const int64_t size = layer.head_size;
+  const int64_t group = _model.heads / layer.kv_heads;
+  const std::vector<int64_t> sizes = {layer.kv_heads, group, size};
+  const int64_t width = _model.heads * size * (_model.gates_attention ? 2 : 1);
+  const VALUE flat = Project(module, _model.query, "query", x, {0, width, width + 2 * layer.kv_heads * size});
+  const auto half = [&](const std::string& name, int64_t which) {
+    return Compute(module, "Heads_" + name, {flat}, Row_shape(sizes), [&](BODY_BUILDER& body, const EXPRS& at) {
+      return body.Load(flat.node, {at[0], ((at[1] * group + at[2]) * 2 + which) * size + at[3]});
+    });
+  };
+  if (!layer.shares_cache) _latest_caches[layer.window] = Fill_cache(module, number, x);
+  const VALUE query = _model.gates_attention ? Norm(module, _model.query_norm, half("query", 0))
+                                             : Normed_heads(module, _model.query_norm, "query", flat, sizes);
+  VALUE attended = Attend(module, layer, Rotate(module, "RoPE_query", query, layer), _latest_caches.at(layer.window));
+  if (_model.gates_attention) {
+    const std::vector<VALUE> inputs = {attended, half("gate", 1)};
+    attended = _build.Operation(module, "Gate", inputs,
+                                [&] { return Each(inputs, [](const SCALARS& v) { return v[0] * Sigmoid(v[1]); }); });
+  }
   return Linear(module, _model.output, attended, _model.hidden, sharding::DEPTH);
 }
 

@@ -9,6 +9,9 @@ namespace air::checkpoint {
 struct TOKEN_ROWS {
   using QUERY = std::function<SCALAR(BODY_BUILDER& body, EXPR row)>;
 
+  // A prefill's rows are consecutive tokens of one sequence. A decode step's are each of another sequence.
+  bool Are_consecutive() const { return out.has_value(); }
+
   EXPR count;
   VALUE tokens;
   std::vector<VALUE> places;  // The inputs that the three below read.
@@ -32,7 +35,20 @@ class BLOCKS {
 
  private:
   EXPR Int(int64_t value) const { return _build.Glob().Int(value); }
+  // The rows, and then these.
+  EXPRS Row_shape(const std::vector<int64_t>& sizes) const;
+  EXPR Sequence(BODY_BUILDER& body, EXPR row) const;
+  EXPR Position(BODY_BUILDER& body, EXPR row) const;
   std::vector<VALUE> With_places(std::vector<VALUE> inputs) const;
+  // The parent itself, if the model lacks the part.
+  MODULE Child_or_parent(const MODULE& parent, const PART& part) const;
+  // An operation of one node.
+  VALUE Compute(const MODULE& module, const std::string& name, const std::vector<VALUE>& inputs, const EXPRS& shape,
+                const TENSOR_BUILDER::ELEMENT& element);
+  // Splits the columns of `flat` into axes of these sizes.
+  VALUE Heads(const MODULE& module, const std::string& name, const VALUE& flat, const std::vector<int64_t>& sizes);
+  // The next part of the cache. Both phases must ask for the same ones in the same order.
+  NODE_PTR State(const std::string& name, DTYPE dtype, const std::vector<int64_t>& shape);
   // The embedding and the head have the most to lose from q4, so they stay at q8.
   ENCODING Table_encoding() const { return _options.weights == ENCODING::Q4 ? ENCODING::Q8 : _options.weights; }
 
@@ -40,12 +56,27 @@ class BLOCKS {
   VALUE Float_matrix(const std::string& name, int64_t columns);
 
   VALUE Embed(const MODULE& base, const VALUE& table);
+  VALUE Look_up(const MODULE& module, const std::string& name, const VALUE& table, int64_t first, int64_t count,
+                double scale);
   VALUE Layer(const MODULE& module, size_t number, VALUE x);
+  VALUE Mixer(const MODULE& layer, size_t number, const VALUE& x);
+  VALUE Feed_forward(const MODULE& layer, size_t number, const VALUE& x);
+  VALUE Layer_input(const MODULE& layer, size_t number, const VALUE& x);
   // Map without broadcasting, which would take a batch of at most one token for a size of 1.
   NODE_PTR Each(const std::vector<VALUE>& inputs, const std::function<SCALAR(const SCALARS&)>& function);
-  VALUE Add(const MODULE& module, const std::string& name, const VALUE& a, const VALUE& b);
+  VALUE Add(const MODULE& module, const std::string& name, const VALUE& a, const VALUE& b, double b_scale = 1);
   // Over the last axis. With `picks`, of those rows only.
-  VALUE Norm(const MODULE& parent, const PART& part, const VALUE& x, const std::optional<VALUE>& picks = {});
+  VALUE Norm(const MODULE& parent, const PART& part, const VALUE& x, const std::optional<VALUE>& picks = {}) {
+    return Norm_with({_model.epsilon, _model.norm_offset}, parent, part, x, picks);
+  }
+  struct NORM_OPTIONS {
+    double epsilon;
+    double offset = 0;  // Added to the weights.
+    bool has_weights = true;
+    std::string suffix = {};  // Of the operation's name, where a module runs more than once.
+  };
+  VALUE Norm_with(const NORM_OPTIONS& options, const MODULE& parent, const PART& part, const VALUE& x,
+                  const std::optional<VALUE>& picks = {});
   // Each row of `x` is all that follows its first axis.
   NODE_PTR Product(NODE_PTR x, NODE_PTR matrix, std::string_view shard_role = {});
   VALUE Linear(const MODULE& parent, const PART& part, const VALUE& x, int64_t columns,
@@ -60,19 +91,54 @@ class BLOCKS {
                     std::string_view shard_role = {});
   VALUE Activate(const MODULE& mlp, const VALUE& x);
   VALUE Multiply(const MODULE& module, const VALUE& a, const VALUE& b);
-  VALUE Mlp(const MODULE& layer, const VALUE& x);
+  VALUE Mlp(const MODULE& mlp, const VALUE& x, int64_t width);
 
   // In attention.cpp.
+  struct KV_CACHE {
+    VALUE keys, values;
+  };
   VALUE Attention(const MODULE& parent, size_t number, const VALUE& x);
+  VALUE Project(const MODULE& module, const PART& part, const std::string& name, const VALUE& x, COLUMNS columns);
+  VALUE Normed_heads(const MODULE& module, const PART& norm, const std::string& name, const VALUE& flat,
+                     const std::vector<int64_t>& sizes);
+  KV_CACHE Fill_cache(const MODULE& module, size_t number, const VALUE& x);
+  VALUE Attend(const MODULE& module, const LAYER& layer, const VALUE& query, const KV_CACHE& cache);
   const VALUE& Rotation(size_t number);
-  VALUE Rotate(const MODULE& module, const std::string& name, const VALUE& x, size_t rope);
-  VALUE Remember(const MODULE& module, size_t layer, bool is_key, const VALUE& x);
+  VALUE Rotate(const MODULE& module, const std::string& name, const VALUE& x, const LAYER& layer);
+  VALUE Remember(const MODULE& module, const LAYER& layer, bool is_key, const VALUE& x);
   EXPRS Cache_index(BODY_BUILDER& body, bool is_key, EXPR row, EXPR head, EXPR position, EXPR element) const;
   int64_t Capacity() const;
 
+  // In latent_attention.cpp.
+  VALUE Latent_attention(const MODULE& parent, const LAYER& layer, const VALUE& x);
+  VALUE Rotate_tail(const MODULE& module, const std::string& name, const VALUE& x, const LAYER& layer);
+  VALUE Join_elements(const MODULE& module, const std::string& name, const VALUE& a, const VALUE& b);
+  VALUE Per_head_product(const MODULE& module, bool is_key, const VALUE& x);
+
+  // In convolution.cpp.
+  VALUE Short_convolution(const MODULE& layer, const VALUE& x);
+  // `x` has these of the module's channels. `suffix` tells such parts apart.
+  VALUE Convolve(const MODULE& module, const std::string& suffix, const VALUE& x, COLUMNS channels,
+                 ACTIVATION activation);
+
+  // In gated_delta.cpp.
+  struct DELTA_INPUTS {
+    VALUE query, key;  // [rows, key heads, key size]
+    VALUE value;       // [rows, value heads, value size]
+    VALUE log_decay;   // [rows, value heads]
+    VALUE rate;        // The same.
+  };
+  VALUE Gated_delta(const MODULE& layer, const VALUE& x);
+  NODE_PTR Delta_state(const MODULE& module);
+  VALUE Delta_step(const MODULE& module, const DELTA_INPUTS& in);
+  VALUE Delta_chunk(const MODULE& module, const DELTA_INPUTS& in);
+
   // In experts.cpp.
   VALUE Experts(const MODULE& layer, const VALUE& x);
+  std::string Stored_block(const MODULE& layer) const;
   VALUE Expert_matrices(const MODULE& layer, size_t which);
+  VALUE Router_scores(const MODULE& router, const std::string& stored, const VALUE& x);
+  VALUE Within_best_groups(const MODULE& router, const std::string& stored, const VALUE& scores);
   VALUE Route(const MODULE& router, const VALUE& probabilities);
 
   MODULE_BUILDER& _build;
@@ -80,6 +146,9 @@ class BLOCKS {
   const IMPORT_OPTIONS& _options;
   TOKEN_ROWS _rows;
   std::map<size_t, VALUE> _rotations;
+  std::map<int64_t, KV_CACHE> _latest_caches;  // By their layers' windows.
+  VALUE _embedded;
+  int64_t _cache_bytes = 0;
 };
 
 }  // namespace air::checkpoint

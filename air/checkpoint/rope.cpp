@@ -29,7 +29,7 @@ void Apply_llama3(ROPE& rope, const CONFIG& parameters, double original) {
   });
 }
 
-void Apply_yarn(ROPE& rope, const CONFIG& parameters, double original, double factor, double theta) {
+void Apply_yarn(ROPE& rope, const CONFIG& parameters, double original, double factor, double theta, bool truncates) {
   const auto pairs = static_cast<double>(rope.Pairs());
   // The pair that makes this many turns over the original context.
   const auto pair_with = [&](const char* key, double absent) {
@@ -38,7 +38,7 @@ void Apply_yarn(ROPE& rope, const CONFIG& parameters, double original, double fa
   };
   double first = pair_with("beta_fast", 32);
   double last = pair_with("beta_slow", 1);
-  if (parameters.Flag("truncate", !parameters.Is_null("truncate")))
+  if (parameters.Flag("truncate", truncates && !parameters.Is_null("truncate")))
     std::tie(first, last) = std::pair(std::floor(first), std::ceil(last));
   first = std::max(first, 0.0);
   last = std::min(last, 2 * pairs - 1);
@@ -68,12 +68,16 @@ void Apply_longrope(ROPE& rope, const CONFIG& parameters, double original, doubl
 }  // namespace
 
 ROPE Read_rope(const CONFIG& parameters, const ROPE_DEFAULTS& defaults) {
-  std::string type = parameters.Text("rope_type", parameters.Text("type", "default"));
+  std::string type = parameters.Text("rope_type", parameters.Text("type", defaults.type));
   if (defaults.is_phi3 && (type == "su" || type == "yarn")) type = "longrope";
   const double theta = parameters.Real("rope_theta", defaults.theta);
   const double part = parameters.Real("partial_rotary_factor", defaults.rotated_part);
-  if (part > 1 || (part != 1 && !defaults.is_phi3)) Fail("this family cannot have a partial_rotary_factor of {}", part);
-  const auto rotated = static_cast<int64_t>(static_cast<double>(defaults.head_size) * part);
+  // It pairs up the whole head, and leaves the slowest pairs still.
+  const bool is_proportional = type == "proportional";
+  if (part > 1 || (part != 1 && !defaults.is_phi3 && !defaults.may_rotate_part && !is_proportional))
+    Fail("this family cannot have a partial_rotary_factor of {}", part);
+  const auto turning = static_cast<int64_t>(static_cast<double>(defaults.head_size) * part);
+  const int64_t rotated = is_proportional ? defaults.head_size : turning;
   if (rotated == 0 || rotated % 2 != 0) Fail("RoPE cannot pair up {} elements of a head", rotated);
 
   ROPE rope;
@@ -88,14 +92,19 @@ ROPE Read_rope(const CONFIG& parameters, const ROPE_DEFAULTS& defaults) {
   } else if (type == "llama3") {
     Apply_llama3(rope, parameters, original);
   } else if (type == "yarn") {
-    Apply_yarn(rope, parameters, original, parameters.Real("factor", growth), theta);
+    const double factor = parameters.Real("factor", defaults.yarn_factor != 0 ? defaults.yarn_factor : growth);
+    Apply_yarn(rope, parameters, original, factor, theta, defaults.truncates_yarn);
+  } else if (is_proportional) {
+    Stretch(rope, parameters.Real("factor", 1), [](size_t) { return 1; });
+    std::fill(rope.frequencies.begin() + turning / 2, rope.frequencies.end(), 0);
   } else if (type == "longrope") {
     Apply_longrope(rope, parameters, original, parameters.Real("factor", growth));
   } else if (type == "dynamic") {
     rope.threshold = defaults.max_positions;
     rope.dynamic_factor = parameters.Real("factor");
   } else if (type != "default") {
-    Fail("the RoPE type {} is unknown; airc knows default, linear, llama3, yarn, dynamic and longrope", Quote(type));
+    Fail("the RoPE type {} is unknown; airc knows default, linear, llama3, yarn, dynamic, longrope and proportional",
+         Quote(type));
   }
   const auto are_finite = [](const std::vector<double>& values) {
     return std::ranges::all_of(values, [](double value) { return value <= std::numeric_limits<float>::max(); });

@@ -75,6 +75,20 @@ def gpt2(hidden: int = 32, heads: int = 4, layers: int = 2, **keys: Any) -> Conf
     return {"model_type": "gpt2", **sizes, "bos_token_id": 2, "eos_token_id": 2, **keys}
 
 
+def smollm3(**keys: Any) -> Config:
+    return grouped("smollm3", pad_token_id=0, eos_token_id=2, **keys)
+
+
+def qwen3_5(key_heads: int, value_heads: int, key_size: int, value_size: int, **keys: Any) -> Config:
+    heads = {"linear_num_key_heads": key_heads, "linear_num_value_heads": value_heads}
+    return grouped("qwen3_5_text", **heads, linear_key_head_dim=key_size, linear_value_head_dim=value_size, **keys)
+
+
+def deepseek(heads: int, rank: int, unrotated: int, rotated: int, value_size: int, **keys: Any) -> Config:
+    sizes = {"kv_lora_rank": rank, "qk_nope_head_dim": unrotated, "qk_rope_head_dim": rotated, "v_head_dim": value_size}
+    return grouped("deepseek_v3", heads, heads=heads, **sizes, **keys)
+
+
 def rope(rope_type: str = "default", theta: float = 100.0, **keys: Any) -> Config:
     """A small theta makes every frequency turn visibly within these few positions."""
     return {"rope_type": rope_type, "rope_theta": theta, **keys}
@@ -361,24 +375,248 @@ FIXTURES = [
         ),
         shards=2,
     ),
+    Fixture("smollm3_defaults", smollm3(hidden=16, layers=4)),
+    Fixture(
+        "smollm3_window_odd",
+        smollm3(
+            hidden=36,
+            inner=25,
+            heads=6,
+            attention_bias=True,
+            mlp_bias=True,
+            tie_word_embeddings=False,
+            no_rope_layers=[0, 1],
+            use_sliding_window=True,
+            sliding_window=5,
+            rope_parameters=rope(),
+        ),
+    ),
+    Fixture(
+        "granite_multipliers_odd",
+        grouped(
+            "granite",
+            1,
+            hidden=30,
+            inner=25,
+            heads=3,
+            attention_bias=True,
+            mlp_bias=True,
+            embedding_multiplier=3,
+            residual_multiplier=0.6,
+            attention_multiplier=0.45,
+            logits_scaling=2.5,
+            rope_theta=100.0,
+        ),
+    ),
+    Fixture(
+        "olmo3_yarn_old",
+        decoder(
+            "olmo3",
+            hidden=16,
+            heads=2,
+            layers=4,
+            sliding_window=6,
+            rope_theta=100.0,
+            rope_scaling={"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64},
+        ),
+    ),
+    Fixture(
+        "olmo3_layer_types_odd",
+        grouped(
+            "olmo3",
+            1,
+            hidden=30,
+            inner=25,
+            heads=3,
+            attention_bias=True,
+            sliding_window=5,
+            layer_types=[FULL, SLIDING],
+            rope_parameters={FULL: rope("linear", 1000.0, factor=2.0), SLIDING: rope()},
+        ),
+    ),
+    Fixture(
+        "lfm2_old",
+        grouped(
+            "lfm2", layers=3, block_ff_dim=31, block_ffn_dim_multiplier=1.25, block_multiple_of=16, full_attn_idxs=[1]
+        ),
+    ),
+    Fixture(
+        "lfm2_biases_odd",
+        grouped(
+            "lfm2",
+            1,
+            hidden=30,
+            inner=25,
+            heads=3,
+            layers=3,
+            block_auto_adjust_ff_dim=False,
+            conv_bias=True,
+            conv_L_cache=5,
+            norm_eps=1e-3,
+            tie_embedding=False,
+            layer_types=["conv", FULL, "conv"],
+            rope_parameters=rope(),
+        ),
+    ),
+    Fixture("qwen3_5_defaults", qwen3_5(2, 2, 16, 16, hidden=16, layers=4, head_dim=16, tie_word_embeddings=True)),
+    Fixture(
+        "qwen3_5_grouped_odd",
+        qwen3_5(
+            3,
+            6,
+            5,
+            7,
+            hidden=22,
+            inner=25,
+            heads=6,
+            layers=3,
+            head_dim=6,
+            attention_bias=True,
+            linear_conv_kernel_dim=3,
+            layer_types=["linear_attention", FULL, "linear_attention"],
+            rope_parameters=rope(partial_rotary_factor=0.75, mrope_section=[1, 1, 0], mrope_interleaved=True),
+        ),
+    ),
+    Fixture(
+        "gpt_oss_defaults",
+        grouped("gpt_oss", inner=32, head_dim=16, num_local_experts=5, sliding_window=6),
+        fused_experts=True,
+    ),
+    Fixture(
+        "gpt_oss_clamped_odd",
+        grouped(
+            "gpt_oss",
+            1,
+            hidden=30,
+            inner=13,
+            heads=3,
+            head_dim=10,
+            num_local_experts=3,
+            num_experts_per_tok=2,
+            swiglu_limit=0.75,
+            swiglu_alpha=1.25,
+            sliding_window=4,
+            layer_types=[FULL, SLIDING],
+            rope_parameters=rope(),
+        ),
+        fused_experts=True,
+    ),
+    Fixture(
+        "deepseek_v3_groups_yarn",
+        deepseek(
+            4,
+            24,
+            8,
+            8,
+            8,
+            q_lora_rank=16,
+            first_k_dense_replace=1,
+            moe_intermediate_size=8,
+            n_routed_experts=9,
+            n_group=3,
+            topk_group=2,
+            num_experts_per_tok=3,
+            max_position_embeddings=256,
+            rope_theta=100.0,
+            rope_scaling={
+                "type": "yarn",
+                "factor": 4.0,
+                "original_max_position_embeddings": 64,
+                "mscale": 1.0,
+                "mscale_all_dim": 1.5,
+            },
+        ),
+    ),
+    Fixture(
+        "deepseek_v3_plain_odd",
+        deepseek(
+            3,
+            13,
+            5,
+            6,
+            7,
+            hidden=30,
+            q_lora_rank=None,
+            attention_bias=True,
+            rms_norm_eps=1e-3,
+            rope_interleave=False,
+            first_k_dense_replace=0,
+            moe_intermediate_size=7,
+            n_shared_experts=2,
+            n_routed_experts=4,
+            n_group=1,
+            topk_group=1,
+            num_experts_per_tok=2,
+            norm_topk_prob=False,
+            routed_scaling_factor=1.5,
+            rope_parameters=rope(),
+        ),
+        fused_experts=True,
+    ),
+    Fixture(
+        "gemma4_shared_caches",
+        grouped(
+            "gemma4_text",
+            1,
+            hidden=16,
+            inner=12,
+            heads=2,
+            layers=5,
+            head_dim=8,
+            global_head_dim=16,
+            sliding_window=5,
+            layer_types=[SLIDING, SLIDING, FULL, SLIDING, SLIDING],
+            num_kv_shared_layers=2,
+            use_double_wide_mlp=True,
+            hidden_size_per_layer_input=6,
+            vocab_size_per_layer_input=VOCAB + 2,
+            final_logit_softcapping=3.0,
+        ),
+    ),
+    Fixture(
+        "gemma4_experts_odd",
+        grouped(
+            "gemma4_text",
+            3,
+            hidden=22,
+            inner=13,
+            heads=6,
+            head_dim=6,
+            per_layer_config={"1": {"head_dim": 10, "num_key_value_heads": 2}},
+            attention_k_eq_v=True,
+            attention_bias=True,
+            tie_word_embeddings=False,
+            sliding_window=4,
+            hidden_size_per_layer_input=0,
+            enable_moe_block=True,
+            num_experts=4,
+            top_k_experts=2,
+            moe_intermediate_size=7,
+            rope_parameters={FULL: rope("proportional", partial_rotary_factor=0.5, factor=2.0), SLIDING: rope()},
+        ),
+        fused_experts=True,
+    ),
 ]
 
 
 def random_tensor(name: str, shape: tuple[int, ...], model_type: str, rng: np.random.Generator) -> torch.Tensor:
     """The residual stream stays small, so that a wrong epsilon in a norm shows in the logits."""
     module = name.removesuffix(".weight").removesuffix(".bias")
-    gain = 0.2 if module.endswith(("o_proj", "down_proj", "c_proj")) else 1.0
+    gain = 0.2 if module.endswith(("o_proj", "down_proj", "c_proj", "out_proj", "w2")) else 1.0
     values = rng.standard_normal(shape)
     if module.endswith(("embed_tokens", "wte", "wpe")):
-        values *= 0.02 if model_type == "gemma3_text" else 0.05
-    elif name.endswith(".bias"):
+        # The last two have norms after their blocks, whose results would drown a small embedding.
+        values *= {"gemma3_text": 0.02, "gemma4_text": 0.25, "olmo3": 1.0}.get(model_type, 0.05)
+    elif name.endswith("A_log"):
+        values -= 2  # So that a head remembers several tokens.
+    elif name.endswith((".bias", "_bias")):
         values *= 0.2 * gain
     elif len(shape) == 1:
         values = 1 + 0.3 * values
-        if module in ("model.norm", "transformer.ln_f"):
+        if module in ("model.norm", "model.embedding_norm", "transformer.ln_f"):
             # With equal signs a tied head would always predict the token that it was given.
             values *= rng.choice([-1, 1], shape)
-        if model_type == "gemma3_text":
+        if model_type in ("gemma3_text", "qwen3_5_text") and not module.endswith("linear_attn.norm"):
             values -= 1
     else:
         is_conv1d = model_type == "gpt2" and module != "lm_head"
@@ -460,6 +698,26 @@ def lead(scores: NDArray[np.float32], rank: int) -> float:
     return float((ordered[:, rank - 1] - ordered[:, rank]).min() / np.abs(scores).max())
 
 
+def watch_routers(model: Any) -> list[tuple[torch.Tensor, int]]:
+    """Gives a list that fills with the scores that each router chooses by, and how many of them it takes."""
+    choices = []
+
+    def record(router: Any, _inputs: Any, outputs: Any) -> None:
+        scores = outputs[0]
+        if hasattr(router, "e_score_correction_bias"):
+            groups = (scores.sigmoid() + router.e_score_correction_bias).view(len(scores), router.num_group, -1)
+            merits = groups.topk(2).values.sum(-1)
+            choices.append((merits, router.topk_group))
+            is_kept = merits >= merits.topk(router.topk_group).values[:, -1:]
+            scores = groups.where(is_kept[..., None], -1).flatten(1)
+        choices.append((scores, outputs[-1].shape[-1]))
+
+    for name, module in model.named_modules():
+        if name.endswith((".mlp.gate", ".router")):
+            module.register_forward_hook(record)
+    return choices
+
+
 def decode_greedily(model: Any, prompt: NDArray[np.int64]) -> NDArray[np.float32]:
     cache = transformers.DynamicCache(config=model.config)
     tokens = torch.from_numpy(prompt)[None]
@@ -487,16 +745,15 @@ def generate(model: Any, prompt: NDArray[np.int64]) -> NDArray[np.float32]:
 def reference(folder: Path, prompt: NDArray[np.int64]) -> dict[str, Any] | None:
     """Returns nothing if rounding could change a choice, or if the tokens hardly vary."""
     model = load(folder)
-    routes: list[torch.Tensor] = []
-    for name, module in model.named_modules():
-        if name.endswith(".mlp.gate"):
-            module.register_forward_hook(lambda _module, _inputs, outputs: routes.append(outputs[0]))
+    choices = watch_routers(model)
     logits = decode_greedily(model, prompt)
     tokens = logits.argmax(-1)
     if lead(logits, 1) <= MARGIN or len(set(tokens)) < DISTINCT_TOKENS:
         return None
-    if routes and lead(torch.cat(routes).numpy(), model.config.num_experts_per_tok) <= MARGIN:
-        return None
+    for shape in {(scores.shape[1], taken) for scores, taken in choices if taken < scores.shape[1]}:
+        alike = [scores for scores, taken in choices if (scores.shape[1], taken) == shape]
+        if lead(torch.cat(alike).numpy(), shape[1]) <= MARGIN:
+            return None
     expected = {"prompt": prompt, "tokens": tokens, "logits": logits}
     generated = generate(load(folder), prompt)
     if np.abs(generated - logits).max() <= 1e-5 * np.abs(logits).max():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gpu
-from checkpoints import DECODERS, NAMES, expected, generate, relative_error
+from checkpoints import DECODERS, NAMES, WITH_OWN_BLOCKS, expected, generate, relative_error
 from driver import compile_model, execute, manifest, require
 from gpu import CUDA, ORDERS, stand_in
 from ranks import LOCAL, flags
@@ -23,6 +23,11 @@ def config_of(name):
 
 
 ONE_OF_EACH_FAMILY = sorted({config_of(name)["model_type"]: name for name in NAMES}.values())
+# To keep the quick suite short. Qwen3.5 has the most kernels of its own.
+FULL_ONLY = ("smollm3", "granite", "olmo3", "lfm2", "gpt_oss", "deepseek_v3", "gemma4")
+QUICK_NAMES = [name for name in ONE_OF_EACH_FAMILY if not name.startswith(FULL_ONLY)]
+# Their layers have more than attention and an MLP.
+LONGER_LAYERS = ("lfm2", "qwen3_5", "deepseek_v3", "gemma4", "olmo3")
 
 
 def assert_matches_transformers(name, *options, env=None):
@@ -46,7 +51,7 @@ def assert_as_in_c(name, prompts, options, cuda_options=(), tolerance=1e-4, cfla
 
 
 @pytest.mark.parametrize(
-    "name", [name if name in ONE_OF_EACH_FAMILY else pytest.param(name, marks=pytest.mark.full) for name in NAMES]
+    "name", [name if name in QUICK_NAMES else pytest.param(name, marks=pytest.mark.full) for name in NAMES]
 )
 def test_logits_and_tokens_are_those_of_transformers(name):
     assert_matches_transformers(name)
@@ -61,9 +66,17 @@ def test_a_context_of_several_chunks_is_split_among_blocks():
     assert_as_in_c("llama_defaults", [np.arange(300) * 7 % 67], ["--max-context", 320])
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("name", WITH_OWN_BLOCKS)
+def test_every_block_gives_what_c_gives_for_a_batch_with_a_prompt_of_several_chunks(name):
+    assert_as_in_c(name, [np.arange(70) * 7 % 67, *PROMPTS], ["--max-context", 80])
+
+
 @pytest.mark.parametrize("batch", [1, 32])
 def test_a_dense_layer_takes_at_most_eight_launches_a_step(tmp_path, batch):
     for name in NAMES:
+        if name.startswith(LONGER_LAYERS):
+            continue
         folder = compile_model(DECODERS / name, tmp_path / name, *CUDA, "--max-batch", batch)
         launches = [launch for launch in manifest(folder)["launches"] if launch["phase"] == "decode"]
         if any(launch["kind"] == "ExpertFFN" for launch in launches):

@@ -80,7 +80,7 @@ struct TEXT {
 };
 
 void Prefill_of_any_length_equals_decoding(SESSION session, const TEXT& text) {
-  for (const int32_t count : {1, 2, 31, 32, 33, 255, 256, 257, NET_MAX_CONTEXT}) {
+  for (const int32_t count : {1, 2, 31, 32, 33, 65, 255, 256, 257, NET_MAX_CONTEXT}) {
     CHECK(net_reset(&session.decoder, 2) == NET_OK);
     CHECK(Is_close(session.Prefill(2, text.tokens.data(), count).data(), text.After(count)));
     CHECK(session.decoder.lengths[2] == count && session.decoder.lengths[0] == 0);
@@ -99,7 +99,26 @@ void Chunks_and_chat_turns_continue_a_sequence(SESSION session, const TEXT& text
   CHECK(Is_close(session.Prefill(0, &text.tokens[5], 26).data(), text.After(31)));
   for (size_t i = 31; i < 35; ++i) CHECK(Is_close(session.Decode({0}, {text.tokens[i]}).data(), text.After(i + 1)));
   CHECK(Is_close(session.Prefill(0, &text.tokens[35], 40).data(), text.After(75)));
+#ifdef NET_RECURRENT
+  const BYTES cache = session.cache;
+  FLOATS logits(2 * ROW);
+  const int32_t* const tokens = text.tokens.data();
+  const int32_t* const prompts[] = {tokens, tokens};
+  for (const int32_t length : {20, 74, 76}) {
+    session.decoder.lengths[0] = length;
+    CHECK(net_prefill(&session.decoder, 0, tokens, 2, logits.data()) == NET_ERROR_REWIND);
+    CHECK(net_decode(&session.decoder, TOKENS{1, 0}.data(), tokens, 2, logits.data()) == NET_ERROR_REWIND);
+    CHECK(net_prefill_batch(&session.decoder, TOKENS{1, 0}.data(), prompts, TOKENS{2, 2}.data(), 2, logits.data()) ==
+          NET_ERROR_REWIND);
+    CHECK(session.cache == cache && session.decoder.lengths[0] == length && session.decoder.lengths[1] == 0);
+  }
+  session.decoder.lengths[0] = 75;
+  CHECK(Is_close(session.Decode({0}, {text.tokens[75]}).data(), text.After(76)));
+  session.decoder.lengths[0] = 0;
+  session.Prefill(0, tokens, 20);
+#else
   session.decoder.lengths[0] = 20;
+#endif
   CHECK(Is_close(session.Decode({0}, {text.tokens[20]}).data(), text.After(21)));
 }
 

@@ -26,8 +26,15 @@ def built(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("qwen3_moe_fused_dense_odd", []), ("qwen2_layer_types_odd", ["--checked"])],
-    ids=["experts", "checked"],
+    [
+        pytest.param("qwen3_moe_fused_dense_odd", [], id="experts"),
+        pytest.param("qwen2_layer_types_odd", ["--checked"], id="checked"),
+        pytest.param("qwen3_5_grouped_odd", ["--checked"], id="gated delta"),
+        pytest.param("lfm2_biases_odd", ["--checked"], id="convolution", marks=pytest.mark.full),
+        pytest.param("gpt_oss_clamped_odd", [], id="sinks", marks=pytest.mark.full),
+        pytest.param("deepseek_v3_groups_yarn", [], id="latent cache", marks=pytest.mark.full),
+        pytest.param("gemma4_shared_caches", [], id="shared caches", marks=pytest.mark.full),
+    ],
 )
 def test_a_program_drives_the_interface_within_exact_buffers(tmp_path, name, options):
     folder = compile_model(DECODERS / name, tmp_path, "--max-context", 270, "--max-batch", 3, *options)

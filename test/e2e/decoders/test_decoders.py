@@ -10,6 +10,7 @@ from checkpoints import (
     DECODERS,
     NAMES,
     QUICK,
+    WITH_OWN_BLOCKS,
     copy,
     edit_json,
     expected,
@@ -24,6 +25,8 @@ from driver import airc, compile_model, contents, error_of, json_of, manifest
 LLAMA = DECODERS / "llama_tied"
 PROMPT = expected("llama_tied")["prompt"]
 GREEDY = expected("llama_tied")["tokens"].tolist()
+# To keep the quick suite short. Each of their families has another fixture in it.
+FULL_ONLY = ("smollm3_defaults", "olmo3_yarn_old", "lfm2_old", "qwen3_5_defaults", "gpt_oss_defaults")
 
 
 def assert_matches_transformers(name, *options, folder=None, env=QUICK):
@@ -46,7 +49,9 @@ def test_there_is_a_fixture_of_every_family(tmp_path):
     assert error.strip().endswith("airc knows " + ", ".join(sorted(families)))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.full) if name in FULL_ONLY else name for name in NAMES]
+)
 def test_logits_and_tokens_are_those_of_transformers(name):
     assert_matches_transformers(name)
 
@@ -224,6 +229,37 @@ def test_the_manifest_has_the_cache_the_bounds_and_the_phases(tmp_path, kv, size
     assert [tensor["shape"] for tensor in found["cache"]["tensors"]] == [[3, 2, 2, 16, 32], [3, 2, 64, 16]] * 2
     assert {launch["phase"] for launch in found["launches"]} == {"prefill", "decode"}
     assert json_of("info", DECODERS / "llama_sharded", *options, "--json")["cache_bytes"] == found["cache"]["bytes"]
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("lfm2_biases_odd", [[3, 4, 30], [3, 1, 1, 10, 32], [3, 1, 32, 10], [3, 4, 30]]),
+        ("deepseek_v3_groups_yarn", [[3, 32, 24 + 8]] * 2),
+        ("gemma4_shared_caches", [[3, 1, 1, 8, 32], [3, 1, 32, 8]] * 2 + [[3, 1, 1, 16, 32], [3, 1, 32, 16]]),
+        ("gpt_oss_clamped_odd", [[3, 1, 2, 10, 32], [3, 1, 64, 10]] * 2),
+    ],
+)
+def test_the_cache_holds_only_what_each_kind_of_layer_needs(tmp_path, name, shapes):
+    found = manifest(compile_model(DECODERS / name, tmp_path, "--max-context", 32, "--max-batch", 3))
+    assert [tensor["shape"] for tensor in found["cache"]["tensors"]] == shapes
+    assert found["decoder"].get("recurrent", False) == name.startswith("lfm2")
+
+
+def test_a_gated_delta_layer_prefills_by_matrix_products(tmp_path):
+    launches = manifest(compile_model(DECODERS / "qwen3_5_defaults", tmp_path, "--cpu", "avx2"))["launches"]
+    own = [launch for launch in launches if "/model/layers.0/linear_attn" in launch["modules"]]
+    schedules = [launch["schedule"] for launch in own if launch["phase"] == "prefill"]
+    assert schedules.count("gemm") == 7
+    assert "naive" not in schedules
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", WITH_OWN_BLOCKS)
+def test_every_block_agrees_when_optimised_naive_or_evaluated(name):
+    assert_matches_transformers(name, "--threads", 3, "--max-context", 27, env={})
+    assert_matches_transformers(name, "--naive")
+    assert json_of("verify", DECODERS / name, "--weights", "q8", "--kv", "f16", "--json", env=QUICK)["passed"]
 
 
 def test_output_is_deterministic(tmp_path):

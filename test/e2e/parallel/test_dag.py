@@ -154,6 +154,20 @@ def test_a_kv_read_must_follow_its_own_steps_write(dag, check):
     check(dag, "kv-read", *edge)
 
 
+def test_a_recurrent_state_is_read_before_its_step_overwrites_it(check):
+    dag = json_of("dag", DECODERS / "lfm2_old")
+    check(dag)
+    read, write = (
+        find(dag, kind, cache="model.layers.0.conv.conv.recurrent", step=1) for kind in ("KVRead", "KVWrite")
+    )
+    (reader,) = (to for origin, to in dag["edges"] if origin == read)
+    racing = copy.deepcopy(dag)
+    racing["edges"].remove([reader, write])
+    check(racing, "kv-order", read, write)
+    next(node for node in dag["nodes"] if node["id"] == write)["cache"] = "another"
+    check(dag, "kv-read", read)
+
+
 def test_a_decode_step_must_follow_the_one_before(dag, check):
     edge = [find(dag, "DecodeStepEnd", step=0), find(dag, "DecodeStepBegin", step=1)]
     dag["edges"].remove(edge)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from checkpoints import DECODERS, NAMES, expected, generate, listed, relative_error, write_tensors
+from checkpoints import DECODERS, NAMES, WITH_OWN_BLOCKS, expected, generate, listed, relative_error, write_tensors
 from driver import AIRC, DIGITS, airc, compile_model, error_of, execute, json_of, manifest, require
 from ranks import ENVIRONMENT, LOCAL, MPIRUN, build, flags, processes_of, wait_until
 
@@ -46,6 +46,14 @@ def assert_as_on_one_device(model, mesh, *options, env=ENVIRONMENT):
         *((EXPERTS, mesh) for mesh in ("tp2", "ep2", "sp2 ep2 dp2")),
         ("gpt2_options_odd", "tp3"),
         ("gemma3_pattern_old_odd", "tp2 sp2"),
+        ("qwen3_5_grouped_odd", "tp2 pp2"),
+        # The middle stages hand on the keys and values that the last ones share.
+        pytest.param("gemma4_shared_caches", "pp5", marks=pytest.mark.full),
+        *(pytest.param(name, "sp3 pp2 dp2", marks=pytest.mark.full) for name in WITH_OWN_BLOCKS),
+        *(
+            pytest.param(name, "tp2 ep2", marks=pytest.mark.full)
+            for name in ("gpt_oss_clamped_odd", "deepseek_v3_groups_yarn", "gemma4_experts_odd")
+        ),
     ],
 )
 def test_a_strategy_gives_the_results_of_one_device(name, mesh):
@@ -63,12 +71,32 @@ def test_threads_a_half_cache_and_sampling_go_with_ranks():
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("name", NAMES)
-def test_every_fixture_matches_transformers_on_four_ranks(name):
+@pytest.mark.parametrize(
+    ("name", "mesh"),
+    [
+        *((name, "tp2 sp2") for name in NAMES),
+        *(
+            (name, mesh)
+            for name in [*WITH_OWN_BLOCKS, "smollm3_window_odd", "granite_multipliers_odd", "olmo3_layer_types_odd"]
+            for mesh in ("tp2", "pp2")
+        ),
+    ],
+)
+def test_every_fixture_matches_transformers_on_several_ranks(name, mesh):
     wanted = expected(name)
-    tokens, logits = generate(DECODERS / name, [wanted["prompt"]], "--ignore-eos", *flags("tp2 sp2"), env=ENVIRONMENT)
+    tokens, logits = generate(DECODERS / name, [wanted["prompt"]], "--ignore-eos", *flags(mesh), env=ENVIRONMENT)
     assert tokens == [wanted["tokens"].tolist()]
     assert relative_error(logits, wanted["logits"]) <= 1e-4
+
+
+@pytest.mark.parametrize(
+    ("mesh", "shapes"),
+    [("tp3", [[[1, 2, 7, 5]] * 2] * 3), ("pp3", [[[1, 6, 7, 5]], [], [[1, 6, 7, 5]]])],
+)
+def test_a_shard_holds_the_recurrent_state_of_only_its_own_heads_and_layers(tmp_path, mesh, shapes):
+    shards = manifest(compile_model(DECODERS / "qwen3_5_grouped_odd", tmp_path, *flags(mesh)))["shards"]
+    held = [shard["cache"]["tensors"] for shard in shards]
+    assert [[own["shape"] for own in each if own["name"].endswith("linear_attn.recurrent")] for each in held] == shapes
 
 
 @pytest.fixture(scope="module")

@@ -46,6 +46,19 @@ def test_greedy_tokens_are_those_of_transformers(decoder):
     assert list(decoder.generate_tokens(expected["prompt"], max_new_tokens=len(wanted))) == wanted
 
 
+def test_a_recurrent_decoder_starts_again_where_it_cannot_reuse_its_state(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFLAGS", checkpoints.QUICK["CFLAGS"])
+    folder = checkpoints.with_tokenizer(tmp_path, name="lfm2_old")
+    recurrent = airc.load_decoder(folder, threads=1, max_context=64)
+    expected = checkpoints.expected("lfm2_old")
+    prompt, wanted = expected["prompt"].tolist(), expected["tokens"].tolist()[:8]
+    assert 2 not in wanted
+    # From nothing, then on from the state, then back within it twice.
+    for given, count in [(0, 3), (5, 3), (2, 6), (0, 8)]:
+        made = recurrent.generate_tokens(prompt + wanted[:given], max_new_tokens=count)
+        assert list(made) == wanted[given : given + count]
+
+
 def test_a_text_is_continued_in_pieces_as_the_command_would(decoder, folder, tokenizer):
     prompt = tokenizer.encode("Once é").ids
     options = ["--temperature", 3, "--seed", 4, "--max-context", 64]

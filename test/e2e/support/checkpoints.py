@@ -13,6 +13,9 @@ from driver import ROOT, json_of
 
 DECODERS = ROOT / "test/decoders"
 NAMES = sorted(path.parent.name for path in DECODERS.glob("*/config.json"))
+# An awkward one of each family that has blocks of its own.
+WITH_OWN_BLOCKS = ["lfm2_biases_odd", "qwen3_5_grouped_odd", "gpt_oss_clamped_odd", "deepseek_v3_plain_odd"]
+WITH_OWN_BLOCKS += ["gemma4_shared_caches"]
 # The C compiler takes a third of the time. Tests of the kernels' arithmetic leave this out.
 QUICK = {"CFLAGS": "-O0"}
 DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1", "BOOL": "?"}
@@ -91,11 +94,11 @@ CHAT_TEMPLATE = """{{ bos_token }}
 {% if add_generation_prompt %}a{% endif %}"""
 
 
-def with_tokenizer(parent, chat_template=CHAT_TEMPLATE):
-    """A tiny Llama whose tokens are letters. A text starts with <s>."""
+def with_tokenizer(parent, chat_template=CHAT_TEMPLATE, name="llama_tied"):
+    """A tiny decoder whose tokens are letters. A text starts with <s>."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
-    folder = copy("llama_tied", parent)
+    folder = copy(name, parent)
     letters = ["<unk>", "<s>", "</s>", *"▁.", *string.ascii_letters, *"0123456éß日"]
     tokenizer = Tokenizer(models.BPE({letter: index for index, letter in enumerate(letters)}, [], unk_token="<unk>"))
     tokenizer.add_special_tokens(letters[:3])
