@@ -136,7 +136,7 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   Check_cache_size(model, options);
   const GENERATION_CONFIG generation = Read_generation_config(folder, config, model.vocabulary);
   const DECODER_INFO info{model.vocabulary, options.max_context, options.max_batch,
-                          std::min(CHUNK, options.max_context), generation.end_tokens};
+                          std::min({CHUNK, model.max_chunk, options.max_context}), generation.end_tokens};
 
   auto program = std::make_unique<GLOB_SCOPE>();
   FUNC_SCOPE func(*program);
