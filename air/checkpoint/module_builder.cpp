@@ -120,6 +120,16 @@ VALUE MODULE_BUILDER::Vector(const std::string& name, int64_t length, double off
   return {node = Floats(name, values).node, name};
 }
 
+VALUE MODULE_BUILDER::Flat(const std::string& name, const std::vector<int64_t>& shape, bool is_transposed) {
+  NODE_PTR& node = _vectors[name];
+  if (node) return {node, name};
+  const HOST_TENSOR stored = Take(name, shape);
+  std::vector<double> values(stored.Elements());
+  const size_t rows = is_transposed ? static_cast<size_t>(shape[0]) : 1;
+  for (size_t i = 0; i < values.size(); ++i) values[i] = stored.Real_at(i % rows * (values.size() / rows) + i / rows);
+  return {node = Floats(name, values).node, name};
+}
+
 VALUE MODULE_BUILDER::Encoded(const std::string& name, const std::vector<HOST_TENSOR>& matrices, ENCODING encoding,
                               bool is_transposed, bool is_stack, int64_t part) {
   return Encoded_as_stored(name, Mapped(matrices, STORED_TENSOR::Of), encoding, is_transposed, is_stack, part);
@@ -177,12 +187,15 @@ VALUE MODULE_BUILDER::Stack(const std::vector<std::string>& names, int64_t colum
 }
 
 VALUE MODULE_BUILDER::Stack_part(const std::string& name, int64_t count, int64_t columns, int64_t depth,
-                                 ENCODING encoding, int64_t part, int64_t parts) {
-  STORED_TENSOR whole = Stored(name, {count, parts * columns, depth});
-  whole.shape = {count * parts * columns, depth};
+                                 ENCODING encoding, int64_t part, int64_t parts, bool is_transposed) {
+  if (is_transposed) std::swap(columns, depth);
+  const STORED_TENSOR whole = Stored(name, {count, parts * columns, depth});
   std::vector<STORED_TENSOR> matrices;
-  for (int64_t at = part; at < count * parts; at += parts) matrices.push_back(whole.Slice(at, count * parts));
-  return Encoded_as_stored(name, matrices, encoding, false, true, part);
+  for (int64_t at = part; at < count * parts; at += parts) {
+    matrices.push_back(whole.Slice(at, count * parts));
+    matrices.back().shape = {columns, depth};
+  }
+  return Encoded_as_stored(name, matrices, encoding, is_transposed, true, part);
 }
 
 std::vector<std::string> MODULE_BUILDER::Unused_weights() const {

@@ -114,6 +114,10 @@ class Decoder:
         kept = min(len(self._cached), len(tokens) - 1)
         if self._cached[:kept] != tokens[:kept]:
             kept = next(index for index in range(kept) if self._cached[index] != tokens[index])
+        if self._library.manifest["decoder"].get("recurrent"):
+            # Its state cannot be rewound, and stands for no tokens at all while a step changes it.
+            kept = kept if kept == len(self._cached) else 0
+            self._cached = []
         del self._cached[kept:]
         self._state.length = kept
         new = (c_int32 * (len(tokens) - kept))(*tokens[kept:])
@@ -122,7 +126,7 @@ class Decoder:
         else:
             status = self._library.functions["prefill"](self._state, 0, new, len(new), self._logits.ctypes.data)
         self._library.check(status)
-        self._cached += new
+        self._cached = tokens.copy()
 
 
 def load_decoder(
@@ -138,7 +142,7 @@ def load_decoder(
     lora: PathLike | None = None,
     tokenizer: PathLike | None = None,
 ) -> Decoder:
-    """Compiles and loads a checkpoint folder, a GGUF file or a model of the Hugging Face Hub, by default for every core.
+    """Compiles and loads a checkpoint folder, a GGUF file or a model of the Hugging Face Hub. It uses every core.
 
     It also loads a folder that `airc compile` has written. `tokenizer` then names the checkpoint or the GGUF file.
     """
