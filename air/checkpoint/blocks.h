@@ -113,6 +113,7 @@ class BLOCKS {
   VALUE Latent_attention(const MODULE& parent, const LAYER& layer, const VALUE& x);
   VALUE Rotate_tail(const MODULE& module, const std::string& name, const VALUE& x, const LAYER& layer);
   VALUE Join_elements(const MODULE& module, const std::string& name, const VALUE& a, const VALUE& b);
+  VALUE Per_head_matrices(const MODULE& module, bool is_key);
   VALUE Per_head_product(const MODULE& module, bool is_key, const VALUE& x);
 
   // In convolution.cpp.

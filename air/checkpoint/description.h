@@ -88,11 +88,19 @@ struct LATENT_SIZES {
   bool interleaves_pairs = false;
 };
 
+// No checkpoint has this key. A GGUF file's value heads go round the key heads, and do not lie together for each.
+constexpr const char* CYCLING_HEADS_KEY = "airc_value_heads_cycle";
+
 struct DELTA_SIZES {
+  EXPR Key_head(EXPR value_head) const {
+    return cycles ? value_head % key_heads : value_head / (value_heads / key_heads);
+  }
+
   int64_t key_heads = 0;
   int64_t value_heads = 0;
   int64_t key_size = 0;
   int64_t value_size = 0;
+  bool cycles = false;
 };
 
 enum class ROUTER : uint8_t {

@@ -36,7 +36,7 @@ VALUE BLOCKS::Expert_matrices(const MODULE& layer, size_t which) {
   const std::string experts = Stored_block(layer) + ".experts";
   const int64_t columns = which == DOWN ? _model.hidden : _model.expert_width;
   const int64_t depth = which == DOWN ? _model.expert_width : _model.hidden;
-  if (_model.swiglu_limit != 0) {
+  if (_model.swiglu_limit != 0 && !_build.Has_weight(experts + ".0.gate_proj.weight")) {
     return _build.Stack_part(experts + (which == DOWN ? ".down_proj" : ".gate_up_proj"), _model.experts,
                              which == DOWN ? columns : 2 * columns, depth, _options.weights, 0, 1, true);
   }
@@ -155,18 +155,27 @@ VALUE BLOCKS::Experts(const MODULE& layer, const VALUE& x) {
     const VALUE gate = Activate(experts, product("Linear_gate", GATE, input));
     inner = Multiply(experts, gate, product("Linear_up", UP, input));
   } else {
-    const VALUE both = product("Linear_gate_up", GATE, input);
-    const VALUE bias = _build.Flat(experts.name + ".gate_up_proj_bias", {_model.experts, 2 * width});
+    // A checkpoint has the gates and the ups in alternate columns, and a GGUF file apart.
+    const bool are_apart = _build.Has_weight(experts.name + ".0.gate_proj.weight");
+    const std::string stem = experts.name + (are_apart ? ".gate" : ".gate_up");
+    const int64_t columns = are_apart ? width : 2 * width;
+    std::vector<VALUE> inputs = {product(are_apart ? "Linear_gate" : "Linear_gate_up", GATE, input),
+                                 _build.Flat(stem + "_proj_bias", {_model.experts, columns}), routes};
+    if (are_apart) {
+      inputs.push_back(product("Linear_up", UP, input));
+      inputs.push_back(_build.Flat(experts.name + ".up_proj_bias", {_model.experts, columns}));
+    }
     const auto clamped_swiglu = [&](BODY_BUILDER& body, const EXPRS& at) {
-      const auto biased = [&](EXPR column) {
-        return body.Load(both.node, {at[0], at[1], column}) +
-               body.Load(bias.node, {expert(body, at[0], at[1]) * (2 * width) + column});
+      const auto biased = [&](bool is_up) {
+        const size_t first = are_apart && is_up ? 3 : 0;
+        const EXPR column = are_apart ? at[2] : at[2] * 2 + (is_up ? 1 : 0);
+        return body.Load(inputs[first].node, {at[0], at[1], column}) +
+               body.Load(inputs[first + 1].node, {expert(body, at[0], at[1]) * columns + column});
       };
-      const SCALAR gate = Min(biased(at[2] * 2), limit);
-      return (Clamp(biased(at[2] * 2 + 1), -limit, limit) + 1) * gate * Sigmoid(gate * _model.swiglu_alpha);
+      const SCALAR gate = Min(biased(false), limit);
+      return (Clamp(biased(true), -limit, limit) + 1) * gate * Sigmoid(gate * _model.swiglu_alpha);
     };
-    inner =
-        Compute(experts, "Activation", {both, bias, routes}, Row_shape({_model.routed_experts, width}), clamped_swiglu);
+    inner = Compute(experts, "Activation", inputs, Row_shape({_model.routed_experts, width}), clamped_swiglu);
   }
   const VALUE outputs = product("Linear_down", DOWN, inner);
 

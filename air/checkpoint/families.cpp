@@ -177,7 +177,8 @@ DESCRIPTION Describe(const CONFIG& config) {
   const auto* family = std::ranges::find(FAMILIES, type, &FAMILY::first);
   if (family == FAMILIES.end()) Fail("the model_type {} is unknown; airc knows {}", Quote(type), Join(Families()));
   for (const char* key : {"quantization_config", "quantization"}) {
-    if (!config.Has(key)) continue;
+    if (!config.Has(key) || (family->second == Gpt_oss && config.Child(key).Text("quant_method", "") == "mxfp4"))
+      continue;
     Fail("the checkpoint is already quantised ({}: {}); take the original, and quantise it with --weights q8 or q4",
          key, Printable(config.Child(key).Text("quant_method", "no method named")));
   }

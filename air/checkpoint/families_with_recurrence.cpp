@@ -80,7 +80,8 @@ DESCRIPTION Qwen3_5(const CONFIG& config) {
   model.delta = {.key_heads = config.Size("linear_num_key_heads", 16),
                  .value_heads = config.Size("linear_num_value_heads", 32),
                  .key_size = config.Size("linear_key_head_dim", 128),
-                 .value_size = config.Size("linear_value_head_dim", 128)};
+                 .value_size = config.Size("linear_value_head_dim", 128),
+                 .cycles = config.Flag(CYCLING_HEADS_KEY, false)};
   if (model.delta.value_heads % model.delta.key_heads != 0)
     Fail("linear_num_value_heads must be a multiple of linear_num_key_heads");
   const int64_t period = config.Size("full_attention_interval", 4);

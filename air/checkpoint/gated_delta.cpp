@@ -75,14 +75,13 @@ NODE_PTR BLOCKS::Delta_state(const MODULE& module) {
 // One token of each sequence.
 VALUE BLOCKS::Delta_step(const MODULE& module, const DELTA_INPUTS& in) {
   const DELTA_SIZES& sizes = _model.delta;
-  const int64_t group = sizes.value_heads / sizes.key_heads;
   // In each of these, `at` starts with the row, the value head and the value's element.
   const auto index = [&](BODY_BUILDER& body, const EXPRS& at, EXPR k) {
     return EXPRS{Sequence(body, at[0]), at[1], at[2], k};
   };
   const auto applied = [&](BODY_BUILDER& body, const EXPRS& at, NODE_PTR matrix, const VALUE& vector) {
     return Sum_over(body, Int(sizes.key_size), [&](EXPR k) {
-      return body.Load(matrix, index(body, at, k)) * body.Load(vector.node, {at[0], at[1] / group, k});
+      return body.Load(matrix, index(body, at, k)) * body.Load(vector.node, {at[0], _model.delta.Key_head(at[1]), k});
     });
   };
   const auto decayed = [&](BODY_BUILDER& body, const EXPRS& at, SCALAR old) {
@@ -98,8 +97,8 @@ VALUE BLOCKS::Delta_step(const MODULE& module, const DELTA_INPUTS& in) {
     });
   });
   const auto write = [&](BODY_BUILDER& body, const EXPRS& at) {
-    const SCALAR added =
-        body.Load(update.node, {at[0], at[1], at[2]}) * body.Load(in.key.node, {at[0], at[1] / group, at[3]});
+    const SCALAR added = body.Load(update.node, {at[0], at[1], at[2]}) *
+                         body.Load(in.key.node, {at[0], _model.delta.Key_head(at[1]), at[3]});
     const EXPRS own = index(body, at, at[3]);
     return body.Place(state, own, decayed(body, at, body.Load(state, own)) + added);
   };
@@ -116,7 +115,6 @@ VALUE BLOCKS::Delta_step(const MODULE& module, const DELTA_INPUTS& in) {
 //   results = d * Q S' + (D * Q K') U          with D zero above the diagonal
 //   S = d[last] * S + U' (D[last] * K)
 VALUE BLOCKS::Delta_chunk(const MODULE& module, const DELTA_INPUTS& in) {
-  const int64_t group = _model.delta.value_heads / _model.delta.key_heads;
   const EXPR heads = Int(_model.delta.value_heads);
   const EXPR key_size = Int(_model.delta.key_size);
   const EXPR value_size = Int(_model.delta.value_size);
@@ -144,7 +142,8 @@ VALUE BLOCKS::Delta_chunk(const MODULE& module, const DELTA_INPUTS& in) {
           });
     });
     return _build.Compute({heads, tokens, tokens}, [&](BODY_BUILDER& body, const EXPRS& at) {
-      const SCALAR score = between(body, at[0], at[1], at[2]) * body.Load(scores, {at[0] / group, at[1], at[2]});
+      const SCALAR score =
+          between(body, at[0], at[1], at[2]) * body.Load(scores, {_model.delta.Key_head(at[0]), at[1], at[2]});
       return Select(Within_guard(body, at[2] <= at[1]), score, score.Like(0));
     });
   };
@@ -153,7 +152,7 @@ VALUE BLOCKS::Delta_chunk(const MODULE& module, const DELTA_INPUTS& in) {
     const SCALAR dot = Dot_over(
         body, key_size,
         [&](EXPR k) {
-          return body.Load(x.node, {at[1], at[0] / group, k});
+          return body.Load(x.node, {at[1], _model.delta.Key_head(at[0]), k});
         },
         [&](EXPR k) {
           return body.Load(start, {at[0], at[2], k});
@@ -194,7 +193,7 @@ VALUE BLOCKS::Delta_chunk(const MODULE& module, const DELTA_INPUTS& in) {
   });
   const VALUE written = _build.Operation(module, "KVWrite", With_places({updates, in.key, in.log_decay}), [&] {
     const NODE_PTR faded = _build.Compute({heads, tokens, key_size}, [&](BODY_BUILDER& body, const EXPRS& at) {
-      return body.Load(in.key.node, {at[1], at[0] / group, at[2]}) * between(body, at[0], last, at[1]);
+      return body.Load(in.key.node, {at[1], _model.delta.Key_head(at[0]), at[2]}) * between(body, at[0], last, at[1]);
     });
     const NODE_PTR added = _build.Compute(matrices, [&](BODY_BUILDER& body, const EXPRS& at) {
       return Dot_over(

@@ -101,6 +101,21 @@ void GGUF_CONVERSION::Change_values(const std::string& end, double (*function)(d
   });
 }
 
+void GGUF_CONVERSION::Split(const std::string& whole, const std::string& first, const std::string& second,
+                            int64_t rows) {
+  const std::string end = "." + whole + ".weight";
+  STORED_TENSORS parts;
+  Change(end, [&](const std::string& name, STORED_TENSOR& tensor) {
+    const int64_t cut = tensor.shape[0] - rows;
+    if (tensor.shape.size() != 2 || cut <= 0) Fail("it is not a matrix of more than {} rows", rows);
+    const std::string layer = name.substr(0, name.size() - end.size());
+    parts[fmt::format("{}.{}.weight", layer, first)] = tensor.Rows(0, cut);
+    parts[fmt::format("{}.{}.weight", layer, second)] = tensor.Rows(cut, rows);
+  });
+  std::erase_if(tensors, [&](const auto& entry) { return entry.first.ends_with(end); });
+  tensors.merge(parts);
+}
+
 void GGUF_CONVERSION::Rename(const std::string& layers, const NAMES& in_layers, const NAMES& others) {
   constexpr int64_t MAX_TENSORS = 1 << 18;
   constexpr std::string_view LAYER_PREFIX = "blk.";
@@ -127,8 +142,7 @@ void GGUF_CONVERSION::Rename(const std::string& layers, const NAMES& in_layers, 
     if (tensor.shape.size() < 2 || tensor.shape[0] + std::ssize(renamed) > MAX_TENSORS)
       Fail("the tensor {} is no stack, or has too many matrices", Quote(name));
     for (int64_t i = 0; i < tensor.shape[0]; ++i) {
-      STORED_TENSOR& matrix = renamed[std::string(own).replace(star, 1, std::to_string(i))] =
-          tensor.Slice(i, tensor.shape[0]);
+      STORED_TENSOR& matrix = renamed[std::string(own).replace(star, 1, std::to_string(i))] = tensor.Rows(i, 1);
       matrix.shape.erase(matrix.shape.begin());
     }
   }

@@ -34,6 +34,8 @@ class GGUF_CONVERSION {
   // Changes each tensor whose name ends so.
   void Change(const std::string& end, const std::function<void(const std::string& name, STORED_TENSOR&)>& change);
   void Change_values(const std::string& end, double (*function)(double));
+  // In each layer that has the matrix `whole`: its last `rows` become the matrix `second`, and the others `first`.
+  void Split(const std::string& whole, const std::string& first, const std::string& second, int64_t rows);
   // A name whose counterpart has a star is a stack, and becomes a tensor for each number in place of the star.
   void Rename(const std::string& layers, const NAMES& in_layers, const NAMES& others);
 

@@ -24,18 +24,26 @@ VALUE BLOCKS::Join_elements(const MODULE& module, const std::string& name, const
   });
 }
 
-// The module's weights hold, for each head, its key matrix and then its value matrix. `x` is [rows, heads, elements].
-VALUE BLOCKS::Per_head_product(const MODULE& module, bool is_key, const VALUE& x) {
+// The module's weights hold, for each head, its key matrix and then its value matrix. A GGUF file has them apart.
+VALUE BLOCKS::Per_head_matrices(const MODULE& module, bool is_key) {
   const LATENT_SIZES& sizes = _model.latent;
+  if (const std::string own = module.name + (is_key ? ".keys" : ".values"); _build.Has_weight(own)) {
+    return _build.Stack_part(own, _model.heads, is_key ? sizes.rank : sizes.value_size,
+                             is_key ? sizes.unrotated : sizes.rank, _options.weights);
+  }
   const std::string name = module.name + ".weight";
   const int64_t stride = sizes.unrotated + sizes.value_size;
-  const HOST_TENSOR whole = _build.Take(name, {_model.heads * stride, sizes.rank});
-  const auto bytes = [&](int64_t rows) { return static_cast<size_t>(rows * sizes.rank * Size_of(whole.dtype)); };
-  const int64_t count = is_key ? sizes.unrotated : sizes.value_size;
+  const STORED_TENSOR whole = STORED_TENSOR::Of(_build.Take(name, {_model.heads * stride, sizes.rank}));
   std::vector<HOST_TENSOR> matrices;
   for (int64_t first = is_key ? 0 : sizes.unrotated; first < _model.heads * stride; first += stride)
-    matrices.push_back({whole.dtype, {count, sizes.rank}, whole.bytes.Slice(bytes(first), bytes(count))});
-  const VALUE stack = _build.Encoded(name, matrices, _options.weights, is_key, true, is_key ? 0 : 1);
+    matrices.push_back(whole.Rows(first, is_key ? sizes.unrotated : sizes.value_size).Floats());
+  return _build.Encoded(name, matrices, _options.weights, is_key, true, is_key ? 0 : 1);
+}
+
+// `x` is [rows, heads, elements].
+VALUE BLOCKS::Per_head_product(const MODULE& module, bool is_key, const VALUE& x) {
+  const LATENT_SIZES& sizes = _model.latent;
+  const VALUE stack = Per_head_matrices(module, is_key);
   const auto element = [&](BODY_BUILDER& body, const EXPRS& at) {
     const AXES k = body.New_axes(EXPRS{stack.node.Shape()[2]});
     return body.Fold(OPCODE::DOT,

@@ -189,10 +189,11 @@ VALUE MODULE_BUILDER::Stack(const std::vector<std::string>& names, int64_t colum
 VALUE MODULE_BUILDER::Stack_part(const std::string& name, int64_t count, int64_t columns, int64_t depth,
                                  ENCODING encoding, int64_t part, int64_t parts, bool is_transposed) {
   if (is_transposed) std::swap(columns, depth);
-  const STORED_TENSOR whole = Stored(name, {count, parts * columns, depth});
+  STORED_TENSOR whole = Stored(name, {count, parts * columns, depth});
+  whole.shape = {count * parts, columns, depth};
   std::vector<STORED_TENSOR> matrices;
   for (int64_t at = part; at < count * parts; at += parts) {
-    matrices.push_back(whole.Slice(at, count * parts));
+    matrices.push_back(whole.Rows(at, 1));
     matrices.back().shape = {columns, depth};
   }
   return Encoded_as_stored(name, matrices, encoding, is_transposed, true, part);

@@ -1,6 +1,8 @@
 #include "air/checkpoint/stored_tensor.h"
 
+#include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
@@ -31,12 +33,11 @@ STORED_TENSOR STORED_TENSOR::Of(const HOST_TENSOR& floats) {
   return {std::string(found->first), floats.shape, floats.bytes};
 }
 
-STORED_TENSOR STORED_TENSOR::Slice(int64_t part, int64_t count) const {
-  STORED_TENSOR slice = *this;
-  const size_t size = bytes.Size() / static_cast<size_t>(count);
-  slice.shape[0] /= count;
-  slice.bytes = bytes.Slice(static_cast<size_t>(part) * size, size);
-  return slice;
+STORED_TENSOR STORED_TENSOR::Rows(int64_t first, int64_t count) const {
+  STORED_TENSOR rows = *this;
+  const size_t size = bytes.Size() / static_cast<size_t>(std::exchange(rows.shape[0], count));
+  rows.bytes = bytes.Slice(static_cast<size_t>(first) * size, static_cast<size_t>(count) * size);
+  return rows;
 }
 
 HOST_TENSOR STORED_TENSOR::As_stored() const {

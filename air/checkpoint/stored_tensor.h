@@ -8,8 +8,8 @@
 namespace air::checkpoint {
 
 struct STORED_TENSOR {
-  // Of the `count` equal parts along the first axis.
-  STORED_TENSOR Slice(int64_t part, int64_t count) const;
+  // Along the first axis.
+  STORED_TENSOR Rows(int64_t first, int64_t count) const;
   // In its `shape`, with any blocks decoded. Fails unless it holds floats.
   HOST_TENSOR Floats() const;
   // The same, but that it may be the transposed matrix, or bytes with a row of blocks for each of its rows.

@@ -215,6 +215,38 @@ def test_the_tokens_that_end_a_turn_end_a_sequence(tmp_path):
     assert json_of("info", blob, "--json")["parameters"] > 0
 
 
+def test_gpt_oss_keeps_the_mxfp4_of_its_checkpoint(tmp_path):
+    name = next(name for name in checkpoints.NAMES if name.startswith("gpt_oss"))
+    config = json.loads((checkpoints.DECODERS / name / "config.json").read_text())
+    sizes = {config["hidden_size"]: 64, config["intermediate_size"]: 32}
+    plain = checkpoints.copy(name, tmp_path, hidden_size=64, intermediate_size=32)
+    shapes = {"gate_up_proj": (64, 64), "down_proj": (32, 64), "gate_up_proj_bias": (64,), "down_proj_bias": (64,)}
+    draw, floats, packed = np.random.default_rng(0), {}, {}
+    for key, tensor in checkpoints.read_tensors(plain).items():
+        shape = list(tensor.shape)
+        if ".experts." in key:
+            shape[1:] = shapes[key.rsplit(".", 1)[1]]
+        elif "o_proj" in key or "norm" in key:
+            shape[0] = sizes[shape[0]]
+        elif len(shape) == 2:
+            shape[1] = sizes[shape[1]]
+        if len(shape) < 3:
+            floats[key] = packed[key] = draw.standard_normal(shape, np.float32) / 4
+            continue
+        nibbles = draw.integers(0, 16, (shape[0], shape[2], shape[1] // 32, 32), np.uint8)
+        scales = draw.integers(121, 124, nibbles.shape[:3], np.uint8)
+        values = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6])[nibbles % 8] * np.where(nibbles < 8, 1, -1)
+        values *= 2.0 ** (scales[..., None] - 127.0)
+        floats[key] = values.reshape(shape[0], shape[2], -1).swapaxes(1, 2).astype("f4", order="C")
+        packed |= {f"{key}_blocks": nibbles[..., ::2] | nibbles[..., 1::2] << 4, f"{key}_scales": scales}
+    checkpoints.write_tensors(plain, floats)
+    expected = generate(plain, PROMPTS, count=1)[1]
+    checkpoints.write_tensors(plain, packed)
+    checkpoints.edit_json(plain / "config.json", quantization_config={"quant_method": "mxfp4"})
+    assert relative_error(generate(plain, PROMPTS, "--cpu", "generic", count=1)[1], expected) < 1e-4
+    assert '"mxfp4"' in (compile_model(plain, tmp_path / "out") / "net.json").read_text()
+
+
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
     transformers = pytest.importorskip("transformers")

@@ -18,7 +18,7 @@ WITH_OWN_BLOCKS = ["lfm2_biases_odd", "qwen3_5_grouped_odd", "gpt_oss_clamped_od
 WITH_OWN_BLOCKS += ["gemma4_shared_caches"]
 # The C compiler takes a third of the time. Tests of the kernels' arithmetic leave this out.
 QUICK = {"CFLAGS": "-O0"}
-DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1", "BOOL": "?"}
+DTYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1", "U8": "u1", "BOOL": "?"}
 
 
 def expected(name):
