@@ -195,7 +195,8 @@ void Verify_tensor_attrs(NODE_PTR node) {
     Expect(attrs.encoding == node.Operand(0).Type().Encoding(), "its encoding is not its operand's");
   } else {
     Expect(node.Is(OPCODE::ENCODE) == node.Type().Is_encoded(), "only `encode` gives a tensor an encoding");
-    Expect(!has_encoded_operand || node.Meta().Has(PROP_BODY), "only a body can read an encoded tensor");
+    Expect(!has_encoded_operand || node.Meta().Has(PROP_BODY) || node.Is(OPCODE::ENCODE),
+           "only a body can read an encoded tensor");
   }
   if (node.Is(OPCODE::RESULT) || node.Is(OPCODE::LAUNCH))
     Expect(Has_distinct_elements(node.Type()), "it is written, but its strides may make two elements one");

@@ -15,6 +15,7 @@
 #include "air/base/text.h"
 #include "air/dag/dag.h"
 #include "air/decoder/interface.h"
+#include "air/format/format.h"
 #include "air/ir/field_views.h"
 #include "air/ir/launch_kind.h"
 #include "air/ir/verify.h"
@@ -108,6 +109,11 @@ NEED_FINDER::NEED_FINDER(const FUNC_SCOPE& func, const MESH& mesh) : _func(func)
 int64_t NEED_FINDER::Unit(NODE_PTR node, int64_t size) const {
   if (node.Has_attr(sharding::UNIT_KEY)) return std::max<int64_t>(node.Attr<int64_t>(sharding::UNIT_KEY), 1);
   // Whole panels and blocks, so that quantised weights are those of one device.
+  for (const NODE_PTR operand : Role_of(node) == sharding::HEAD ? NODES() : node.Operands()) {
+    const int64_t block = Format_of(operand.Type().Encoding()).block;
+    if (block > encoding::BLOCK && operand.Shape().back() == size && size >= 2 * block * _mesh[STRATEGY::TP])
+      return block;
+  }
   return size >= encoding::BLOCK * _mesh[STRATEGY::TP] ? encoding::BLOCK : 1;
 }
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmark import (
     chart,
     decoder,
+    gguf_perplexity,
     llama_cpp,
     models,
     networks,
@@ -35,7 +36,7 @@ LARGE_DECODERS = {
     "1b_long": ("q4", decoder.LONG_CONTEXT),
     "1b_q8": ("q8", decoder.PROMPT),
 }
-DECODERS = ["135m", *LARGE_DECODERS]
+DECODERS = ["135m", *LARGE_DECODERS, "1b_gguf"]
 
 
 def positive(text: str) -> int:
@@ -119,6 +120,7 @@ def parse_arguments() -> argparse.Namespace:
         const=list(training.TARGETS),
         help="time training steps beside PyTorch instead, or only these",
     )
+    parser.add_argument("--gguf", action="store_true", help="with --perplexity: of GGUF files and of K-quants instead")
     parser.add_argument("--rounds", type=positive, default=5, help="turns for each side (default: %(default)s)")
     parser.add_argument("--threads", type=counts, default="1,2", help="thread counts (default: %(default)s)")
     parser.add_argument(
@@ -140,8 +142,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--weights is for --decoder 135m")
     if (args.json and (other or args.render)) or (args.chart and other):
         parser.error("--json is for --rows, --decoder and --zoo, and --chart for those and --render")
-    if args.text and not args.perplexity:
-        parser.error("--text is for --perplexity")
+    if (args.text or args.gguf) and not args.perplexity:
+        parser.error("--text and --gguf are for --perplexity")
     if (args.forms or args.sample) and not args.zoo:
         parser.error("--forms and --sample are for --zoo")
     args.zoo = zoo.cases(args.zoo, args.forms or zoo_models.FORMS, args.sample)
@@ -151,6 +153,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def decoder_cases(args: argparse.Namespace) -> list[decoder.Case]:
     cases = [decoder.small(weights) for weights in args.weights if "135m" in args.decoder]
+    cases += [decoder.same_file("Q4_K_M")] * ("1b_gguf" in args.decoder)
     return cases + [decoder.large(*case) for name, case in LARGE_DECODERS.items() if name in args.decoder]
 
 
@@ -168,7 +171,9 @@ def needed_files(args: argparse.Namespace) -> set[str]:
     }
     for case in decoder_cases(args):
         needed |= {case.model, llama_cpp.gguf_name(case.weights, case.model)}
-    if args.perplexity:
+    if args.gguf:
+        needed |= {llama_cpp.gguf_name("f32", model) for model in gguf_perplexity.MODELS}
+    elif args.perplexity:
         needed |= {models.SMOLLM2, *map(llama_cpp.gguf_name, perplexity.FORMATS)}
     if args.perplexity and not args.text:
         needed.add(perplexity.TEXT)
@@ -227,7 +232,7 @@ def main() -> None:
             if args.parallel:
                 parallel.benchmark(args.rounds, Path(scratch))
             if args.perplexity:
-                perplexity.benchmark(args.text, max(args.threads), Path(scratch))
+                (gguf_perplexity if args.gguf else perplexity).benchmark(args.text, max(args.threads), Path(scratch))
             if args.rows or args.decoder:
                 benchmark(args, Path(scratch))
             if args.zoo:

@@ -21,6 +21,7 @@ LONG_CONTEXT = 2048
 MAX_STEPS = 32
 PREFILL_TARGET, ROUNDED_PREFILL_TARGET, AMX_PREFILL_TARGET = 1.3, 1.4, 2.5
 DECODE_TARGETS = {"f32": 1.05, "f16": 1.15, "bf16": 1.15, "q8": 1.3, "q4": 1.3}
+SAME_FILE_TARGETS = {"decode": 1.2, "prefill": 1.5}
 ENOUGH_BANDWIDTH = 0.9  # For blocks, this share of the machine's meets the target too.
 # The two sides round activations at other places, and choose other q4 scales for the same weights.
 TOLERANCES = {"f32": 0.005, "f16": 0.005, "bf16": 0.1, "q8": 0.2, "q4": 0.7}
@@ -47,7 +48,15 @@ def large(weights: str, depth: int) -> Case:
     return Case(models.LLAMA_1B, weights, depth, 8, titles, TOLERANCES["q8"], LONG_CONTEXT)
 
 
+def same_file(file_type: str) -> Case:
+    """Both sides run one GGUF file."""
+    titles = {phase: f"Llama 1B shape, a {file_type} file, {phase}" for phase in ("decode", "prefill")}
+    return Case(models.LLAMA_1B, file_type, PROMPT, 8, titles, TOLERANCES["q8"], PROMPT)
+
+
 def target_of(case: Case, phase: str, cpu: str, threads: int) -> float:
+    if case.weights not in llama_cpp.FORMATS:
+        return SAME_FILE_TARGETS[phase]
     if case.weights in ("f32", "f16"):
         return DECODE_TARGETS[case.weights] if phase == "decode" else PREFILL_TARGET
     if threads > 1:
@@ -66,7 +75,7 @@ def logits_error(actual: Any, expected: Any) -> float:
 
 def work(case: Case, weights_bytes: int) -> dict[str, dict[str, Any]]:
     """For each phase, the tokens of a turn and the least that any program must do for them."""
-    config = json.loads((models.location(case.model) / "config.json").read_text(encoding="utf-8"))
+    config = json.loads((models.fetch(case.model) / "config.json").read_text(encoding="utf-8"))
     layers, width = config["num_hidden_layers"], config["hidden_size"]
     kv_width = width * config["num_key_value_heads"] // config["num_attention_heads"]
     products = layers * width * (2 * width + 2 * kv_width + 3 * config["intermediate_size"] + case.depth)
@@ -79,12 +88,12 @@ def work(case: Case, weights_bytes: int) -> dict[str, dict[str, Any]]:
 
 
 def time_case(case: Case, session: Session) -> None:
-    options = ["--weights", case.weights, "--kv", "f16", "--max-context", str(case.max_depth + MAX_STEPS)]
+    gguf, converts = llama_cpp.gguf(case.weights, case.model), case.weights in llama_cpp.FORMATS
+    options = [*["--weights", case.weights] * converts, "--kv", "f16", "--max-context", str(case.max_depth + MAX_STEPS)]
     options += ["--precision", "bf16"] * (case.weights == "bf16")  # llama.cpp rounds activations for those too.
-    build = session.build(case.model, case.weights, *options)
+    build = session.build(case.model, case.weights, *options, file=None if converts else gguf)
     cpu = build.manifest()["target"]
     session.name_peer(llama_cpp.description(cpu))
-    gguf = llama_cpp.large_gguf(case.weights) if case.model == models.LLAMA_1B else llama_cpp.gguf(case.weights)
     llama: Command = [*HUGE_PAGES, drivers.llama(session.scratch), gguf]
     programs: dict[str, tuple[Command, Command]] = {
         "airc": ([drivers.airc(build), build.folder / "net.weights"], []),
@@ -111,7 +120,7 @@ def time_case(case: Case, session: Session) -> None:
             for phase, title in case.titles.items():
                 ours, *peers = (Timing(name, [each[phase] for each in answers[name]], memory[name]) for name in workers)
                 target = target_of(case, phase, cpu, threads)
-                if phase == "decode" and case.weights in ("q8", "q4"):
+                if phase == "decode" and case.weights not in ("f32", "f16", "bf16"):
                     session.sample_limits()
                     amounts[phase]["enough_bytes_per_s"] = ENOUGH_BANDWIDTH * session.run.limits[threads].bytes_per_s
                 row = Comparison("main", title, threads, ours, peers, error, case.tolerance, target, **amounts[phase])

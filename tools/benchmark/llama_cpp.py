@@ -7,7 +7,6 @@ import shutil
 import sys
 import tarfile
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from benchmark import large_decoder, models
@@ -18,6 +17,8 @@ VERSION = "0.3.38"
 SOURCE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
 FOLDER = Path(os.environ.get("AIRC_LLAMA_CPP") or models.ROOT / ".cache/llama.cpp").absolute()
 FORMATS = {"f32": "F32", "f16": "F16", "bf16": "BF16", "q8": "Q8_0", "q4": "Q4_0"}  # By airc's names.
+# Files whose matrices all have one type, as airc's K-quants do, but for the embedding in Q6_K.
+PURE_TYPES = {"Q4_K": "Q4_K_S", "Q5_K": "Q5_K_S", "Q6_K": "Q6_K"}
 
 # What llama.cpp calls the newest extension of each of airc's targets.
 FEATURES = {
@@ -40,6 +41,9 @@ int main(int argc, char** argv) {
   llama_backend_init();
   llama_model_quantize_params options = llama_model_quantize_default_params();
   options.ftype = FILE_TYPE;
+  options.allow_requantize = true;
+  options.pure = IS_PURE;
+  if (IS_PURE) options.token_embedding_type = GGML_TYPE_Q6_K;
   return llama_model_quantize(argv[1], argv[2], &options) != 0;
 }
 """
@@ -105,30 +109,30 @@ def quantise(original: Path, path: Path, file_type: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         text, quantiser = Path(scratch, "quantise.c"), Path(scratch, "quantise")
         text.write_text(QUANTISER, encoding="utf-8")
-        run([*c_compiler(), f"-DFILE_TYPE=LLAMA_FTYPE_MOSTLY_{file_type}", text, "-o", quantiser, *c_options()])
+        choice = [f"-DFILE_TYPE=LLAMA_FTYPE_MOSTLY_{PURE_TYPES.get(file_type, file_type)}"]
+        choice += [f"-DIS_PURE={int(file_type in PURE_TYPES)}"]
+        run([*c_compiler(), *choice, text, "-o", quantiser, *c_options()])
         run([quantiser, original, path])
 
 
 def gguf_name(weights: str, model: str = models.SMOLLM2) -> str:
-    return f"{model}-gguf/{model}-{FORMATS[weights]}.gguf"
+    """`weights` is airc's name for a format, or llama.cpp's for a type of file."""
+    return f"{model}-gguf/{model}-{FORMATS.get(weights, weights)}.gguf"
 
 
-def large_gguf(weights: str) -> Path:
-    path = models.location(gguf_name(weights, models.LLAMA_1B))
-    return models.ensure(path, partial(large_decoder.write_gguf, source(), weights))
-
-
-def gguf(weights: str) -> Path:
-    """Returns the path of SmolLM2 in the format that matches airc's, making it first if it is not there."""
+def gguf(weights: str, model: str = models.SMOLLM2) -> Path:
+    """Returns the file's path, making it first if it is not there."""
 
     def convert(path: Path) -> None:
-        if weights == "f32":
+        if model == models.LLAMA_1B and weights in FORMATS:
+            large_decoder.write_gguf(source(), weights, path)
+        elif weights == "f32":
             converter = source() / "convert_hf_to_gguf.py"
-            run([sys.executable, converter, models.fetch(models.SMOLLM2), "--outtype", "f32", "--outfile", path])
+            run([sys.executable, converter, models.fetch(model), "--outtype", "f32", "--outfile", path])
         else:
-            quantise(gguf("f32"), path, FORMATS[weights])
+            quantise(gguf("q8" if model == models.LLAMA_1B else "f32", model), path, FORMATS.get(weights, weights))
 
-    return models.ensure(models.location(gguf_name(weights)), convert)
+    return models.ensure(models.location(gguf_name(weights, model)), convert)
 
 
 def description(target: str) -> str:

@@ -19,6 +19,8 @@ ROOT = Path(__file__).resolve().parents[2]
 DIGITS = "digits.onnx"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 SMOLLM2 = "smollm2"
+SMOLLM2_360M = "smollm2_360m"
+GPT2 = "gpt2"
 LLAMA_1B = "llama1b"
 IMAGE = (3, 224, 224)
 ODD_IMAGE = (3, 157, 211)
@@ -142,6 +144,10 @@ MAKERS: dict[str, Maker] = ONNX_MAKERS | {
     "t5_merged": downloads.export_merged_t5,
     LLAMA_1B: large_decoder.write_checkpoint,
     "gpt2": partial(download_checkpoint, "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
+    GPT2: partial(download_checkpoint, "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
+    SMOLLM2_360M: partial(
+        download_checkpoint, "HuggingFaceTB/SmolLM2-360M-Instruct", "a10cc1512eabd3dde888204e902eca88bddb4951"
+    ),
     SMOLLM2: partial(
         download_checkpoint, "HuggingFaceTB/SmolLM2-135M-Instruct", "12fd25f77366fa6b3b4b768ec3050bf629380bac"
     ),

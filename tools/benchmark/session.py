@@ -44,10 +44,10 @@ class Session:
         self.limits_time = time.monotonic()
         self.save()
 
-    def build(self, model: str, variant: str = "", *options: str) -> measure.Build:
+    def build(self, model: str, variant: str = "", *options: str, file: Path | None = None) -> measure.Build:
         name = f"{model} {variant}".strip()
         if name not in self.builds:
-            build = measure.build(models.fetch(model), self.scratch / name.replace(" ", "_"), *options)
+            build = measure.build(file or models.fetch(model), self.scratch / name.replace(" ", "_"), *options)
             self.builds[name] = build
             self.run.builds[name] = [build.airc_seconds, build.cc_seconds]
         return self.builds[name]

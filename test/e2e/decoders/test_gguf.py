@@ -148,7 +148,7 @@ def test_a_k_quant_loses_little_of_normal_weights(tmp_path, name, most):
     )
     (stored,) = run_model(tmp_path / "model.air", {"x": np.ones(1, "f4")}, "--reference")
     assert not stored[0].any()
-    np.testing.assert_allclose(stored[1], 0.25, rtol=2e-3)
+    np.testing.assert_allclose(stored[1], 0.25, rtol=0.5 / 63)  # Half a step of a six-bit factor.
     assert np.linalg.norm(stored[2:] - weights[2:]) < most * np.linalg.norm(weights[2:])
 
 
