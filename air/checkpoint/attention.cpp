@@ -137,7 +137,10 @@ BLOCKS::KV_CACHE BLOCKS::Fill_cache(const MODULE& module, size_t number, const V
   if (const size_t last = Last_reader(_model.layers, number); last != number) {
     for (VALUE* shared : {&key, &value}) shared->node.Set_attr(decoding::LAST_READER_KEY, static_cast<int64_t>(last));
   }
-  return {Remember(module, layer, true, key), Remember(module, layer, false, value)};
+  KV_CACHE cache = {Remember(module, layer, true, key), Remember(module, layer, false, value)};
+  // Other modules are recorded as taking the keys and values themselves: `verify` can watch those, but not a state.
+  _latest_caches[layer.window] = {{cache.keys.node, key.name}, {cache.values.node, value.name}};
+  return cache;
 }
 
 // A sink is one more key, just past a query's own, with a learnt score and a value of zeros.
@@ -181,10 +184,10 @@ VALUE BLOCKS::Attention(const MODULE& parent, size_t number, const VALUE& x) {
       return body.Load(flat.node, {at[0], ((at[1] * group + at[2]) * 2 + which) * size + at[3]});
     });
   };
-  if (!layer.shares_cache) _latest_caches[layer.window] = Fill_cache(module, number, x);
+  const KV_CACHE cache = layer.shares_cache ? _latest_caches.at(layer.window) : Fill_cache(module, number, x);
   const VALUE query = _model.gates_attention ? Norm(module, _model.query_norm, half("query", 0))
                                              : Normed_heads(module, _model.query_norm, "query", flat, sizes);
-  VALUE attended = Attend(module, layer, Rotate(module, "RoPE_query", query, layer), _latest_caches.at(layer.window));
+  VALUE attended = Attend(module, layer, Rotate(module, "RoPE_query", query, layer), cache);
   if (_model.gates_attention) {
     const std::vector<VALUE> inputs = {attended, half("gate", 1)};
     attended = _build.Operation(module, "Gate", inputs,

@@ -72,6 +72,12 @@ def test_every_block_gives_what_c_gives_for_a_batch_with_a_prompt_of_several_chu
     assert_as_in_c(name, [np.arange(70) * 7 % 67, *PROMPTS], ["--max-context", 80])
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("name", WITH_OWN_BLOCKS)
+def test_every_block_gives_what_c_gives_with_quantised_weights(name):
+    assert_as_in_c(name, PROMPTS, ["--weights", "q8"])
+
+
 @pytest.mark.parametrize("batch", [1, 32])
 def test_a_dense_layer_takes_at_most_eight_launches_a_step(tmp_path, batch):
     for name in NAMES:

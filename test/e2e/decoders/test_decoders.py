@@ -259,7 +259,18 @@ def test_a_gated_delta_layer_prefills_by_matrix_products(tmp_path):
 def test_every_block_agrees_when_optimised_naive_or_evaluated(name):
     assert_matches_transformers(name, "--threads", 3, "--max-context", 27, env={})
     assert_matches_transformers(name, "--naive")
-    assert json_of("verify", DECODERS / name, "--weights", "q8", "--kv", "f16", "--json", env=QUICK)["passed"]
+    assert json_of("verify", DECODERS / name, "--json", env=QUICK)["passed"]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["gpt_oss_clamped_odd", "deepseek_v3_plain_odd"])
+def test_transposed_stacks_take_integer_products_and_their_attention_a_half_cache(name):
+    def logits(*options):
+        narrow = ["--weights", "q8", "--kv", "f16", "--ignore-eos"]
+        return generate(DECODERS / name, [expected(name)["prompt"]], *narrow, *options, count=3)[1]
+
+    # The naive schedule does not round activations.
+    assert error_until_they_part(logits(), logits("--naive")) <= 4e-2
 
 
 def test_output_is_deterministic(tmp_path):
