@@ -122,7 +122,7 @@ VALUE BLOCKS::Delta_chunk(const MODULE& module, const DELTA_INPUTS& in) {
   const EXPR value_size = Int(_model.delta.value_size);
   const EXPR tokens = _rows.count;
   const EXPR last = Max(tokens - 1, 0);
-  const EXPR padded = Int(static_cast<int64_t>(std::bit_ceil(std::max<uint64_t>(tokens.Range().max, 2))));
+  const EXPR padded = Int(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(Max(tokens, 2).Range().max))));
   NODE_PTR state;
   NODE_PTR start;
   NODE_PTR elapsed;  // [heads, tokens]: the logarithm of d.
