@@ -247,34 +247,55 @@ def test_gpt_oss_keeps_the_mxfp4_of_its_checkpoint(tmp_path):
     assert '"mxfp4"' in (compile_model(plain, tmp_path / "out") / "net.json").read_text()
 
 
+def as_recorded(config):
+    """The settings that a GGUF file has no place for, at the values that llama.cpp takes."""
+    kind, layers = config["model_type"], range(config.get("num_hidden_layers", 0))
+    usual = {"hidden_act": "silu", "swiglu_limit": 7.0, "swiglu_alpha": 1.702, "activation_function": "gelu_new"}
+    usual |= {"scale_attn_weights": True, "scale_attn_by_inverse_layer_idx": False}
+    config |= {key: value for key, value in usual.items() if key in config}
+    if kind in ("mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe", "smollm3"):
+        config |= {"sliding_window": None, "use_sliding_window": False}
+        config.pop("layer_types", None)
+    if period := {"gemma3_text": 6, "gpt_oss": 2}.get(kind):
+        config["layer_types"] = ["sliding_attention" if (i + 1) % period else "full_attention" for i in layers]
+    if kind == "gemma3_text":
+        config["query_pre_attn_scalar"] = config["head_dim"]
+    rope = config.get("rope_parameters") or {}
+    if kind == "gemma4_text":
+        rope["full_attention"].pop("factor", None)
+    if kind == "llama" and rope["rope_type"] in ("dynamic", "longrope"):
+        rope["rope_type"] = "default"
+    if "mscale" in rope:
+        rope["mscale"] = rope["mscale_all_dim"] = rope["mscale_all_dim"] * (kind == "deepseek_v3")
+    if kind == "phi3":
+        rope.pop("attention_factor", None)
+    return config | ({"n_ctx": config["n_positions"]} if kind == "gpt2" else {})
+
+
 @pytest.fixture(scope="module")
 def converted(tmp_path_factory):
     transformers = pytest.importorskip("transformers")
     folders = {name: checkpoints.copy(name, tmp_path_factory.mktemp(name)) for name in checkpoints.NAMES}
     for folder in folders.values():
-        # The converter knows none of transformers' defaults.
+        # The converter knows none of transformers' defaults, and expects a Qwen3.5 with a head to have draft layers.
         config = transformers.AutoConfig.from_pretrained(folder)
-        kind = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
-        extra = {"n_ctx": config.n_positions} if config.model_type == "gpt2" else {}
-        (folder / "config.json").write_text(config.to_json_string(use_diff=False))
-        checkpoints.edit_json(folder / "config.json", architectures=[kind.__name__], **extra)
-        (folder / "tokenizer.json").write_text(
-            json.dumps({"model": {"vocab": [0] * config.vocab_size}, "added_tokens": []})
-        )
+        kind = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)].__name__.replace("3_5ForCausalLM", "3_5TextModel")
+        written = as_recorded(json.loads(config.to_json_string(use_diff=False))) | {"architectures": [kind]}
+        (folder / "config.json").write_text(json.dumps(written))
+        vocabulary = {"model": {"vocab": [0] * config.vocab_size}, "added_tokens": []}
+        (folder / "tokenizer.json").write_text(json.dumps(vocabulary))
     gguf_files.convert(folders.values())
     return folders
 
 
-# What a GGUF file does not record, so that llama.cpp too runs another model.
-LOST = {}
-
-
 @pytest.mark.full
 @pytest.mark.parametrize("name", checkpoints.NAMES)
-def test_a_tiny_decoder_matches_transformers_through_the_converter(converted, name):
-    refused = converted[name] / "model.gguf.refused"
-    if refused.exists() or name in LOST:
-        pytest.skip(f"the converter loses {LOST[name]}" if name in LOST else f"the converter: {refused.read_text()}")
-    expected = checkpoints.expected(name)
-    _, logits = generate(converted[name] / "model.gguf", [expected["prompt"]], "--ignore-eos")
-    assert relative_error(logits, expected["logits"]) < 1e-4
+def test_what_llama_cpps_converter_writes_gives_the_checkpoints_logits(converted, name):
+    folder = converted[name]
+    if (folder / "model.gguf.refused").exists():
+        pytest.skip(f"the converter refuses it: {(folder / 'model.gguf.refused').read_text()[:100]}")
+    if json.loads((folder / "config.json").read_text()).get("n_inner"):
+        pytest.skip("the converter writes a wrong width for the MLP")
+    prompts = [checkpoints.expected(name)["prompt"]]
+    ours, wanted = (generate(model, prompts, "--ignore-eos")[1] for model in (folder / "model.gguf", folder))
+    assert relative_error(ours, wanted) < 1e-4

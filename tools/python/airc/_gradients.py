@@ -95,7 +95,8 @@ class Function:
 
 
 def new_tape(library: Library) -> ctypes.Array[c_int64]:
-    return (c_int64 * (TAPE_WORDS + library.manifest["tape_sizes"]))()
+    sizes: int = library.manifest["tape_sizes"]
+    return (c_int64 * (TAPE_WORDS + sizes))()
 
 
 def trained_weights(library: Library) -> dict[str, Array]:
