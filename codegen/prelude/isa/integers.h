@@ -2,6 +2,9 @@
 #ifndef AIRC_INTEGERS_H_
 #define AIRC_INTEGERS_H_
 
+#ifndef AIRC_FN
+#include "../core/scalar.h"
+#endif
 #ifndef AIRC_VECTOR_H_
 #include "vector.h"
 #endif

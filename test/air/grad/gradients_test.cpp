@@ -111,7 +111,7 @@ TEST(Gradients, BackwardProductsGetTheTunedSchedule) {
     const NODE_PTR image = b.Input({2, 16, 12, 12});
     return {b.Convolve(image, b.Input({32, 16, 3, 3}), 1, 2)};
   }));
-  codegen::Lower(*program, {.level = LEVEL::DAG, .target = "avx2"});
+  codegen::Lower(*program, {.target = "avx2", .level = LEVEL::DAG});
   size_t products = 0;
   for (const NODE_PTR launch : Nodes_in(program->Entry(), SECTION::BACKWARD, LAUNCH)) {
     if (launch.Func().Nodes(DOT).empty()) continue;
@@ -122,7 +122,8 @@ TEST(Gradients, BackwardProductsGetTheTunedSchedule) {
 }
 
 TEST(Sections, OneThatNeedNotHaveRunGivesNoValues) {
-  EXPECT_FAILS_WITH(From_text(R"(%x = param sym="x" : f32[n]
+  EXPECT_FAILS_WITH(From_text(R"(section name="run"
+                                 %x = param sym="x" : f32[n]
                                  section name="backward"
                                  %a = exp %x
                                  section name="jacobian"

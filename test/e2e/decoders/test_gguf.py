@@ -284,6 +284,9 @@ def converted(tmp_path_factory):
         (folder / "config.json").write_text(json.dumps(written))
         vocabulary = {"model": {"vocab": [0] * config.vocab_size}, "added_tokens": []}
         (folder / "tokenizer.json").write_text(json.dumps(vocabulary))
+        if config.model_type == "gemma3_text":  # The converter would round each norm's weights plus one to f16.
+            tensors = checkpoints.read_tensors(folder).items()
+            checkpoints.write_tensors(folder, {name: x.astype("f4") if x.dtype == "f2" else x for name, x in tensors})
     gguf_files.convert(folders.values())
     return folders
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from airc._arrays import Array, convert, numpy_dtype, type_text
+from airc._arrays import Array, Layout, convert, numpy_dtype, type_text
 from airc._library import Context, Library
 
 # The numbers of the header's model_function, and the option that adds each.
@@ -23,7 +23,6 @@ class Added:
     name: str
     dtype: np.dtype[Any]
     rank: int
-    fixed_shape: tuple[int, ...] | None
 
     @property
     def subject(self) -> str:
@@ -36,24 +35,20 @@ class Function:
 
     def __init__(self, library: Library, name: str) -> None:
         self._library = library
-        self._number, option = FUNCTIONS[name]
+        self.number, option = FUNCTIONS[name]
         first = len(library.manifest["inputs"]) + len(library.manifest["outputs"])
         entries = library.manifest.get("added_tensors", [])
-        self._count = first + len(entries)
+        self.count = first + len(entries)
         self.inputs: list[Added] = []
         self.outputs: list[Added] = []
         for number, entry in enumerate(entries, first):
             if entry["function"] == name:
-                shape = tuple(entry["shape"])
-                fixed = shape if all(isinstance(size, int) for size in shape) else None
-                added = Added(number, entry["name"], numpy_dtype(entry["dtype"]), len(shape), fixed)
+                added = Added(number, entry["name"], numpy_dtype(entry["dtype"]), len(entry["shape"]))
                 (self.inputs if entry["is_input"] else self.outputs).append(added)
         if not self.outputs:
             raise library.error(f"it was compiled without `{option}`")
 
     def largest_shape(self, tensor: Added, sizes: ctypes.Array[c_int64]) -> tuple[int, ...]:
-        if tensor.fixed_shape is not None:
-            return tensor.fixed_shape
         shape = (c_int64 * tensor.rank)()
         self._library.check(self._library.functions["shape_for"](tensor.number, sizes, shape))
         return tuple(shape)
@@ -70,10 +65,10 @@ class Function:
     ) -> list[Array]:
         """`own` has the addresses of the model's inputs and outputs, if the function takes those."""
         outputs = [np.empty(self.largest_shape(tensor, sizes), tensor.dtype) for tensor in self.outputs]
-        pointers = (c_void_p * self._count)(*own)
+        pointers = (c_void_p * self.count)(*own)
         for tensor, array in zip(self.inputs + self.outputs, [*inputs, *outputs], strict=True):
             pointers[tensor.number] = array.ctypes.data
-        self._library.check(self._library.functions["call"](context, self._number, pointers))
+        self._library.check(self._library.functions["call"](context, self.number, pointers))
         return outputs
 
     def cotangents(self, given: Mapping[str, ArrayLike] | ArrayLike, outputs: Mapping[str, Array]) -> list[Array]:
@@ -92,6 +87,20 @@ class Function:
             else np.zeros_like(outputs[name], order="C")
             for tensor, name in zip(self.inputs, names, strict=True)
         ]
+
+
+class Step:
+    """The arguments of `train_step` for inputs of one shape. Making them costs as much as a small model's step."""
+
+    def __init__(self, function: Function, sizes: ctypes.Array[c_int64], inputs: int, outputs: list[Layout]) -> None:
+        self.sizes = sizes
+        self.labels = np.empty(function.largest_shape(function.inputs[0], sizes), function.inputs[0].dtype)
+        self.rate, self.loss = ctypes.c_float(), ctypes.c_float()
+        self._outputs = list(map(Layout.empty, outputs))
+        self.pointers = (c_void_p * function.count)(*[None] * inputs, *map(Layout.address, outputs, self._outputs))
+        addresses = (self.labels.ctypes.data, ctypes.addressof(self.rate), ctypes.addressof(self.loss))
+        for tensor, address in zip(function.inputs + function.outputs, addresses, strict=True):
+            self.pointers[tensor.number] = address
 
 
 def new_tape(library: Library) -> ctypes.Array[c_int64]:

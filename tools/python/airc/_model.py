@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from airc._arrays import Array, Layout, convert, numpy_dtype, overlapping, type_text
 from airc._command import Inputs, Options, Source
 from airc._fork import Lock
-from airc._gradients import Function, new_tape, trained_weights
+from airc._gradients import Function, Step, new_tape, trained_weights
 from airc._library import Bytes, Context, Library, allocate
 
 Shapes: TypeAlias = tuple[tuple[int, ...], ...]
@@ -72,6 +72,7 @@ class Model:
             [1, *(len(item["shape"]) for item in self.manifest["inputs"] + self.manifest["outputs"] + added)]
         )
         self._functions: dict[str, Function] = {}
+        self._step: Step | None = None
         # The library in an older pickle takes only `dims`.
         self._takes_shapes = "shape_for" in library.functions
         self._plans: dict[Shapes, Plan] = {}
@@ -135,7 +136,14 @@ class Model:
         If there are several, returns them under the names "OUTPUT:INPUT".
         """
         function = self._function("jacobian")
-        jacobians = self._run_with(function, *self._bind(self._by_name(arrays, named)), [])
+        plan, inputs = self._bind(self._by_name(arrays, named))
+        own = [*map(Layout.placed, plan.inputs, inputs), *map(Layout.empty, plan.outputs)]
+        addresses = list(map(Layout.address, plan.inputs + plan.outputs, own))
+        frame = self._take_frame(plan.workspace_size)
+        frame.context.input_shapes = ctypes.addressof(plan.sizes)
+        with self._turn:
+            jacobians = function.call(frame.context, plan.sizes, addresses, [])
+        self._idle_frames.append(frame)
         names = [tensor.subject for tensor in function.outputs]
         return jacobians[0] if len(jacobians) == 1 else dict(zip(names, jacobians, strict=True))
 
@@ -143,10 +151,23 @@ class Model:
         """One step of a model that was compiled with `train`. Returns the loss from before it."""
         function = self._function("train_step")
         plan, arrays = self._bind(inputs if isinstance(inputs, Mapping) else self._by_name((inputs,), {}))
-        if (array := np.asarray(labels)).dtype.kind in "iu" and function.inputs[0].dtype.kind == "i":
-            labels = array.astype(function.inputs[0].dtype, copy=False)
-        given = function.checked(function.inputs[0], labels, function.largest_shape(function.inputs[0], plan.sizes))
-        return float(self._run_with(function, plan, arrays, [given, np.array(learning_rate, np.float32)])[0])
+        inputs_at = list(map(Layout.placed, plan.inputs, arrays))
+        frame = self._take_frame(plan.workspace_size)
+        frame.context.input_shapes = ctypes.addressof(plan.sizes)
+        with self._turn:
+            if self._step is None or self._step.sizes is not plan.sizes:
+                self._step = Step(function, plan.sizes, len(arrays), plan.outputs)
+            step, given = self._step, np.asarray(labels)
+            if given.shape != step.labels.shape or not np.can_cast(given.dtype, step.labels.dtype):
+                given = function.checked(function.inputs[0], labels, step.labels.shape)
+            step.labels[...] = given
+            step.rate.value = learning_rate
+            step.pointers[: len(arrays)] = list(map(Layout.address, plan.inputs, inputs_at))
+            status = self._library.functions["call"](frame.context, function.number, step.pointers)
+            loss = step.loss.value
+        self._idle_frames.append(frame)
+        self._library.check(status)
+        return loss
 
     def trained_weights(self) -> dict[str, Array]:
         """Copies of them by name, in the file's layout."""
@@ -188,18 +209,6 @@ class Model:
     def _release(self, frame: Frame, _tape: object) -> None:
         frame.context.tape = None
         self._idle_frames.append(frame)
-
-    def _run_with(self, function: Function, plan: Plan, arrays: list[Array], added: list[Array]) -> list[Array]:
-        own = [*map(Layout.placed, plan.inputs, arrays), *map(Layout.empty, plan.outputs)]
-        frame = self._take_frame(plan.workspace_size)
-        frame.context.input_shapes = ctypes.addressof(plan.sizes)
-        try:
-            with self._turn:
-                return function.call(
-                    frame.context, plan.sizes, list(map(Layout.address, plan.inputs + plan.outputs, own)), added
-                )
-        finally:
-            self._idle_frames.append(frame)
 
     def _execute(
         self, plan: Plan, arrays: list[Array], out: Mapping[str, Array], held: Frame | None = None
