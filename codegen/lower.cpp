@@ -324,9 +324,9 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
   const std::string recomputed = may_recompute ? Recompute_to_fit(glob, options, plan) : "";
   if (options.max_ram && level() == LEVEL::TENSOR) Fit_in_ram(glob, options, plan);
   plan();
-  if (options.checks_versions) Within([] { return "pass check-versions"; }, [&] { dag::Check_versions(glob.Entry()); });
   // Two steps show every edge that there is between steps.
   if (options.validates) dag::Validate(dag::Unroll(glob.Entry(), 2));
+  if (options.checks_versions) Within([] { return "pass check-versions"; }, [&] { dag::Check_versions(glob.Entry()); });
   if (options.max_ram) dag::Check_ram(glob.Entry(), *options.max_ram);
   if (!recomputed.empty() && options.note) options.note(recomputed);
   if (options.level == LEVEL::DAG) return;

@@ -53,6 +53,17 @@ class WEIGHT_FINDER {
   std::unordered_map<std::string_view, const NODE_PROTO*> _makers;
 };
 
+// Only here are the weights' names still known. With --module, any node's output may become an input.
+void Check_is_known(const MODEL_PROTO& model, const std::string& name) {
+  std::vector<std::string> known;
+  known.reserve(model.inputs.size() + model.initializers.size());
+  for (const auto& input : model.inputs) known.emplace_back(input.name);
+  for (const TENSOR_PROTO& tensor : model.initializers) known.emplace_back(tensor.name);
+  const auto makes_it = [&](const NODE_PROTO& node) { return std::ranges::count(node.outputs, name) != 0; };
+  if (std::ranges::count(known, name) == 0 && std::ranges::none_of(model.nodes, makes_it))
+    Fail("the model has no input or weight {}{}", Quote(name), Suggestions(name, known));
+}
+
 }  // namespace
 
 std::vector<const NODE_PROTO*> Weight_copies(const MODEL_PROTO& model) {
@@ -74,6 +85,7 @@ std::vector<const NODE_PROTO*> Weight_copies(const MODEL_PROTO& model) {
 
 VARIABLE_NAMES::VARIABLE_NAMES(const MODEL_PROTO& model, const IMPORT_OPTIONS& options)
     : differentiated(options.variables.begin(), options.variables.end()) {
+  for (const std::string& name : options.variables) Check_is_known(model, name);
   if (options.trained.empty()) return;
   for (const NODE_PROTO* copy : Weight_copies(model)) copies.insert(copy->outputs[0]);
   const WEIGHT_FINDER finder(model, copies);

@@ -128,7 +128,7 @@ TEST(Sections, OneThatNeedNotHaveRunGivesNoValues) {
                                  %a = exp %x
                                  section name="jacobian"
                                  result %a sym="y")"),
-                    "backward");
+                    "the section jacobian does not have its operand");
 }
 
 }  // namespace

@@ -107,7 +107,7 @@ def test_a_missing_file_is_named(tmp_path, file):
     ("other", "cause"),
     [
         ("pytorch_model.bin", "only 'pytorch_model.bin'"),
-        ("model.gguf", "only 'model.gguf'"),
+        ("model.gguf", "'model.gguf', give that file"),
         (SHARD, "no model.safetensors.index.json"),
         ("notes.txt", "there is no model.safetensors"),
     ],

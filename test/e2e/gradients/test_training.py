@@ -203,7 +203,9 @@ def test_the_version_check_catches_an_optimiser_that_runs_too_early(tmp_path):
     file = compile_model(model, tmp_path / "emitted", *options, "--emit", "tensor") / "net.air"
     assert manifest(compile_model(file, tmp_path / "good"))["launches"]
     file.write_text(hastened(file.read_text(), lambda line: "= scatter" in line and ": f32[5, 8]" in line))
-    assert re.search("stale read.*has overwritten it", error_of("compile", file, "-o", tmp_path / "bad"))
+    passes = "dag,schedule,in-place,plan-memory,check-versions"
+    assert re.search("stale read.*has overwritten it", error_of("opt", file, "--passes", passes))
+    assert "'head.weight'" in error_of("compile", file, "-o", tmp_path / "bad")
 
 
 def test_the_dag_of_a_step_is_valid(tmp_path):

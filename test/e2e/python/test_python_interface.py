@@ -12,7 +12,7 @@ STRUCTS = {"context": _library.Context, "decoder": _library.DecoderState, "sampl
 
 
 def test_every_field_and_function_is_as_the_header_has_it(tmp_path):
-    folder = compile_model(checkpoints.DECODERS / "llama_tied", tmp_path / "out")
+    folder = compile_model(checkpoints.DECODERS / "qwen3_5_defaults", tmp_path / "out")
     facts = [f"NET_ERROR_PROCESSOR == {_library.ERROR_PROCESSOR}"]
     for name, struct in STRUCTS.items():
         facts.append(f"sizeof(net_{name}) == {ctypes.sizeof(struct)}")

@@ -1,4 +1,4 @@
-"""Models with If, Loop, Scan and sizes that depend on data. Each comes with some inputs, and the options that it needs."""
+"""Models with If, Loop, Scan and sizes that depend on data, each with some inputs and the options that it needs."""
 
 import numpy as np
 
