@@ -30,13 +30,14 @@ class GGUF_CURSOR {
   template <typename T>
   T Number() {
     T value;
-    std::memcpy(&value, Take(sizeof value).data(), sizeof value);
+    const std::string_view bytes = Take(sizeof value);
+    std::memcpy(&value, bytes.data(), bytes.size());
     return value;
   }
   std::string Text() {
     const std::string_view text = Take(Number<uint64_t>());
-    if ((_text_bytes += text.size()) > MAX_TEXT_BYTES)
-      Fail("its strings are past the limit of {} bytes", MAX_TEXT_BYTES);
+    _text_bytes += text.size();
+    if (_text_bytes > MAX_TEXT_BYTES) Fail("its strings are past the limit of {} bytes", MAX_TEXT_BYTES);
     return std::string(text);
   }
   uint64_t Count(std::string_view of, uint64_t limit) {

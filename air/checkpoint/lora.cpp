@@ -158,8 +158,8 @@ class LORA_MERGER {
 }  // namespace
 
 void Merge_lora(const std::string& folder, STORED_TENSORS& tensors, const std::string& base, const std::string& table) {
-  const std::string settings = std::filesystem::path(folder) / "adapter_config.json";
-  const std::string weights = std::filesystem::path(folder) / "adapter_model.safetensors";
+  std::string settings = std::filesystem::path(folder) / "adapter_config.json";
+  std::string weights = std::filesystem::path(folder) / "adapter_model.safetensors";
   const CONFIG config = Within([&] { return settings; }, [&] { return CONFIG::Read(settings); });
   Within([&] { return settings; }, [&] { Check_is_plain_lora(config); });
   Within([&] { return weights; },

@@ -38,7 +38,7 @@ ADJOINT Winner(T t, SCALAR own, SCALAR other, bool is_greater) {
 }
 
 // clang-format off
-#define D(partial) +[](T t) -> ADJOINT { return partial; }
+#define D(partial) (+[](T t) -> ADJOINT { return partial; })
 constexpr auto RULES = std::to_array<RULE>({
     {OPCODE::CAST,   {D(Cast(t.g, Wide(t.a.Dtype())))}},
     {OPCODE::SELECT, {nullptr, D(ADJOINT(t.g, t.a)), D(ADJOINT(t.g, Not(t.a)))}},

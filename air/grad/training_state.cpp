@@ -36,7 +36,8 @@ TRAINING_STATE::TRAINING_STATE(TENSOR_BUILDER& build, FORWARD& forward, const FU
                                const TRAINING& training, ORIGIN_ID origin)
     : _build(build), _training(training), _origin(origin) {
   GLOB_SCOPE& glob = build.Glob();
-  if (!(Momentum() >= 0 && Momentum() < 1)) Fail("the momentum is {}, but must be at least 0 and below 1", Momentum());
+  if (std::isnan(Momentum()) || Momentum() < 0 || Momentum() >= 1)
+    Fail("the momentum is {}, but must be at least 0 and below 1", Momentum());
   Begin_section(build, SECTION::START);
   build.Bind(origin);
   const NODE_PTR header =

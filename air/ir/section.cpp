@@ -126,7 +126,7 @@ void Verify_sections(const FUNC_SCOPE& entry) {
   for (const NODE_PTR node : entry.Nodes()) {
     const SECTION own = sections[node.Id()];
     const bool is_boundary = node.Is(OPCODE::PARAM) || node.Is(OPCODE::RESULT);
-    Expect(!(node.Is(OPCODE::LAUNCH) && node.Id() < markers[0].Id()) && !(is_boundary && own == SECTION::START),
+    Expect((!node.Is(OPCODE::LAUNCH) || markers[0].Id() < node.Id()) && (!is_boundary || own != SECTION::START),
            "no launch stands before the first section, and the start has neither params nor results");
     for (const NODE_PTR operand : node.Operands()) {
       const NODE_PTR storage = storages[operand.Id()];

@@ -81,6 +81,8 @@ def test_twenty_steps_follow_pytorchs_losses(torch, name, optimizer, rate, tmp_p
     model = airc.compile(
         case.export(tmp_path / "model.onnx"), train="/", loss=case.loss, optimizer=kind.lower(), **options
     )
+    if name == "resnet18":
+        stay_off_kinks(torch, case.module, case.inputs["x"])  # Or PyTorch's own f32 and f64 differ by 3e-3.
     step = case.stepper(getattr(torch.optim, kind)(case.module.parameters(), rate, **options))
     expected = [step() for _ in range(20)]
     losses = [model.train_step(arrays(case.inputs), case.labels.numpy(), rate) for _ in expected]
