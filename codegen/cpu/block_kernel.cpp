@@ -20,6 +20,10 @@ BLOCK_READER BLOCK_KERNEL::Reader(NODE_PTR panel, EXPR group) const {
 void BLOCK_KERNEL::Stream(NODE_PTR panel, EXPR group) const {
   const int64_t bytes = _format.Block_bytes() * _format.Group() / _format.block;
   _loop.Stream(panel, group * bytes, bytes);
+  // A block with factors is read in several places at once, which a processor's own prefetcher does not follow.
+  const bool needs_help = _format.part != 0 && _loop.Lanes() > 1 && _loop.Target().prefetch_bytes == 0;
+  for (int64_t line = 0; needs_help && line < bytes; line += LINE_BYTES)
+    _loop.Prefetch(panel, group * bytes + (_format.Block_bytes() * 3 / 2 + line));
 }
 
 std::vector<int64_t> BLOCK_KERNEL::Steps_of_word() const {

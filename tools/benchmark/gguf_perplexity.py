@@ -1,5 +1,6 @@
 """Perplexity on the same GGUF files as llama.cpp, and with each side's own K-quants."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -58,18 +59,30 @@ int main(int argc, char** argv) {
 
 
 def row(model: str, file_type: str, text: Path, threads: int, scratch: Path) -> list[str]:
+    """airc runs both sides' own K-quants, since llama.cpp's coarser activations would hide the difference."""
     from airc._text import Text
 
-    file, is_own = llama_cpp.gguf(file_type, model), file_type in llama_cpp.PURE_TYPES
-    theirs = float(measure.run([scratch / "score", file, text, scratch / "tokens", str(threads)]))
-    tokens = np.fromfile(scratch / "tokens", np.int32)
-    if Text(file).encode(text.read_bytes().decode(), adds_special_tokens=False) != tokens.tolist():
-        raise measure.BenchmarkError(f"airc and llama.cpp cut {text} into different tokens for {file}")
-    options = [*["--weights", file_type.lower()] * is_own, "--max-context", str(WINDOW)]
-    build = measure.build(models.fetch(model) if is_own else file, scratch / f"{model}-{file_type}", *options)
-    ours = perplexity.airc_perplexity(build, tokens[: len(tokens) // WINDOW * WINDOW].reshape(-1, WINDOW), threads)
-    weights = f"Each side's own {file_type}" if is_own else f"One {file_type} file"
-    return [model, weights, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs - 1:+.2%}"]
+    file = llama_cpp.gguf(file_type, model)
+    tokens = np.array(Text(file).encode(text.read_bytes().decode(), adds_special_tokens=False), np.int32)
+
+    def score(source: Path, *options: str) -> float:
+        build = measure.build(source, scratch / f"{file.stem}-{len(options)}", *options, "--max-context", str(WINDOW))
+        return perplexity.airc_perplexity(build, tokens[: len(tokens) // WINDOW * WINDOW].reshape(-1, WINDOW), threads)
+
+    if file_type in llama_cpp.PURE_TYPES:
+        title = f"Each side's own {file_type}"
+        ours, theirs = score(models.fetch(model), "--weights", file_type.lower()), score(file)
+    else:
+        title = f"One {file_type} file"
+        ours, theirs = (
+            score(file),
+            float(measure.run([scratch / "score", file, text, scratch / "tokens", str(threads)])),
+        )
+        if not np.array_equal(tokens, np.fromfile(scratch / "tokens", np.int32)):
+            raise measure.BenchmarkError(f"airc and llama.cpp cut {text} into different tokens for {file}")
+    cells = [model, title, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs - 1:+.2%}"]
+    print(", ".join(cells), file=sys.stderr)
+    return cells
 
 
 def benchmark(given: Path | None, threads: int, scratch: Path) -> None:

@@ -115,6 +115,18 @@ def quantise(original: Path, path: Path, file_type: str) -> None:
         run([quantiser, original, path])
 
 
+def convert_checkpoint(checkpoint: Path, path: Path) -> None:
+    """From a copy without GPT-2's stored masks, which the converter refuses."""
+    import safetensors.torch
+
+    tensors = safetensors.torch.load_file(checkpoint / "model.safetensors")
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        shutil.copytree(checkpoint, scratch, ignore=shutil.ignore_patterns("*.safetensors"), dirs_exist_ok=True)
+        kept = {name: tensor for name, tensor in tensors.items() if not name.endswith(".attn.bias")}
+        safetensors.torch.save_file(kept, Path(scratch, "model.safetensors"))
+        run([sys.executable, source() / "convert_hf_to_gguf.py", scratch, "--outtype", "f32", "--outfile", path])
+
+
 def gguf_name(weights: str, model: str = models.SMOLLM2) -> str:
     """`weights` is airc's name for a format, or llama.cpp's for a type of file."""
     return f"{model}-gguf/{model}-{FORMATS.get(weights, weights)}.gguf"
@@ -127,8 +139,7 @@ def gguf(weights: str, model: str = models.SMOLLM2) -> Path:
         if model == models.LLAMA_1B and weights in FORMATS:
             large_decoder.write_gguf(source(), weights, path)
         elif weights == "f32":
-            converter = source() / "convert_hf_to_gguf.py"
-            run([sys.executable, converter, models.fetch(model), "--outtype", "f32", "--outfile", path])
+            convert_checkpoint(models.fetch(model), path)
         else:
             quantise(gguf("q8" if model == models.LLAMA_1B else "f32", model), path, FORMATS.get(weights, weights))
 
