@@ -1,11 +1,16 @@
 #pragma once
 
-#include <string>
+#include "air/base/json.h"
+#include "codegen/emit/unit.h"
 
+// What a decoder adds to each generated file.
 namespace air::codegen {
 
-// C's names for the positions that air/decoder/interface.h declares. With `is_staged`, also the table by which
-// codegen/prelude/cuda/phase.cuh copies a phase's inputs.
-std::string Decoder_interface_text(bool is_staged);
+std::string Decoder_macros(const UNIT& unit);
+// The enumerators and tables that codegen/prelude/decoder builds on.
+std::string Decoder_tables(const UNIT& unit);
+// The functions of its interface.
+std::string Decoder_definitions(const UNIT& unit);
+JSON Decoder_json(const UNIT& unit);
 
 }  // namespace air::codegen

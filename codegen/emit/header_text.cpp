@@ -4,6 +4,7 @@
 
 #include "air/ir/loop_views.h"
 #include "codegen/emit/c_text.h"
+#include "codegen/emit/decoder_text.h"
 #include "codegen/emit/gradients_text.h"
 #include "codegen/emit/prelude.h"
 
@@ -45,15 +46,7 @@ std::string Header_text(const UNIT& unit) {
        {std::pair{"WEIGHTS_SIZE", &UNIT::SHARD::weights_size}, {"CACHE_SIZE", &UNIT::SHARD::cache_size}})
     define(macro, fmt::format("((size_t){}u)", std::ranges::max(unit.shards, {}, size).*size));
   if (unit.embeds_weights) define("EMBEDS_WEIGHTS", 1);
-  if (unit.decoder) {
-    define("VOCABULARY", unit.decoder->vocabulary);
-    define("MAX_CONTEXT", unit.decoder->max_context);
-    if (unit.decoder->is_recurrent) define("RECURRENT", 1);
-    define("MAX_BATCH", unit.decoder->max_batch * unit.mesh[STRATEGY::DP]);
-    define("RANKS", unit.mesh.Ranks());
-    define("SHARDS", unit.mesh.Shards());
-    for (const STRATEGY strategy : STRATEGIES) define(Upper_case(Name_of(strategy)), unit.mesh[strategy]);
-  }
+  if (unit.decoder) text += Decoder_macros(unit);
 
   const WORKSPACE& workspace = unit.workspace;
   if (workspace.bytes.Constant() && workspace.scratch.Constant()) {

@@ -5,6 +5,7 @@
 #include "air/memory/updated_inputs.h"
 #include "air/tensor/builder.h"
 #include "codegen/emit/attr_json.h"
+#include "codegen/emit/decoder_text.h"
 #include "codegen/emit/unit.h"
 
 namespace air::codegen {
@@ -166,13 +167,7 @@ std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
                                     {"cache", Cache_json(unit, shard)}});
     }
   }
-  if (unit.decoder) {
-    manifest["decoder"] = {{"vocabulary", unit.decoder->vocabulary},
-                           {"max_context", unit.decoder->max_context},
-                           {"max_batch", unit.decoder->max_batch * unit.mesh[STRATEGY::DP]},
-                           {"end_tokens", unit.decoder->end_tokens}};
-    if (unit.decoder->is_recurrent) manifest["decoder"]["recurrent"] = true;
-  }
+  if (unit.decoder) manifest["decoder"] = Decoder_json(unit);
   Add_attributes(manifest, {unit.glob.Entry_sym().Attrs()}, unit.glob.None_type());
   return Json_text(manifest);
 }

@@ -36,7 +36,7 @@ class SOURCE_PRINTER {
     Print_host_prelude();
     Print_shards(checksums);
     Print_tables();
-    if (_unit.decoder) Print_decoder_tables(*_unit.decoder);
+    if (_unit.decoder) _text += Decoder_tables(_unit);
     Print_check_sizes();
     Print_sizes();
     if (Host_of(_unit.target) == HOST::THREADS) Print_spare_tasks();
@@ -213,16 +213,6 @@ class SOURCE_PRINTER {
          cases);
   }
 
-  void Print_decoder_tables(const DECODER_INFO& decoder) {
-    constexpr int64_t PER_LINE = 16;
-    _text += Decoder_interface_text(_unit.dialect.Has_device());
-    Line("\n#define AIRC_CHUNK {}\nstatic const int32_t chunk_rows[] = {{", decoder.chunk);
-    for (int64_t row = 0; row < decoder.chunk; ++row)
-      _text += fmt::format("{}{},{}", row % PER_LINE == 0 ? "  " : " ", row, (row + 1) % PER_LINE == 0 ? "\n" : "");
-    Line("}};\nstatic const int32_t end_tokens[] = {{{}-1}};",
-         Join(decoder.end_tokens, "", [](int64_t token) { return fmt::format("{}, ", token); }));
-  }
-
   void Print_check_sizes() {
     const auto refuse_if = [&](const std::string& is_wrong) {
       return fmt::format("if ({}) return {}ERROR_DIMENSION;", is_wrong, _unit.macro_prefix);
@@ -321,7 +311,7 @@ class SOURCE_PRINTER {
 std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums, std::string_view more) {
   const auto part = [&](std::string_view file) { return Named_prelude(file, unit.name); };
   std::string text = Replace_all(part("model.c"), "/* @execute */\n", part(unit.dialect.execute));
-  if (unit.decoder) text += "\n" + part("ranks.c") + "\n" + part(unit.dialect.phase) + "\n" + part("decoder.c");
+  if (unit.decoder) text += Decoder_definitions(unit);
   text = Replace_all(text, "/* @definitions */", SOURCE_PRINTER(unit).Print(checksums));
   return text.append(Gradient_definitions(unit)).append(more).append("#endif /* AIRC_PART == 0 */\n");
 }

@@ -40,6 +40,8 @@ static int is_batch(const int32_t* sequences, int32_t count, const float* logits
   return 1;
 }
 
+size_t model_decoder_size(void) { return sizeof(model_decoder); }
+
 size_t model_decoder_workspace_size(int threads) {
   const size_t size = phase_workspace_size(threads);
   return size == SIZE_MAX ? size : size + AIRC_STAGING_BYTES;
@@ -152,16 +154,4 @@ model_status model_reset(model_decoder* decoder, int32_t sequence) {
   if (decoder == NULL || sequence < 0 || sequence >= MODEL_MAX_BATCH) return MODEL_ERROR_ARGUMENT;
   decoder->lengths[sequence] = 0;
   return MODEL_OK;
-}
-
-AIRC_GATE int32_t model_sample(model_sampler* sampler, float* logits) {
-  if (!airc_processor_fits() || sampler == NULL || logits == NULL) return -1;
-  return airc_sample(logits, MODEL_VOCABULARY, sampler->temperature, sampler->top_k, sampler->top_p, &sampler->seed);
-}
-
-int model_is_end_token(int32_t token) {
-  for (const int32_t* end = end_tokens; *end >= 0; ++end) {
-    if (*end == token) return 1;
-  }
-  return 0;
 }

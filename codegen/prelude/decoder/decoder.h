@@ -37,6 +37,9 @@ model_status model_connect(model_decoder* decoder, MPI_Comm communicator);
 model_status model_disconnect(model_decoder* decoder);
 #endif
 
+/* sizeof(model_decoder), for callers in other languages. */
+size_t model_decoder_size(void);
+
 /* Exactly what the calls below need, or SIZE_MAX if the thread count is out of range. */
 size_t model_decoder_workspace_size(int threads);
 
@@ -83,5 +86,23 @@ typedef struct model_sampler {
 /* Picks a token from a row of logits, and overwrites the row unless it is greedy. Gives -1 if the row has a NaN or no
  * finite greatest logit, or if the sampler is out of range. */
 int32_t model_sample(model_sampler* sampler, float* logits);
+
+/* What else shapes a draw, in the order in which it applies. All zeros changes nothing. */
+typedef struct model_controls {
+  const int32_t* tokens; /* the sequence so far, for the penalties */
+  int32_t token_count, prompt_count;
+  float repetition_penalty; /* divides a positive logit, and multiplies a negative one, of each of the tokens */
+  float presence_penalty;   /* is taken from the logit of each token after the prompt, once */
+  float frequency_penalty;  /* the same, for each time that it occurs */
+  const float* bias;        /* null, or what to add to each of the MODEL_VOCABULARY logits */
+  const uint32_t* mask;     /* null, or the tokens that may be picked: t is bit t % 32 of word t / 32 */
+  float min_p;              /* after top-p, drops the tokens that are less than this times as likely as the likeliest */
+} model_controls;
+
+/* The same, with controls, which may be null. It overwrites the row. A mask that leaves no token gives -1. */
+int32_t model_sample_with(model_sampler* sampler, const model_controls* controls, float* logits);
+
+/* Writes the natural logarithm of each token's probability. `to` may be `logits`. */
+model_status model_log_probabilities(const float* logits, float* to);
 
 int model_is_end_token(int32_t token);

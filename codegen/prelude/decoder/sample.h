@@ -48,9 +48,8 @@ AIRC_FN int airc_is_run_below(const float* logits, float peak) {
   return below == airc_run_logits;
 }
 
-/* The temperature comes first, then top-k, then top-p of what is left. Greedy takes the first of equal logits. */
-AIRC_FN int32_t airc_sample(float* logits, int32_t count, float temperature, int32_t top_k, float top_p,
-                            uint64_t* seed) {
+/* The first of the greatest logits, or -1 if there is a NaN or the greatest is not finite. */
+AIRC_FN int32_t airc_find_peak(const float* logits, int32_t count) {
   int32_t best = 0;
   float peak = -INFINITY;
   for (int32_t first = 0; first < count; first += airc_run_logits) {
@@ -61,12 +60,30 @@ AIRC_FN int32_t airc_sample(float* logits, int32_t count, float temperature, int
       peak = logits[best = i];
     }
   }
-  if (isinf(peak) || !(temperature >= 0 && temperature < INFINITY && top_k >= 0 && top_p >= 0 && top_p <= 1)) return -1;
+  return isinf(peak) ? -1 : best;
+}
+
+AIRC_FN void airc_log_softmax(const float* logits, float* to, int32_t count) {
+  const int32_t best = airc_find_peak(logits, count);
+  const float peak = best < 0 ? NAN : logits[best];
+  double mass = 0;
+  for (int32_t i = 0; i < count; ++i) mass += expf(logits[i] - peak);
+  const float log_mass = logf((float)mass);
+  for (int32_t i = 0; i < count; ++i) to[i] = logits[i] - peak - log_mass;
+}
+
+/* The temperature comes first, then top-k, then top-p of what is left, then min-p. */
+AIRC_FN int32_t airc_sample(float* logits, int32_t count, float temperature, int32_t top_k, float top_p, float min_p,
+                            uint64_t* seed) {
+  const int32_t best = airc_find_peak(logits, count);
+  if (best < 0 || !(temperature >= 0 && temperature < INFINITY && top_k >= 0 && top_p >= 0 && top_p <= 1)) return -1;
   if (temperature == 0 || top_k == 1) return best;
 
+  const float peak = logits[best];
   for (int32_t i = 0; i < count; ++i) logits[i] = expf((logits[i] - peak) / temperature);
   if (top_k > 0 && top_k < count) airc_keep_heaviest(logits, count, top_k, 0);
   if (top_p > 0 && top_p < 1) airc_keep_heaviest(logits, count, top_p * airc_mass(logits, count), 1);
+  for (int32_t i = 0; min_p > 0 && i < count; ++i) logits[i] = logits[i] < min_p ? 0 : logits[i];
   double left = airc_draw(seed) * airc_mass(logits, count);
   for (int32_t i = 0; i < count; ++i) {
     left -= logits[i];

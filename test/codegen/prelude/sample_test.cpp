@@ -11,7 +11,7 @@ namespace {
 using FLOATS = std::vector<float>;
 
 int32_t Sample(FLOATS logits, float temperature, int32_t top_k = 0, float top_p = 0, uint64_t seed = 0) {
-  return airc_sample(logits.data(), static_cast<int32_t>(logits.size()), temperature, top_k, top_p, &seed);
+  return airc_sample(logits.data(), static_cast<int32_t>(logits.size()), temperature, top_k, top_p, 0, &seed);
 }
 
 // Draws from the probabilities 0.1, 0.4, 0, 0.2 and 0.3. The `weights` need not add up to 1.
@@ -22,7 +22,7 @@ void Expect_frequencies(float temperature, int32_t top_k, float top_p, const FLO
   for (int i = 0; i < DRAWS; ++i) {
     FLOATS logits = {1, 4, 0, 2, 3};
     for (float& logit : logits) logit = std::log(logit) + 100;
-    ++counts.at(static_cast<size_t>(airc_sample(logits.data(), 5, temperature, top_k, top_p, &seed)));
+    ++counts.at(static_cast<size_t>(airc_sample(logits.data(), 5, temperature, top_k, top_p, 0, &seed)));
   }
   for (size_t i = 0; i < weights.size(); ++i) {
     const double mean = DRAWS * weights[i] / airc_mass(weights.data(), 5);
