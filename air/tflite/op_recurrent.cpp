@@ -76,7 +76,7 @@ class LSTM_IMPORTER {
     const DTYPE dtype = !_is_quantised ? DTYPE::F32 : position == HIDDEN ? DTYPE::I8 : DTYPE::I16;
     if (!record.is_variable || record.Dtype() != dtype)
       Fail("input {} must be a variable of {}", int{position}, Name_of(dtype));
-    if (dtype == DTYPE::I8) {
+    if (dtype == DTYPE::I8 && _call.Input_levels(position).zero != 0) {
       const NODE_PTR zero = _build.Constant(dtype, static_cast<double>(_call.Input_levels(position).zero));
       _call.variables.Initialise(record.name, _build.Broadcast(zero, _shape));
     }

@@ -1,8 +1,9 @@
 #include "air/tflite/variables.h"
 
+#include <algorithm>
+
 #include "air/base/text.h"
 #include "air/tensor/control.h"
-#include "air/tflite/call.h"
 
 namespace air::tflite {
 
@@ -22,7 +23,9 @@ VARIABLES::VARIABLE& VARIABLES::Declared(const std::string& name, TYPE_PTR type)
   variable.state = _build.State(name, type.Bare(), _bytes);
   _bytes += Round_up(type.Bytes(), STATE_ALIGNMENT).Evaluate({});
   const auto is_zero = [](std::byte part) { return part == std::byte{}; };
-  if (variable.initial && std::ranges::all_of(Evaluated(variable.initial).bytes.Bytes(), is_zero))
+  // Anything but stored bytes may be far larger than the file.
+  if (variable.initial && variable.initial.Is(OPCODE::CONSTANT) &&
+      std::ranges::all_of(variable.initial.Constant().Bytes(), is_zero))
     variable.initial = {};
   return variable;
 }
