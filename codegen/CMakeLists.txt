@@ -10,9 +10,9 @@ endforeach()
 file(CONFIGURE OUTPUT prelude_files.inc CONTENT "@entries@" @ONLY)
 
 airc_layer(codegen_target codegen/target air_ir)
-airc_layer(codegen_loop codegen/loop air_tensor codegen_target)
+airc_layer(codegen_loop codegen/loop air_tensor air_decoder codegen_target)
 airc_layer(codegen_product codegen/product codegen_loop air_opt)
-airc_layer(codegen_cpu codegen/cpu codegen_product air_decoder)
+airc_layer(codegen_cpu codegen/cpu codegen_product)
 airc_layer(codegen_gpu codegen/gpu codegen_product)
 # Every family of schedules has its own Plan and Build.
 set_target_properties(codegen_cpu codegen_gpu PROPERTIES UNITY_BUILD OFF)

@@ -1,14 +1,9 @@
-// A layer's cache is two states. Values are [sequence, head, position, element]. Keys are stored in blocks of
-// positions, as [sequence, head, block, element, position in block], so that scores need no sum across a vector.
-#include <numeric>
-
+// Attention over cached keys and values, and the rotation of queries and keys.
 #include "air/checkpoint/blocks.h"
 #include "air/decoder/interface.h"
 
 namespace air::checkpoint {
 namespace {
-
-constexpr int64_t KEY_BLOCK = 32;
 
 // The last layer that reads this one's keys and values.
 size_t Last_reader(const std::vector<LAYER>& layers, size_t number) {
@@ -21,55 +16,7 @@ size_t Last_reader(const std::vector<LAYER>& layers, size_t number) {
   return last;
 }
 
-double Cache_bytes_of_sequence(const DESCRIPTION& model, const LAYER& layer, const IMPORT_OPTIONS& options) {
-  const auto product = [](std::initializer_list<int64_t> factors) {
-    return std::accumulate(factors.begin(), factors.end(), 1.0,
-                           [](double all, int64_t factor) { return all * static_cast<double>(factor); });
-  };
-  const int64_t size = Size_of(options.cache);
-  const DELTA_SIZES& delta = model.delta;
-  switch (layer.mixer) {
-    case MIXER::LATENT_ATTENTION: return product({size, options.max_context, model.latent.rank + model.head_size});
-    case MIXER::CONVOLUTION: return product({Size_of(DTYPE::F32), model.taps - 1, model.hidden});
-    case MIXER::GATED_DELTA:
-      return product({Size_of(DTYPE::F32), delta.value_heads, delta.value_size, delta.key_size + model.taps - 1}) +
-             product({Size_of(DTYPE::F32), 2 * delta.key_heads, delta.key_size, model.taps - 1});
-    default: return layer.shares_cache ? 0 : product({2 * size, options.max_context, layer.kv_heads, layer.head_size});
-  }
-}
-
 }  // namespace
-
-void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
-  double bytes = 0;
-  for (const LAYER& layer : model.layers)
-    bytes += Cache_bytes_of_sequence(model, layer, options) * static_cast<double>(options.max_batch);
-  if (bytes > TYPE_PTR::MAX_BYTES)
-    Fail("the KV cache would take {:.0f} GiB; lower --max-context or --max-batch", bytes / 0x1p30);
-}
-
-int64_t BLOCKS::Capacity() const {
-  return (_options.max_context + (_model.has_sinks ? 1 : 0) + KEY_BLOCK - 1) / KEY_BLOCK * KEY_BLOCK;
-}
-
-EXPRS BLOCKS::Cache_index(BODY_BUILDER& body, bool is_key, EXPR row, EXPR head, EXPR position, EXPR element) const {
-  const EXPR sequence = Sequence(body, row);
-  if (!is_key) return {sequence, head, position, element};
-  return {sequence, head, position / KEY_BLOCK, element, position % KEY_BLOCK};
-}
-
-VALUE BLOCKS::Remember(const MODULE& module, const LAYER& layer, bool is_key, const VALUE& x) {
-  const std::vector<int64_t> shape =
-      is_key ? std::vector{_options.max_batch, layer.kv_heads, Capacity() / KEY_BLOCK, layer.head_size, KEY_BLOCK}
-             : std::vector{_options.max_batch, layer.kv_heads, Capacity(), layer.head_size};
-  return _build.Operation(module, is_key ? "KVWrite_key" : "KVWrite_value", With_places({x}), [&] {
-    const NODE_PTR cache = State(module.name + (is_key ? ".keys" : ".values"), _options.cache, shape);
-    return _build.Compute(x.node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
-      const EXPR position = Position(body, at[0]);
-      return body.Place(cache, Cache_index(body, is_key, at[0], at[1], position, at[2]), body.Load(x.node, at));
-    });
-  });
-}
 
 // [rows, 2, pairs]: the cosines and then the sines. All layers share it.
 const VALUE& BLOCKS::Rotation(size_t number) {
@@ -137,15 +84,18 @@ BLOCKS::KV_CACHE BLOCKS::Fill_cache(const MODULE& module, size_t number, const V
   if (const size_t last = Last_reader(_model.layers, number); last != number) {
     for (VALUE* shared : {&key, &value}) shared->node.Set_attr(decoding::LAST_READER_KEY, static_cast<int64_t>(last));
   }
-  KV_CACHE cache = {Remember(module, layer, true, key), Remember(module, layer, false, value)};
+  KV_CACHE cache = {Remember(module, layer, {"KVWrite_key", ".keys", true}, key),
+                    Remember(module, layer, {"KVWrite_value", ".values"}, value)};
   // Other modules are recorded as taking the keys and values themselves: `verify` can watch those, but not a state.
-  _latest_caches[layer.window] = {{cache.keys.node, key.name}, {cache.values.node, value.name}};
+  KV_CACHE& shared = _latest_caches[layer.window] = cache;
+  shared.keys.elements.name = shared.keys.scales.name = key.name;
+  shared.values.elements.name = shared.values.scales.name = value.name;
   return cache;
 }
 
 // A sink is one more key, just past a query's own, with a learnt score and a value of zeros.
 VALUE BLOCKS::Attend(const MODULE& module, const LAYER& layer, const VALUE& query, const KV_CACHE& cache) {
-  std::vector<VALUE> inputs = {query, cache.keys, cache.values};
+  std::vector<VALUE> inputs = Joined(Joined(std::vector{query}, cache.keys.States()), cache.values.States());
   const VALUE sinks =
       _model.has_sinks ? inputs.emplace_back(_build.Vector(module.name + ".sinks", _model.heads)) : VALUE();
   // `at` is the row, the head of the cache, the query's head among those that share it, and the element.
@@ -153,8 +103,7 @@ VALUE BLOCKS::Attend(const MODULE& module, const LAYER& layer, const VALUE& quer
     const AXES past = body.New_axes(EXPRS{Int(Capacity())});
     const AXES along = body.New_axes(EXPRS{Int(layer.head_size)});
     const auto cached = [&](bool is_key, EXPR which, const EXPRS& guard = {}) {
-      const NODE_PTR state = is_key ? cache.keys.node : cache.values.node;
-      return Widen(body.Load(state, Cache_index(body, is_key, at[0], at[1], past.index[0], which), guard));
+      return Recall(body, is_key ? cache.keys : cache.values, at[0], {at[1]}, past.index[0], which, guard);
     };
     const SCALAR dot = body.Fold(
         OPCODE::DOT, {body.Load(query.node, {at[0], at[1], at[2], along.index[0]}), cached(true, along.index[0])},
@@ -162,7 +111,8 @@ VALUE BLOCKS::Attend(const MODULE& module, const LAYER& layer, const VALUE& quer
     const EXPR end = Position(body, at[0]) + 1;
     const EXPR start = layer.window == 0 ? Int(0) : Max(end - layer.window, 0);
     const SCALAR score = dot * layer.score_scale;
-    if (!_model.has_sinks) return body.Attend(score, cached(false, at[3]), past.nodes[0], false, {start, end});
+    if (!_model.has_sinks)
+      return body.Attend(score, cached(false, at[3]), past.nodes[0], false, Key_range(body, at[0], start, end));
     const CONDITION is_token = past.index[0] < end;
     const SCALAR sink = body.Load(sinks.node, {at[1] * (_model.heads / layer.kv_heads) + at[2]});
     const SCALAR either = Select(Within_guard(body, is_token), score, sink);

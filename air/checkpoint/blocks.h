@@ -1,36 +1,18 @@
 #pragma once
 
 #include "air/checkpoint/import.h"
-#include "air/checkpoint/module_builder.h"
+#include "air/checkpoint/token_rows.h"
 #include "air/format/format.h"
 
 namespace air::checkpoint {
-
-// The tokens of one phase. Each function gives an integer for the token in a row.
-struct TOKEN_ROWS {
-  using QUERY = std::function<SCALAR(BODY_BUILDER& body, EXPR row)>;
-
-  // A prefill's rows are consecutive tokens of one sequence. A decode step's are each of another sequence.
-  bool Are_consecutive() const { return out.has_value(); }
-
-  EXPR count;
-  VALUE tokens;
-  std::vector<VALUE> places;  // The inputs that the three below read.
-  QUERY sequence;
-  QUERY position;
-  QUERY length;              // Of its sequence, once all that the caller gave with it is in.
-  std::optional<VALUE> out;  // The rows that get logits, if not all.
-};
-
-// `options.max_context` is settled.
-void Check_cache_size(const DESCRIPTION& model, const IMPORT_OPTIONS& options);
 
 // The blocks that every family is made of, for one phase.
 class BLOCKS {
  public:
   // `options.max_context` is settled.
-  BLOCKS(MODULE_BUILDER& build, const DESCRIPTION& model, const IMPORT_OPTIONS& options, TOKEN_ROWS rows)
-      : _build(build), _model(model), _options(options), _rows(std::move(rows)) {}
+  BLOCKS(MODULE_BUILDER& build, const DESCRIPTION& model, const IMPORT_OPTIONS& options, const DECODER_INFO& info,
+         TOKEN_ROWS rows)
+      : _build(build), _model(model), _options(options), _info(info), _rows(std::move(rows)) {}
 
   VALUE Logits(const std::string& name);
 
@@ -93,9 +75,30 @@ class BLOCKS {
   VALUE Multiply(const MODULE& module, const VALUE& a, const VALUE& b);
   VALUE Mlp(const MODULE& mlp, const VALUE& x, int64_t width);
 
+  // In kv_cache.cpp.
+  struct CACHE_NAMES {
+    std::string operation, state;
+    bool is_key = false;
+  };
+  struct CACHED {
+    std::vector<VALUE> States() const { return scales.node ? std::vector{elements, scales} : std::vector{elements}; }
+
+    VALUE elements = {};
+    VALUE scales = {};  // Only of a quantised cache.
+    bool is_key = false;
+    size_t table = 0;
+  };
+  int64_t Capacity() const;
+  EXPRS Cache_index(BODY_BUILDER& body, const CACHED& cached, EXPR row, const EXPRS& head, EXPR position,
+                    std::optional<EXPR> element) const;
+  CACHED Remember(const MODULE& module, const LAYER& layer, const CACHE_NAMES& names, const VALUE& x);
+  SCALAR Recall(BODY_BUILDER& body, const CACHED& cached, EXPR row, const EXPRS& head, EXPR position, EXPR element,
+                const EXPRS& guard = {}) const;
+  EXPRS Key_range(BODY_BUILDER& body, EXPR row, EXPR start, EXPR end) const;
+
   // In attention.cpp.
   struct KV_CACHE {
-    VALUE keys, values;
+    CACHED keys, values;
   };
   VALUE Attention(const MODULE& parent, size_t number, const VALUE& x);
   VALUE Project(const MODULE& module, const PART& part, const std::string& name, const VALUE& x, COLUMNS columns);
@@ -105,9 +108,6 @@ class BLOCKS {
   VALUE Attend(const MODULE& module, const LAYER& layer, const VALUE& query, const KV_CACHE& cache);
   const VALUE& Rotation(size_t number);
   VALUE Rotate(const MODULE& module, const std::string& name, const VALUE& x, const LAYER& layer);
-  VALUE Remember(const MODULE& module, const LAYER& layer, bool is_key, const VALUE& x);
-  EXPRS Cache_index(BODY_BUILDER& body, bool is_key, EXPR row, EXPR head, EXPR position, EXPR element) const;
-  int64_t Capacity() const;
 
   // In latent_attention.cpp.
   VALUE Latent_attention(const MODULE& parent, const LAYER& layer, const VALUE& x);
@@ -145,6 +145,7 @@ class BLOCKS {
   MODULE_BUILDER& _build;
   const DESCRIPTION& _model;
   const IMPORT_OPTIONS& _options;
+  const DECODER_INFO& _info;
   TOKEN_ROWS _rows;
   std::map<size_t, VALUE> _rotations;
   std::map<int64_t, KV_CACHE> _latest_caches;  // By their layers' windows.

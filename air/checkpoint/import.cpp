@@ -5,6 +5,7 @@
 
 #include "air/base/text.h"
 #include "air/checkpoint/blocks.h"
+#include "air/checkpoint/kv_cache.h"
 #include "air/checkpoint/source.h"
 #include "air/decoder/decoder_info.h"
 
@@ -27,54 +28,6 @@ int64_t Settled_context(const DESCRIPTION& model, const IMPORT_OPTIONS& options)
   int64_t context = std::min(model.max_positions, USUAL_CONTEXT);
   while (context < std::min(options.needed_context, limit)) context *= 2;
   return std::min(context, limit);
-}
-
-using PHASE_INPUTS = std::map<const decoding::TENSOR*, VALUE>;
-
-// Each dimension is made with the first input that has it.
-PHASE_INPUTS Declare_inputs(MODULE_BUILDER& build, std::string_view phase, const decoding::SIZES& limits) {
-  GLOB_SCOPE& glob = build.Glob();
-  std::map<const decoding::DIM*, EXPR> sizes = {{nullptr, glob.Int(std::ssize(decoding::PLACE_FIELDS))}};
-  PHASE_INPUTS inputs;
-  for (const decoding::TENSOR* input : decoding::INPUTS) {
-    if (input->phase != phase) continue;
-    EXPR& rows = sizes[input->rows];
-    if (!rows) rows = glob.New_dim({std::string(input->rows->name), 0, limits.*input->rows->size});
-    inputs[input] = build.Input(std::string(input->name), rows);
-  }
-  return inputs;
-}
-
-TOKEN_ROWS Prefill_rows(const PHASE_INPUTS& inputs) {
-  using enum decoding::PLACE_FIELD;
-  const VALUE& tokens = inputs.at(&decoding::PREFILL_TOKENS);
-  const VALUE& place = inputs.at(&decoding::PREFILL_PLACE);
-  const auto entry = [node = place.node](decoding::PLACE_FIELD field) {
-    return [=](BODY_BUILDER& body, EXPR row) {
-      return Cast(body.Load(node, {row.Lift(static_cast<int64_t>(field))}), DTYPE::I64);
-    };
-  };
-  const auto position = [start = entry(POSITION)](BODY_BUILDER& body, EXPR row) {
-    return start(body, row) + Value_of(body, row);
-  };
-  return {tokens.node.Shape()[0],
-          tokens,
-          {place},
-          entry(SEQUENCE),
-          position,
-          entry(LENGTH),
-          inputs.at(&decoding::PREFILL_ROWS)};
-}
-
-TOKEN_ROWS Decode_rows(const PHASE_INPUTS& inputs) {
-  const VALUE& tokens = inputs.at(&decoding::DECODE_TOKENS);
-  const VALUE& sequences = inputs.at(&decoding::DECODE_SEQUENCES);
-  const VALUE& positions = inputs.at(&decoding::DECODE_POSITIONS);
-  const auto entry = [](const VALUE& list) {
-    return [node = list.node](BODY_BUILDER& body, EXPR row) { return Cast(body.Load(node, {row}), DTYPE::I64); };
-  };
-  const auto length = [position = entry(positions)](BODY_BUILDER& body, EXPR row) { return position(body, row) + 1; };
-  return {tokens.node.Shape()[0], tokens, {sequences, positions}, entry(sequences), entry(positions), length, {}};
 }
 
 // A file of a PEFT adapter, such as a LoRA, if the folder has one.
@@ -137,6 +90,27 @@ STORED_TENSORS Tensors_of(const std::string& folder, const SOURCE& source, const
   return tensors;
 }
 
+DECODER_INFO Settled_limits(const DESCRIPTION& model, const IMPORT_OPTIONS& options) {
+  if (options.max_batch < 1 || options.max_batch > DECODER_INFO::MAX_BATCH)
+    Fail("a batch of {} is outside the limits, 1 to {}", options.max_batch, DECODER_INFO::MAX_BATCH);
+  if (options.max_step < 0 || options.max_step > DECODER_INFO::MAX_BATCH)
+    Fail("a step of {} tokens is outside the limits, 1 to {}", options.max_step, DECODER_INFO::MAX_BATCH);
+  DECODER_INFO info{.vocabulary = model.vocabulary,
+                    .max_context = options.max_context,
+                    .max_batch = options.max_batch,
+                    .chunk = std::min({CHUNK, model.max_chunk, options.max_context}),
+                    .end_tokens = {},
+                    .is_recurrent = std::ranges::any_of(model.layers,
+                                                        [&](const LAYER& layer) {
+                                                          return layer.mixer == MIXER::GATED_DELTA ||
+                                                                 (layer.mixer == MIXER::CONVOLUTION && model.taps > 1);
+                                                        }),
+                    .packs_prompts = true};
+  if (!info.is_recurrent) info.max_step = options.max_step;
+  Plan_cache(model, options, info);
+  return info;
+}
+
 PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   Refuse_lone_adapter(folder);
   const SOURCE source = SOURCE::Open(folder);
@@ -146,13 +120,9 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
   if (!options.only_layers.empty())
     model.layers = Mapped(options.only_layers, [&](size_t number) { return model.layers.at(number); });
   options.max_context = Settled_context(model, options);
-  if (options.max_batch < 1 || options.max_batch > DECODER_INFO::MAX_BATCH)
-    Fail("a batch of {} is outside the limits, 1 to {}", options.max_batch, DECODER_INFO::MAX_BATCH);
-  if (options.cache != DTYPE::F32 && options.cache != DTYPE::F16) Fail("the cache must be f32 or f16");
-  Check_cache_size(model, options);
+  DECODER_INFO info = Settled_limits(model, options);
   const GENERATION_CONFIG generation = Read_generation_config(folder, config, source.config_name, model.vocabulary);
-  const DECODER_INFO info{model.vocabulary, options.max_context, options.max_batch,
-                          std::min({CHUNK, model.max_chunk, options.max_context}), generation.end_tokens};
+  info.end_tokens = generation.end_tokens;
 
   auto program = std::make_unique<GLOB_SCOPE>();
   FUNC_SCOPE func(*program);
@@ -163,16 +133,17 @@ PROGRAM Build(const std::string& folder, IMPORT_OPTIONS options) {
                        stored_type == "bfloat16"  ? DTYPE::BF16
                        : stored_type == "float16" ? DTYPE::F16
                                                   : DTYPE::F32);
-  const auto add_phase = [&](const decoding::TENSOR& output, TOKEN_ROWS (*rows_of)(const PHASE_INPUTS&)) {
-    const TOKEN_ROWS rows = rows_of(Declare_inputs(build, output.phase, info.Limits()));
+  const PHASE_INPUTS inputs(build, info, options.has_prefill, options.has_decode);
+  const auto add_phase = [&](const decoding::TENSOR& output) {
     build.Make(OPCODE::BEGIN_PHASE, program->None_type(), {},
-               build.Fields().Str(output.phase).Expr(rows.count).Ints({}));
-    const VALUE logits = BLOCKS(build, model, options, rows).Logits(std::string(output.name));
+               build.Fields().Str(output.phase).Expr(inputs.Count(output.phase)).Ints({}));
+    const VALUE logits =
+        BLOCKS(build, model, options, info, inputs.Rows(output.phase)).Logits(std::string(output.name));
     build.Result(logits.name, logits.node);
     build.Make(OPCODE::END_PHASE, program->None_type());
   };
-  if (options.has_prefill) add_phase(decoding::PREFILL_LOGITS, Prefill_rows);
-  if (options.has_decode) add_phase(decoding::DECODE_LOGITS, Decode_rows);
+  if (options.has_prefill) add_phase(decoding::PREFILL_LOGITS);
+  if (options.has_decode) add_phase(decoding::DECODE_LOGITS);
   if (options.has_prefill && options.has_decode) info.Record(*program);
   if (const auto unused = build.Unused_weights(); !unused.empty() && options.warn) {
     options.warn(fmt::format("{}: {} has no use for {} tensor(s): {}", folder, source.config_name, unused.size(),

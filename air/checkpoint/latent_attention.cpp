@@ -80,26 +80,19 @@ VALUE BLOCKS::Latent_attention(const MODULE& parent, const LAYER& layer, const V
       Norm_with({EPSILON}, module, {"kv_a_layernorm", "*RMSNorm"}, compressed("Linear_latent", 0, sizes.rank));
   const VALUE key = Rotate_tail(module, "key", compressed("Linear_key", sizes.rank, _model.head_size), layer);
   const VALUE entry = Join_elements(module, "key", latent, key);
-  const VALUE cache = _build.Operation(module, "KVWrite", With_places({entry}), [&] {
-    const NODE_PTR state = State(module.name + ".latents", _options.cache, {_options.max_batch, Capacity(), width});
-    return _build.Compute(entry.node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
-      return body.Place(state, {Sequence(body, at[0]), Position(body, at[0]), at[1]}, body.Load(entry.node, at));
-    });
-  });
+  const CACHED cache = Remember(module, layer, {"KVWrite", ".latents"}, entry);
 
   const auto element = [&](BODY_BUILDER& body, const EXPRS& at) {
     const AXES past = body.New_axes(EXPRS{Int(Capacity())});
     const AXES along = body.New_axes(EXPRS{Int(width)});
-    const auto cached = [&](EXPR which) {
-      return Widen(body.Load(cache.node, {Sequence(body, at[0]), past.index[0], which}));
-    };
+    const auto cached = [&](EXPR which) { return Recall(body, cache, at[0], {}, past.index[0], which); };
     const SCALAR dot = body.Fold(
         OPCODE::DOT, {body.Load(query.node, {at[0], at[1], along.index[0]}), cached(along.index[0])}, along.nodes);
     return body.Attend(dot * layer.score_scale, cached(at[2]), past.nodes[0], false,
-                       {Int(0), Position(body, at[0]) + 1});
+                       Key_range(body, at[0], Int(0), Position(body, at[0]) + 1));
   };
-  const VALUE attended =
-      Compute(module, "Attention", With_places({query, cache}), Row_shape({_model.heads, sizes.rank}), element);
+  const VALUE attended = Compute(module, "Attention", With_places(Joined(std::vector{query}, cache.States())),
+                                 Row_shape({_model.heads, sizes.rank}), element);
   return Linear(module, _model.output, Per_head_product(expansion, false, attended), _model.hidden, sharding::DEPTH);
 }
 

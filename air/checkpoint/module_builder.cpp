@@ -47,9 +47,9 @@ void MODULE_BUILDER::Bind_source(SOURCE_OP op) {
   Bind(Glob().Sources().Origin(id));
 }
 
-VALUE MODULE_BUILDER::Input(const std::string& name, EXPR length) {
+VALUE MODULE_BUILDER::Input(const std::string& name, const EXPRS& shape) {
   Bind_source({std::string(SOURCE_OP::INPUT), name});
-  return {Param(name, Glob().Tensor_type(DTYPE::I32, {&length, 1})), name};
+  return {Param(name, Glob().Tensor_type(DTYPE::I32, shape)), name};
 }
 
 VALUE MODULE_BUILDER::Operation(const MODULE& module, const std::string& name, const std::vector<VALUE>& inputs,

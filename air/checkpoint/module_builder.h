@@ -32,7 +32,7 @@ class MODULE_BUILDER : public TENSOR_BUILDER {
   MODULE Root() const;
   MODULE Child(const MODULE& parent, const PART& part, std::optional<size_t> number = {}) const;
 
-  VALUE Input(const std::string& name, EXPR length);
+  VALUE Input(const std::string& name, const EXPRS& shape);
   // `name` tells apart the operations of one module. `make` builds the result; `role` is its KIND_KEY, if any.
   VALUE Operation(const MODULE& module, const std::string& name, const std::vector<VALUE>& inputs,
                   const std::function<NODE_PTR()>& make, std::string_view role = {}, const std::string& output = {});

@@ -22,7 +22,7 @@ struct ATTEND {
 
   NODE_PTR score, value, axis;
   bool zeroes_nan;  // Weights that are NaN count as 0.
-  EXPRS range;      // Empty for the whole axis, or [from, to).
+  EXPRS range;      // Empty for the whole axis, or [from, to). A third is a run: see doc/ir.md.
 };
 
 struct ENCODE {

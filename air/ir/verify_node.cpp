@@ -42,8 +42,8 @@ void Verify_fold(NODE_PTR node) {
   Expect(!Is_half(node.Dtype()) && (Is_float(node.Dtype()) || !node.Is(OPCODE::ATTEND)),
          "it is not defined on this type");
   Expect(!node.Is(OPCODE::DOT) || node.As<DOT_PRODUCT>().bits >= 0, "its bits are negative");
-  Expect(!node.Is(OPCODE::ATTEND) || node.As<ATTEND>().range.empty() || node.As<ATTEND>().range.size() == 2,
-         "a range is [from, to]");
+  const size_t range = node.Is(OPCODE::ATTEND) ? node.As<ATTEND>().range.size() : 0;
+  Expect(range == 0 || range == 2 || range == 3, "a range is [from, to], or [from, to, run]");
   Expect(!node.Is(OPCODE::RANKED) ||
              (node.Dtype() == DTYPE::I64 && fold.values[0].Is(OPCODE::LOAD) && fold.values[0].As<LOAD>().guard.empty()),
          "its keys are i64, loaded without a guard");

@@ -75,7 +75,7 @@ std::vector<int64_t> Largest_dims(const FUNC_SCOPE& dag, std::vector<int64_t> ot
   if (!decoder) return otherwise;
   return std::max<std::vector<int64_t>>(
       decoding::SIZES{.prefill_tokens = decoder->chunk, .prefill_rows = decoder->chunk}.Dims(),
-      decoding::SIZES{.decode_tokens = decoder->max_batch}.Dims(),
+      decoding::SIZES{.decode_tokens = decoder->Limits().decode_tokens}.Dims(),
       [&](const auto& a, const auto& b) { return Workspace_bytes(dag, a, 0) < Workspace_bytes(dag, b, 0); });
 }
 

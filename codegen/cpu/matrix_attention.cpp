@@ -20,6 +20,7 @@ namespace air::codegen::cpu {
 namespace {
 
 constexpr int64_t SIDE = MATRIX_FORM::SIDE;
+static_assert(ATTENTION::PAGE % SIDE == 0);
 
 struct MATRIX_ATTENTION_PLAN : ATTENTION {
   // Enough queries that staging the keys and values again for each block costs little.
@@ -102,12 +103,17 @@ class MATRIX_ATTENTION_BUILDER : MATRIX_ATTENTION_PLAN {
     const EXPRS grid = {head_count, blocks.Count()};
     const auto task = [&](EXPR index) {
       const EXPRS at = Delinearize(index, grid);
-      LOWERING head = LOWERING(_loop, _body).At(heads, _loop.Let(at[0], head_count));
-      head.Hoist(key).Hoist(value);
+      const LOWERING head = LOWERING(_loop, _body).At(heads, _loop.Let(at[0], head_count));
       const EXPR block = _loop.Let(at[1], grid[1]);
-      const EXPR first = _loop.Let(blocks.First_tile(block) * SIDE, row_count);
-      Stage_keys_and_values(head, Span(head, first, Min(blocks.First_tile(block + 1) * SIDE, row_count)));
-      blocks.For_each_tile(_loop, block, [&](EXPR from, EXPR count) { Attend_tile(head, from, count); });
+      const auto attend_run = [&](const LOWERING& cache, EXPR first, EXPR end) {
+        Stage_keys_and_values(cache, Span(head, first, end));
+        _loop.Serial(Ceil_div(end - first, SIDE), [&](EXPR tile) {
+          const EXPR from = _loop.Let(first + tile * SIDE, row_count);
+          Attend_tile(head, from, _loop.Let(Min(end - from, SIDE), _zero + (SIDE + 1)));
+        });
+      };
+      For_each_run(_loop, head, _loop.Let(blocks.First_tile(block) * SIDE, row_count),
+                   _loop.Let(Min(blocks.First_tile(block + 1) * SIDE, row_count), row_count + 1), attend_run);
     };
     With_matrix_unit(_loop, form, [&] {
       Has_range() ? _loop.Interleaved(grid[0] * grid[1], task) : _loop.Parallel(grid[0] * grid[1], task);
@@ -134,7 +140,7 @@ class MATRIX_ATTENTION_BUILDER : MATRIX_ATTENTION_PLAN {
   // A cache may hold anything outside the span. Such scores are not read, but such values must be zeros.
   void Stage_keys_and_values(const LOWERING& head, KEY_SPAN span) const {
     _loop.Range(span.first / SIDE, Ceil_div(span.second, SIDE), Ceil_div(key_count, SIDE),
-                [&](EXPR panel) { _stager.Panel(Key_panel(panel), panel, head, Keys()); });
+                [&](EXPR panel) { _stager.Panel(Key_panel(panel), panel, On_page(head, panel * SIDE), Keys()); });
     _loop.Serial(Ceil_div(columns, SIDE), [&](EXPR panel) {
       _stager.Panel(Value_panel(panel), panel, head, Values(), Has_range() ? std::optional(span) : std::nullopt);
     });

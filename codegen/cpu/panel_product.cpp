@@ -24,6 +24,8 @@ constexpr int64_t MAX_DECODING_ROWS = 2;
 // With this few rows the time goes into reading the weights. A core reads a few streams of floats faster than one.
 // Blocks are read as one stream.
 constexpr int64_t FEW_ROWS = 16;
+// A kernel for up to this many rows is a decode step's, which often has only one. That gets loops of its own.
+constexpr int64_t MAX_STEP_ROWS = 64;
 
 // A SCHEDULE stores `block_rows`.
 struct PANEL_PLAN : PRODUCT {
@@ -117,7 +119,14 @@ class PANEL_BUILDER : PANEL_PLAN {
         _rows(loop, body, *this, _staged, Scratch().staged) {}
 
   void Build() const {
-    _rows.For_each_matrix([&](EXPR which, EXPR total) { Multiply_rows(which, total); });
+    _rows.For_each_matrix([&](EXPR which, EXPR total) {
+      if (block_rows == 1 || block_rows > MAX_STEP_ROWS || total.Constant() || _loop.Lanes() == 1)
+        return Multiply_rows(which, total);
+      PANEL_BUILDER alone = *this;
+      alone.block_rows = 1;
+      _loop.If(total <= 1, [&] { alone.Multiply_rows(which, Min(total, 1)); });
+      _loop.If(total > 1, [&] { Multiply_rows(which, total); });
+    });
   }
 
  private:

@@ -73,12 +73,14 @@ class KERNEL_PRINTER {
       parameters.push_back(
           fmt::format("{}{}* AIRC_RESTRICT {}", is_input ? "const " : "", C_type(capture.Dtype()), Text(capture)));
     }
-    if (_signature.takes_scratch) parameters.emplace_back(_dialect.scratch_parameter);
+    if (_signature.takes_scratch)
+      parameters.emplace_back(_signature.takes_barrier ? "float* scratch" : _dialect.scratch_parameter);
     for (const DIM_ID dim : _signature.dims)
       parameters.push_back(fmt::format("{} {}", Index_type(_dialect.dim_type), _dim_names[dim.Value()]));
     if (_signature.takes_failed) parameters.emplace_back("int* failed");
     if (_signature.takes_counters) parameters.emplace_back("unsigned* counters");
     if (_signature.takes_thread) parameters.emplace_back("int64_t thread, int64_t threads");
+    if (_signature.takes_barrier) parameters.emplace_back("airc_barrier* barrier");
     if (_signature.takes_blas) parameters.emplace_back("const airc_queues& queues");
     return parameters;
   }
@@ -223,7 +225,9 @@ class KERNEL_PRINTER {
       case OPCODE::SORT_ROW:
         return Line("airc_sort_row({}, {}, {});", Texts(in), Indices(node.As<ROW_SORT>().sizes),
                     Indices(node.As<ROW_SORT>().strides));
-      case OPCODE::BARRIER: return Line("__sync{}();", node.Int() == 0 ? "threads" : "warp");
+      case OPCODE::BARRIER:
+        if (_signature.takes_barrier) return Line("AIRC_BARRIER(barrier, threads)");
+        return Line("__sync{}();", node.Int() == 0 ? "threads" : "warp");
       case OPCODE::MULTIPLY_FRAGMENTS: return Line("airc_multiply_fragments({});", Texts(in));
       case OPCODE::WRITE_FRAGMENT: {
         const FRAGMENT_ACCESS write = node.As<FRAGMENT_ACCESS>();

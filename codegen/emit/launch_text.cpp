@@ -155,11 +155,16 @@ std::string LAUNCH_TEXT::Arguments(const LAUNCH& launch) const {
     if (!launch.offsets.empty() && launch.offsets[i] != 0) lines.back() += " + (" + Text(launch.offsets[i]) + ")";
   }
   std::vector<std::string> rest;
-  if (signature.takes_scratch) rest.emplace_back("(float*)scratch");
+  if (signature.takes_scratch) {
+    rest.push_back(signature.takes_barrier
+                       ? fmt::format("(float*)(scratch - ({}) * thread)", Text(_unit.workspace.scratch))
+                       : "(float*)scratch");
+  }
   for (const DIM_ID dim : signature.dims) rest.push_back(_dims[dim.Value()]);
   if (signature.takes_failed) rest.emplace_back("failed");
   if (signature.takes_counters) rest.emplace_back("airc_counters(failed)");
   if (signature.takes_thread) rest.emplace_back("thread, threads");
+  if (signature.takes_barrier) rest.emplace_back("barrier");
   if (signature.takes_blas) rest.emplace_back("queues");
   if (!rest.empty()) lines.push_back(Join(rest));
   return "\n    " + Join(lines, ",\n    ");

@@ -12,6 +12,7 @@ SIGNATURE::SIGNATURE(const FUNC_SCOPE& kernel, const DIALECT& dialect)
       takes_failed(!kernel.Nodes(OPCODE::CHECK).empty()),
       takes_counters(!kernel.Nodes(OPCODE::ARRIVE).empty()),
       takes_thread(dialect.coordinate.empty() && !kernel.Nodes(OPCODE::THREAD).empty()),
+      takes_barrier(takes_thread && !kernel.Nodes(OPCODE::BARRIER).empty()),
       takes_blas(!kernel.Nodes(OPCODE::BLAS_PRODUCT).empty()) {
   const auto is_live = kernel.Live_nodes();
   for (const NODE_PTR capture : kernel.Nodes(OPCODE::CAPTURE))

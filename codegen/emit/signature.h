@@ -15,8 +15,9 @@ struct SIGNATURE {
   std::vector<DIM_ID> dims;
   bool takes_failed;  // The flag for an index out of range.
   bool takes_counters;
-  bool takes_thread;  // The thread's number and their count.
-  bool takes_blas;    // A library's handle. Such a kernel runs on the host.
+  bool takes_thread;   // The thread's number and their count.
+  bool takes_barrier;  // Its threads meet, and so share their scratch memory.
+  bool takes_blas;     // A library's handle. Such a kernel runs on the host.
 
   int64_t block_threads = 1;
   int64_t shared_bytes = 0;

@@ -35,7 +35,7 @@ struct ATTENTION_PLAN : ATTENTION {
         column_count(Volume(body, column)),
         depth_count(Volume(body, depth)),
         pitch(std::max<int64_t>((depth_count.Range().max + 3) / 4 * 4, 4)),
-        is_split(row_count.Range().max <= std::min(MAX_WARP_ROWS, QUERY_FLOATS / pitch)),
+        is_split(!run && row_count.Range().max <= std::min(MAX_WARP_ROWS, QUERY_FLOATS / pitch)),
         warp_rows(is_split ? std::max<int64_t>(row_count.Range().max, 1)
                            : std::clamp<int64_t>(QUERY_FLOATS / WARPS / pitch, 1, MAX_WARP_ROWS)),
         block_rows(is_split ? warp_rows : warp_rows * WARPS),
@@ -89,16 +89,32 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
         _warp(_gpu.Team(WARP)),
         _block(BLOCK_INDEX::Of(_gpu.Block_position(grid))),
         _head(LOWERING(loop, body).At(heads, _block.head)),
+        _cache(_head),
         _first_row(is_split ? _gpu.Int(0) : _warp.number * warp_rows),
         _queries(_gpu.Shared(DTYPE::F32, block_rows * pitch)),
-        _weights(_gpu.Shared(DTYPE::F32, THREADS * warp_rows)),
-        _sums(_gpu, warp_rows, thread_columns) {
-    _head.Hoist(key).Hoist(value);
+        _weights(_gpu.Shared(DTYPE::F32, THREADS * warp_rows)) {
     // Threads would read keys that are far apart. Every warp needs the same ones, so the block fetches them together.
     const auto is_along_keys = [&](NODE_PTR load) { return Is_along(load, keys[0]); };
     if (!is_split && !Has_range() && pitch <= MAX_STAGED_DEPTH &&
         std::ranges::none_of(Direct_loads({key}), is_along_keys))
       _keys = _gpu.Shared(DTYPE::F32, WARP * (pitch + 1));
+  }
+
+  void Build() {
+    const EXPR first = _block.rows * block_rows;
+    For_each_run(_loop, _head, first, _loop.Let(Min(first + block_rows, row_count), row_count + 1),
+                 [&](const LOWERING& cache, EXPR from, EXPR to) {
+                   if (run) _gpu.Barrier();  // The run before may still be reading its queries.
+                   Begin_run(cache, from, to);
+                   Attend_run();
+                 });
+  }
+
+ private:
+  void Begin_run(const LOWERING& cache, EXPR first_row, EXPR end_row) {
+    _cache = cache;
+    _run_rows = {first_row, end_row};
+    _sums.emplace(_gpu, warp_rows, thread_columns);
     for (int64_t i = 0; i < warp_rows; ++i) {
       LOWERING at = Row(_first_row + i);
       const auto [from, to] = at.Key_range(attend);
@@ -106,11 +122,11 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       _to = _to ? Max(_to, to) : to;
       _own.push_back({at, from, to, VARIABLE(_gpu.Real(-HUGE_VAL)), VARIABLE(_gpu.Real(0))});
     }
-    _from = loop.Let(_from, key_count + 1);
-    _to = loop.Let(_to, key_count + 1);
+    _from = _loop.Let(_from, key_count + 1);
+    _to = _loop.Let(_to, key_count + 1);
   }
 
-  void Build() {
+  void Attend_run() {
     const EXPR first = _from / WARP;
     const EXPR end = Ceil_div(_to, WARP);
     const EXPR bound = Ceil_div(key_count, WARP);
@@ -135,7 +151,6 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     });
   }
 
- private:
   struct ROW {
     LOWERING at;
     EXPR from, to;
@@ -145,7 +160,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
 
   // A row or a column past the end repeats the last, and is not stored.
   LOWERING Row(EXPR in_block) const {
-    return _head.At(rows, _loop.Let(Min(_block.rows * block_rows + in_block, row_count - 1), row_count));
+    return _head.At(rows, _loop.Let(Min(_run_rows.first + in_block, _run_rows.second - 1), row_count));
   }
   EXPR Column(EXPR in_block) const { return _block.columns * (thread_columns * WARP) + in_block; }
 
@@ -168,7 +183,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     _gpu.Distribute(_gpu.Team(THREADS), vectors * WARP, [&](EXPR cell) {
       const EXPR line = _loop.Let(cell / vectors, _gpu.Int(WARP));
       const EXPR vector = _loop.Let(cell % vectors, vectors);
-      const LOWERING at = _head.At(keys, _loop.Let(Min(tile * WARP + line, key_count - 1), key_count));
+      const LOWERING at = _cache.At(keys, _loop.Let(Min(tile * WARP + line, key_count - 1), key_count));
       EXPR to = line * (pitch + 1) + vector * width;
       for (const SCALAR element : RUN(_gpu, at, depth, vector, width).Values(key)) {
         _loop.Write(_keys, to, element);
@@ -181,7 +196,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   REGISTERS Dots(EXPR own_key) const {
     const REGISTERS dots(_gpu, warp_rows, 1);
     const int64_t width = depth_count % 4 == 0 ? 4 : 1;
-    const LOWERING at = _head.At(keys, own_key);
+    const LOWERING at = _cache.At(keys, own_key);
     _loop.Serial(depth_count / width, [&](EXPR vector) {
       SCALARS elements = _keys ? SCALARS() : RUN(_gpu, at, depth, vector, width).Values(key);
       for (int64_t i = 0; _keys && i < width; ++i)
@@ -214,7 +229,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       const SCALAR weight = Exp(seen - Base_of(maximum));
       row.maximum.Set(maximum);
       row.weight_sum.Set(row.weight_sum.Get() * scale + weight);
-      for (int64_t j = 0; j < thread_columns; ++j) _sums.At(i, j).Set(_sums.At(i, j).Get() * scale);
+      for (int64_t j = 0; j < thread_columns; ++j) _sums->At(i, j).Set(_sums->At(i, j).Get() * scale);
       _loop.Write(_weights, warp_weights + _warp.member * warp_rows + i, weight);
     }
     _gpu.Warp_barrier();
@@ -225,14 +240,15 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       SCALARS weights;
       for (int64_t i = 0; i < warp_rows; i += width)
         weights = Joined(weights, _gpu.Read(_weights, warp_weights + line * warp_rows + i, width));
-      const LOWERING at = _head.At(keys, tile * WARP + line);
+      const LOWERING at = _cache.At(keys, tile * WARP + line);
       SCALARS values;
       for (int64_t j = 0; j < thread_columns; ++j)
         values.push_back(at.At(column, Min(Column(_warp.member + j * WARP), column_count - 1)).Value(value));
       tile_sums.Add_outer_product(weights, values);
     });
     for (int64_t i = 0; i < warp_rows; ++i) {
-      for (int64_t j = 0; j < thread_columns; ++j) _sums.At(i, j).Set(_sums.At(i, j).Get() + tile_sums.At(i, j).Get());
+      for (int64_t j = 0; j < thread_columns; ++j)
+        _sums->At(i, j).Set(_sums->At(i, j).Get() + tile_sums.At(i, j).Get());
     }
   }
 
@@ -248,9 +264,9 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     for (int64_t i = 0; i < warp_rows; ++i) {
       const ROW& row = _own[static_cast<size_t>(i)];
       const SCALAR weight_sum = _gpu.Combine_in_warp(OPCODE::ADD, row.weight_sum.Get());
-      _gpu.If_below({_block.rows * block_rows + _first_row + i}, {row_count}, [&] {
+      _gpu.If_below({_run_rows.first + _first_row + i}, {_run_rows.second}, [&] {
         for (int64_t j = 0; j < thread_columns; ++j)
-          Store(row.at, _warp.member + j * WARP, _sums.At(i, j).Get(), weight_sum);
+          Store(row.at, _warp.member + j * WARP, _sums->At(i, j).Get(), weight_sum);
       });
     }
   }
@@ -261,7 +277,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       const EXPR start = ((_block.split * WARPS + _warp.number) * warp_rows + i) * Partial_floats();
       const SCALAR weight_sum = _gpu.Combine_in_warp(OPCODE::ADD, row.weight_sum.Get());
       for (int64_t j = 0; j < thread_columns; ++j)
-        _loop.Write(partials, start + _warp.member + j * WARP, _sums.At(i, j).Get());
+        _loop.Write(partials, start + _warp.member + j * WARP, _sums->At(i, j).Get());
       _gpu.If_below({_warp.member}, {_gpu.Int(1)}, [&] {
         _loop.Write(partials, start + (Partial_floats() - 2), row.maximum.Get());
         _loop.Write(partials, start + (Partial_floats() - 1), weight_sum);
@@ -297,9 +313,11 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   TEAM _warp;
   BLOCK_INDEX _block;
   LOWERING _head;
+  LOWERING _cache;  // Reads the run's keys and values.
+  std::pair<EXPR, EXPR> _run_rows;
   EXPR _first_row;  // The warp's, in the block.
   NODE_PTR _queries, _weights, _keys;
-  REGISTERS _sums;
+  std::optional<REGISTERS> _sums;
   std::vector<ROW> _own;
   EXPR _from, _to;  // The keys that any of the warp's rows sees.
 };

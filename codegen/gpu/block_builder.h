@@ -43,7 +43,7 @@ class BLOCK_BUILDER {
   // Later shared arrays reuse the memory of all so far.
   void Reuse_shared() { _shared_bytes = 0; }
   // Every thread of the block, or of the warp, must get to these.
-  void Barrier() const { loop.Make(OPCODE::BARRIER, loop.Glob().None_type(), {}, loop.Fields().Int(0)); }
+  void Barrier() const { loop.Barrier(); }
   void Warp_barrier() const { loop.Make(OPCODE::BARRIER, loop.Glob().None_type(), {}, loop.Fields().Int(1)); }
   // True in the last of `blocks` blocks to get here for this counter, which then sees what the others wrote.
   SCALAR Arrive(EXPR counter, EXPR blocks) const;

@@ -60,6 +60,10 @@ class LOOP_BUILDER : public BUILDER {
   void Parallel(EXPR count, const BLOCK& block);
   // How many share the kernel.
   EXPR Threads() const { return _is_shared ? _threads : Glob().Int(1); }
+  EXPR Thread() const { return _is_shared ? _thread : Glob().Int(0); }
+  // All of a CPU's threads must get to it. In a kernel that has one, Scratch() is the first thread's, and the others'
+  // follow it.
+  void Barrier() { Make(OPCODE::BARRIER, Glob().None_type(), {}, Fields().Int(0)); }
   // The tasks [from, to) that are this thread's, where a CPU shares them.
   std::pair<EXPR, EXPR> Share(EXPR count);
   // Parallel, for tasks whose cost grows along the loop: neighbours go to different threads.

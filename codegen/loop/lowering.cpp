@@ -135,7 +135,8 @@ bool LOWERING::Has_vector_form(NODE_PTR node) {
 }
 
 bool LOWERING::Has_data_index(NODE_PTR node) const {
-  return std::ranges::any_of(node.Inputs(), [&](NODE_PTR input) { return input.Is(OPCODE::CHECK) && Varies(input); });
+  return std::ranges::any_of(
+      node.Inputs(), [&](NODE_PTR input) { return input.Is(OPCODE::CHECK) && Varies(input) && !Has_value(input); });
 }
 
 // Whether it loads elements one to a position, at an index that data does not change from lane to lane.
@@ -180,6 +181,7 @@ SCALAR LOWERING::Value(NODE_PTR node) {
 }
 
 SCALAR LOWERING::Lane_value(NODE_PTR node, int lane) {
+  if (node.Is(OPCODE::CHECK) && Has_value(node)) return Value(node);
   if (!Varies(node) || (Prefers_vector(node) && (_values[node.Id()] || Has_vector_form(node)))) {
     return _loop->Extract(Value(node), lane);
   }

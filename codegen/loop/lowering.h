@@ -24,7 +24,7 @@ class LOWERING {
   // The lowering for an inner block, where the axes are at row-major position `flat`. What it computes is forgotten
   // with it, as it must be when the block ends.
   [[nodiscard]] LOWERING At(const NODES& axes, EXPR flat) const;
-  // Gives a value that the schedule has computed in its own way.
+  // Gives a value that the schedule has computed in its own way. An index from data then holds for all lanes.
   LOWERING& With(NODE_PTR node, SCALAR value);
   // Says that a part of the body's guards holds, or that it fails.
   void Assume(EXPR part, bool holds) { _assumed.emplace_back(part, holds); }

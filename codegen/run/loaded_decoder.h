@@ -3,10 +3,9 @@
 #include "air/decoder/decoder_info.h"
 #include "codegen/run/loaded_model.h"
 
-// A library's own model_decoder ends in at most two lists of this many lengths, so this one can stand for any.
+// A library's own model_decoder has the same members up to its lengths.
 #define MODEL_RANKS 1
 #define MODEL_TARGET_CUDA 1
-#define MODEL_RECURRENT 1
 #define MODEL_MAX_BATCH air::DECODER_INFO::MAX_BATCH
 extern "C" {
 #include "codegen/prelude/decoder/decoder.h"
@@ -32,22 +31,28 @@ class LOADED_DECODER : LOADED_MODEL {
     int32_t max_new_tokens;
     bool ignores_end;
     model_sampler sampler = {};
-    // Shown the first sequence's logits before each of its tokens is drawn.
+    model_controls controls = {};
+    int32_t most_drafted = 0;
+    LOADED_DECODER* draft = nullptr;  // Without one, drafts come from n-grams.
+    // Shown the first sequence's logits before each of its tokens is drawn, and then the token.
     std::function<void(std::span<const float>)> on_logits = {};
+    std::function<void(int32_t)> on_token = {};
   };
   // Continues the prompts of the latest Prefill, and gives each one's new tokens.
   std::vector<TOKENS> Generate(const GENERATION& generation);
 
  private:
-  int32_t Choose(int32_t sequence, int32_t row, model_sampler* sampler);
-  void Decode(const int32_t* sequences, const int32_t* tokens, int32_t count);
+  int32_t Choose(int32_t sequence, int32_t row, model_sampler* sampler, const model_controls* controls);
+  void Decode(const int32_t* sequences, const int32_t* const* tokens, const int32_t* counts, int32_t count);
+  int32_t Draft(int32_t sequence, const int32_t* tokens, int32_t known, int32_t count, model_sampler* sampler);
 
   DECODER_INFO _info;
-  model_decoder _decoder{};
+  std::vector<uint64_t> _memory;  // Of the library's model_decoder.
+  model_decoder& _decoder;
   std::vector<float> _logits;
   int32_t _captured_count = 0;
   GENERATION _generation{};
-  std::vector<TOKENS> _made;
+  std::vector<TOKENS> _prompts;
 };
 
 }  // namespace air::codegen

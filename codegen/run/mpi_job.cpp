@@ -45,11 +45,16 @@ PARSED_JSON Run_ranks(const LAUNCH_OPTIONS& options, const std::vector<std::stri
   return Within([] { return "the job's output"; }, [&] { return Parse_json(text.substr(0, text.find('\n'))); });
 }
 
-MPI_JOB::MPI_JOB(GLOB_SCOPE& glob, int threads, std::string hostfile)
+MPI_JOB::MPI_JOB(GLOB_SCOPE& glob, int threads, std::string hostfile, GLOB_SCOPE* draft)
     : _options{MESH::Of(glob).Ranks(), threads, std::move(hostfile)}, _shards(Cache_folder()) {
   const UNIT unit(glob, "model");
   std::vector<SOURCE_FILE> files = Model_files(unit, Write_weights(unit, _shards));
-  files.push_back({"main.c", Main_text(unit)});
+  files.push_back({"main.c", (draft != nullptr ? "#define AIRC_DRAFT\n" : "") + Main_text(unit)});
+  if (draft != nullptr) {
+    const UNIT smaller(*draft, "draft");
+    files.push_back({"draft.h", Header_text(smaller)});
+    files.push_back({"draft.c", Source_text(smaller, Write_weights(smaller, _shards), "")});
+  }
   _program = Cached_build(files, BUILD_COMMAND::For(unit, threads > 1, ARTEFACT::MPI_PROGRAM), ARTEFACT::MPI_PROGRAM);
 }
 

@@ -18,7 +18,8 @@ PARSED_JSON Run_ranks(const LAUNCH_OPTIONS& options, const std::vector<std::stri
 // A decoder's program, with its shards in a folder of the cache for as long as this lives.
 class MPI_JOB {
  public:
-  MPI_JOB(GLOB_SCOPE& glob, int threads, std::string hostfile);
+  // Each rank runs all of `draft`, a decoder for one processor, if there is one.
+  MPI_JOB(GLOB_SCOPE& glob, int threads, std::string hostfile, GLOB_SCOPE* draft = nullptr);
   // The arguments are those of codegen/prelude/programs/decoder_main.c.
   PARSED_JSON Run(const std::vector<std::string>& arguments) const;
 

@@ -173,6 +173,12 @@ struct GENERATE_OPTIONS {
   float temperature = -1;  // 1 if the others ask for sampling, and else greedy.
   int top_k = 0;
   float top_p = 1;
+  float min_p = 0;
+  float repetition_penalty = 1;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  int most_drafted = 0;
+  std::string draft;
   uint64_t seed = 0;
   std::string logits;
   int threads = 1;

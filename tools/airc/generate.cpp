@@ -39,18 +39,42 @@ void Check_room(const MODEL_OPTIONS& options, const DECODER_INFO& info, int64_t 
 }
 
 float Temperature(const GENERATE_OPTIONS& options) {
-  const bool samples = options.top_k != 0 || options.top_p != 1;
+  const bool samples = options.top_k != 0 || options.top_p != 1 || options.min_p != 0;
   return options.temperature >= 0 ? options.temperature : samples ? 1 : 0;
 }
 
+// It has the model's own format and processor, but runs on one device.
+PROGRAM Load_draft(const GENERATE_OPTIONS& options, const DECODER_INFO& target, int64_t context, int64_t batch) {
+  MODEL_OPTIONS model;
+  model.path = options.draft;
+  model.cpu = options.model.cpu;
+  model.decoder.weights = options.model.decoder.weights;
+  model.decoder.cache = options.model.decoder.cache;
+  auto [program, info] = Load_decoder(model, context, batch);
+  if (info.is_recurrent) Fail("{}: a recurrent model cannot take back a wrong draft", model.path);
+  // Sizes of one family pad their vocabularies differently.
+  if (std::abs(info.vocabulary - target.vocabulary) > target.vocabulary / 100)
+    Fail("{}: a draft needs the same tokens, but it has {} and the model {}", model.path, info.vocabulary,
+         target.vocabulary);
+  Lower_model(*program, model);
+  return std::move(program);
+}
+
 // Both of these write the logits to `logits`, unless that is empty.
-std::vector<TOKENS> Generate_here(GLOB_SCOPE& glob, const GENERATE_OPTIONS& options, const std::vector<TOKENS>& prompts,
-                                  const std::string& logits) {
+std::vector<TOKENS> Generate_here(GLOB_SCOPE& glob, GLOB_SCOPE* draft, const GENERATE_OPTIONS& options,
+                                  const std::vector<TOKENS>& prompts, const std::string& logits) {
   LOADED_DECODER decoder(glob, options.threads);
   LOADED_DECODER::GENERATION generation{
       options.max_new_tokens,
       options.ignores_end,
       {.temperature = Temperature(options), .top_k = options.top_k, .top_p = options.top_p, .seed = options.seed}};
+  generation.controls.repetition_penalty = options.repetition_penalty;
+  generation.controls.presence_penalty = options.presence_penalty;
+  generation.controls.frequency_penalty = options.frequency_penalty;
+  generation.controls.min_p = options.min_p;
+  generation.most_drafted = options.most_drafted;
+  std::optional<LOADED_DECODER> drafter;
+  if (draft != nullptr) generation.draft = &drafter.emplace(*draft, options.threads);
   std::vector<std::byte> saved;
   if (!logits.empty())
     generation.on_logits = [&](std::span<const float> row) {
@@ -63,7 +87,7 @@ std::vector<TOKENS> Generate_here(GLOB_SCOPE& glob, const GENERATE_OPTIONS& opti
   return tokens;
 }
 
-std::vector<TOKENS> Generate_on_ranks(GLOB_SCOPE& glob, const GENERATE_OPTIONS& options,
+std::vector<TOKENS> Generate_on_ranks(GLOB_SCOPE& glob, GLOB_SCOPE* draft, const GENERATE_OPTIONS& options,
                                       const std::vector<TOKENS>& prompts, const std::string& logits) {
   std::vector<std::string> words;
   const auto add = [&](const char* flag, const auto& value) {
@@ -73,11 +97,16 @@ std::vector<TOKENS> Generate_on_ranks(GLOB_SCOPE& glob, const GENERATE_OPTIONS& 
   add("--max-new-tokens", options.max_new_tokens);
   add("--temperature", Temperature(options));
   add("--top-p", options.top_p);
+  add("--min-p", options.min_p);
+  add("--repetition-penalty", options.repetition_penalty);
+  add("--presence-penalty", options.presence_penalty);
+  add("--frequency-penalty", options.frequency_penalty);
   add("--seed", options.seed);
+  if (options.most_drafted != 0) add("--speculate", options.most_drafted);
   if (options.top_k != 0) add("--top-k", options.top_k);
   if (!logits.empty()) add("--logits", std::filesystem::absolute(logits).string());
   if (options.ignores_end) words.emplace_back("--ignore-eos");
-  return codegen::MPI_JOB(glob, options.threads, options.model.hostfile).Run(words).at("tokens");
+  return codegen::MPI_JOB(glob, options.threads, options.model.hostfile, draft).Run(words).at("tokens");
 }
 
 // In tokens a second, over all sequences, for each run.
@@ -95,8 +124,13 @@ struct WORKLOAD {
 
 RATES Time_here(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& work) {
   LOADED_DECODER decoder(glob, options.threads);
-  const std::vector prompts(static_cast<size_t>(work.batch), Made_up_tokens(work.length, decoder.Info().vocabulary));
-  const auto prefill = [&] { decoder.Prefill(prompts); };
+  std::vector prompts(static_cast<size_t>(work.batch), Made_up_tokens(work.length, decoder.Info().vocabulary));
+  int64_t made = 0;
+  const auto prefill = [&] {
+    // A paged cache must have nothing to reuse.
+    for (TOKENS& prompt : prompts) prompt[0] = static_cast<int32_t>(made++ % decoder.Info().vocabulary);
+    decoder.Prefill(prompts);
+  };
   // The first new token needs no decode step.
   const auto decode = [&] {
     decoder.Generate({.max_new_tokens = static_cast<int32_t>(work.steps + 1), .ignores_end = true});
@@ -124,8 +158,17 @@ RATES Time_on_ranks(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLO
 
 }  // namespace
 
-int Generate(const GENERATE_OPTIONS& options) {
+int Generate(const GENERATE_OPTIONS& given) {
+  constexpr int USUAL_DRAFT = 4;
+  GENERATE_OPTIONS options = given;
   if (std::isnan(options.temperature + options.top_p)) throw USAGE_ERROR("--temperature and --top-p take numbers");
+  if (std::isnan(options.min_p + options.repetition_penalty + options.presence_penalty + options.frequency_penalty))
+    throw USAGE_ERROR("--min-p and the penalties take numbers");
+  if (!options.draft.empty() && options.most_drafted == 0) options.most_drafted = USUAL_DRAFT;
+  if (options.most_drafted != 0 && options.model.decoder.max_step == 0) {
+    options.model.decoder.max_step =
+        std::min(std::ssize(options.prompts) * (options.most_drafted + 1), DECODER_INFO::MAX_BATCH);
+  }
   std::vector<TOKENS> prompts;
   int64_t context = 0;
   for (const std::string& text : options.prompts)
@@ -138,6 +181,11 @@ int Generate(const GENERATE_OPTIONS& options) {
         Fail("{}: token {} is outside the vocabulary of {}", options.model.path, token, info.vocabulary);
     }
   }
+  if (options.most_drafted != 0 && info.is_recurrent)
+    Fail("{}: --speculate cannot take back a wrong draft from a recurrent state", options.model.path);
+  if (options.most_drafted != 0 && info.Step_tokens() < 2 * std::ssize(prompts))
+    Fail("{}: a step of {} tokens has no room for drafts; see --max-step", options.model.path, info.Step_tokens());
+  const PROGRAM draft = options.draft.empty() ? nullptr : Load_draft(options, info, context, std::ssize(prompts));
   Lower_model(*program, options.model);
   const std::filesystem::path path = options.logits;
   std::optional<STAGING> staging;
@@ -145,7 +193,7 @@ int Generate(const GENERATE_OPTIONS& options) {
   const auto generate = MESH::Of(*program).Ranks() > 1 ? Generate_on_ranks : Generate_here;
   GLOB_SCOPE& glob = *program;
   const std::vector<TOKENS> tokens =
-      Within([&] { return options.model.path; }, [&] { return generate(glob, options, prompts, logits); });
+      Within([&] { return options.model.path; }, [&] { return generate(glob, draft.get(), options, prompts, logits); });
   if (staging) staging->Commit();
   if (options.is_json) {
     fmt::print(R"({{"format": "airc-generate", "version": 1, "tokens": [[{}]]}})"

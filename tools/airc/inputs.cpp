@@ -168,9 +168,16 @@ NAMED_TENSORS Decoder_inputs(GLOB_SCOPE& glob, const std::vector<int32_t>& promp
   NAMED_TENSORS inputs;
   for (const NODE_PTR param : glob.Entry().Nodes(OPCODE::PARAM)) {
     const auto list = lists.find(param.Sym().Name());
-    if (list == lists.end()) continue;
-    const auto bytes = std::as_bytes(std::span(list->second));
-    inputs[std::string(list->first)] = {DTYPE::I32, {std::ssize(list->second)}, BLOB({bytes.begin(), bytes.end()})};
+    const bool is_pages = param.Sym().Name() == decoding::PAGES;
+    if (list == lists.end() && !is_pages) continue;
+    std::vector<int32_t> values = is_pages ? std::vector<int32_t>() : list->second;
+    const auto shape = Mapped(param.Shape(), [&](EXPR size) { return size.Constant().value_or(std::ssize(values)); });
+    values.resize(Byte_size(DTYPE::U8, shape));
+    // Each table gives the first sequence its pages in order, as far as these tokens reach.
+    for (size_t i = 0; is_pages && i < values.size(); ++i)
+      values[i] = static_cast<int32_t>(std::min(static_cast<int64_t>(i) % shape.back(), length / decoding::PAGE));
+    const auto bytes = std::as_bytes(std::span(values));
+    inputs[std::string(param.Sym().Name())] = {DTYPE::I32, shape, BLOB({bytes.begin(), bytes.end()})};
   }
   return inputs;
 }

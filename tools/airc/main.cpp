@@ -90,9 +90,15 @@ void Add_decoder_options(CLI::App& command, MODEL_OPTIONS& options) {
   noted(command.add_option("--lora", decoder.lora, "Merge this PEFT adapter into a checkpoint's weights"))
       ->type_name("DIR");
   noted(command.add_option_function<std::string>(
-            "--kv", [&decoder](const std::string& name) { decoder.cache = Find_dtype(name).value(); },
+            "--kv", [&decoder](const std::string& name) { decoder.cache = Find_dtype(name).value_or(DTYPE::I8); },
             "The type of a checkpoint's KV cache (default: f32)"))
-      ->check(One_of({"f32", "f16"}));
+      ->check(One_of({"f32", "f16", "q8"}));
+  noted(command.add_option("--kv-pool", decoder.pool, "Give all sequences one paged cache of this many tokens"))
+      ->type_name("TOKENS")
+      ->check(CLI::Range(int64_t{1}, DECODER_INFO::MAX_CONTEXT));
+  noted(command.add_option("--max-step", decoder.max_step,
+                           "Tokens that a decode step takes in one pass (default: the batch, and on a CPU at least 8)"))
+      ->check(CLI::Range(int64_t{1}, DECODER_INFO::MAX_BATCH));
   noted(command.add_option("--max-context", decoder.max_context,
                            "Tokens that a sequence can hold (default: the model's limit, up to 4096)"))
       ->check(CLI::Range(int64_t{1}, DECODER_INFO::MAX_CONTEXT));
@@ -514,11 +520,30 @@ class COMMAND_LINE {
     command.add_flag("--ignore-eos", _generate.ignores_end, "Go on past an end token");
     command
         .add_option("--temperature", _generate.temperature,
-                    "Sample at this temperature (default: greedy, or 1 with --top-k or --top-p)")
+                    "Sample at this temperature (default: greedy, or 1 with --top-k, --top-p or --min-p)")
         ->check(CLI::Range(0.0, 1e6));
     Add_count(command, "--top-k", _generate.top_k, "Sample from the K likeliest tokens");
     command.add_option("--top-p", _generate.top_p, "Sample from the likeliest tokens that make up this probability")
         ->check(CLI::Range(1e-9, 1.0));
+    command
+        .add_option("--min-p", _generate.min_p,
+                    "Sample from the tokens that are at least this times as likely as the likeliest")
+        ->check(CLI::Range(0.0, 1.0));
+    command
+        .add_option("--repetition-penalty", _generate.repetition_penalty, "Scale down the logit of each token so far")
+        ->check(CLI::Range(1e-6, 1e6));
+    command
+        .add_option("--presence-penalty", _generate.presence_penalty,
+                    "Take this from the logit of each new token so far")
+        ->check(CLI::Range(-1e6, 1e6));
+    command.add_option("--frequency-penalty", _generate.frequency_penalty, "The same, for each time that it occurs")
+        ->check(CLI::Range(-1e6, 1e6));
+    command.add_option("--speculate", _generate.most_drafted, "Check up to N drafted tokens in each step")
+        ->type_name("N")
+        ->check(CLI::Range(int64_t{1}, DECODER_INFO::MAX_BATCH - 1));
+    command
+        .add_option("--draft", _generate.draft, "A smaller model that drafts them (default: the text's own n-grams)")
+        ->type_name("CHECKPOINT");
     command.add_option("--seed", _generate.seed, "For sampling (default: 0)");
     command.add_option("--logits", _generate.logits, "Save the first sequence's logits, a row for each new token")
         ->type_name("FILE.npy");
@@ -556,7 +581,8 @@ class COMMAND_LINE {
     Add_count(command, "--gen", _plan.generated, "Tokens generated for each (default: 128)");
     Add_count(command, "--batch", _plan.batch, "Sequences at once (default: 1; for throughput, one for each device)");
     Add_decoder_options(command, _plan.model);
-    command.remove_option(command.get_option("--max-batch"));
+    for (const char* chosen : {"--max-batch", "--max-step", "--kv-pool"})
+      command.remove_option(command.get_option(chosen));
     Add_count(command, "--top", _plan.shown, "Strategies to show (default: 10; JSON has all)");
     command.add_flag("--json", _plan.is_json, "Print JSON");
   }

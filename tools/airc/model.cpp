@@ -98,6 +98,9 @@ PROGRAM Load_checkpoint(const MODEL_OPTIONS& options) {
   decoder.warn = Warn;
   decoder.note = Note;
   decoder.max_batch = (decoder.max_batch + options.mesh[STRATEGY::DP] - 1) / options.mesh[STRATEGY::DP];
+  // Room to check drafted tokens. A GPU's products would compute all the rows in every step.
+  constexpr int64_t USUAL_STEP = 8;
+  if (decoder.max_step == 0 && options.target != "cuda") decoder.max_step = USUAL_STEP;
   return checkpoint::Import(options.path, decoder);
 }
 

@@ -218,7 +218,11 @@ const char* model_status_message(model_status status) {
       return "this processor lacks instructions that the model was built with; compile with another --cpu";
     case MODEL_ERROR_BOUND:
       return "a size that depends on the data is negative, past its bound (see --dim), or does not fit the other sizes";
-    case MODEL_ERROR_REWIND: return "a recurrent state cannot be rewound; reset the sequence and prefill it again";
+    case MODEL_ERROR_REWIND:
+      return "a recurrent state, or a window that has moved on, cannot be rewound; reset the sequence and prefill it "
+             "again";
+    case MODEL_ERROR_POOL:
+      return "the cache's pages are all in use; reset a sequence, or compile with a larger --kv-pool";
     case MODEL_ERROR_NO_GPU:
       return "this machine has no CUDA GPU, or no driver for it; compile with --target c instead";
   }

@@ -26,7 +26,8 @@ typedef enum model_status {
   MODEL_ERROR_NO_GPU = 12,        /* a CUDA build found no GPU, or no driver */
   MODEL_ERROR_PROCESSOR = 13,     /* the processor lacks instructions that the model was built with */
   MODEL_ERROR_BOUND = 14,         /* a size that depends on data is past its bound, or does not fit the others */
-  MODEL_ERROR_REWIND = 15         /* a recurrent decoder's sequence has another length than its state stands for */
+  MODEL_ERROR_REWIND = 15,        /* a decoder's cache no longer holds what a sequence of this length needs */
+  MODEL_ERROR_POOL = 16           /* a paged cache has too few free pages */
 } model_status;
 
 /* What a run needs beside its tensors. Zero it first: later releases may add members. */

@@ -46,12 +46,12 @@ static __attribute__((noinline, unused)) void airc_meet(airc_barrier* barrier, i
   if ((threads) > 1) airc_meet(barrier, (int)(threads));
 #elif defined(_OPENMP)
 /* A single thread must not wait: it may be inside a parallel region of the caller's. */
-#define AIRC_BARRIER(barrier, threads) \
-  if ((threads) > 1) {                 \
-    _Pragma("omp barrier")             \
+#define AIRC_BARRIER(barrier, threads)  \
+  if ((void)(barrier), (threads) > 1) { \
+    _Pragma("omp barrier")              \
   }
 #else
-#define AIRC_BARRIER(barrier, threads)
+#define AIRC_BARRIER(barrier, threads) (void)(barrier);
 #endif
 
 #endif

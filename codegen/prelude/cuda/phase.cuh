@@ -1,13 +1,19 @@
 /* On a GPU, a phase's inputs and logits pass through the end of the workspace. Their addresses never change, and
  * positions are data, so one graph serves every step. */
-#define AIRC_MOST_ROWS (AIRC_CHUNK > AIRC_SLOTS ? AIRC_CHUNK : AIRC_SLOTS)
+#define AIRC_MOST_ROWS (AIRC_CHUNK > AIRC_STEP ? AIRC_CHUNK : AIRC_STEP)
+#define AIRC_PLACES (airc_place_count * AIRC_RUNS)
 #define AIRC_STAGING_BYTES sizeof(airc_staging)
 
 /* The two phases share these slots. */
-typedef int32_t airc_phase_inputs[airc_slot_count][(AIRC_MOST_ROWS + 3) / 4 * 4];
+typedef int32_t airc_phase_inputs[airc_slot_count]
+                                 [((AIRC_MOST_ROWS > AIRC_PLACES ? AIRC_MOST_ROWS : AIRC_PLACES) + 3) / 4 * 4];
+enum { airc_staged_count = sizeof staged_inputs / sizeof *staged_inputs };
 
 struct airc_staging {
   airc_phase_inputs inputs;
+#ifdef MODEL_KV_POOL
+  int32_t pages[(sizeof(model_pool::pages_of) / sizeof(int32_t) + 3) / 4 * 4];
+#endif
   float logits[(size_t)AIRC_MOST_ROWS * MODEL_VOCABULARY];
 };
 
@@ -23,7 +29,10 @@ static model_status find_staging(const model_decoder* decoder, airc_staging** st
 static model_status queue_phase(model_decoder* decoder, const int64_t* dims, airc_staging* staging) {
   const void* inputs[airc_input_count];
   void* outputs[airc_output_count];
-  for (int i = 0; i < airc_input_count; ++i) inputs[i] = staging->inputs[staged_inputs[i].slot];
+  for (int i = 0; i < airc_staged_count; ++i) inputs[i] = staging->inputs[staged_inputs[i].slot];
+#ifdef MODEL_KV_POOL
+  inputs[airc_input_pages] = staging->pages;
+#endif
   for (int i = 0; i < airc_output_count; ++i) outputs[i] = staging->logits;
   model_context context = decoder->context;
   context.dims = dims;
@@ -47,13 +56,18 @@ static model_status run_phase(model_decoder* decoder, const airc_phase* phase) {
   airc_staging* staging = NULL;
   model_status status = find_staging(decoder, &staging);
   if (status != MODEL_OK) return status;
-  for (int i = 0; i < airc_input_count; ++i) {
+  for (int i = 0; i < airc_staged_count; ++i) {
     if (staged_inputs[i].is_decode != is_decode) continue;
-    const size_t count = staged_inputs[i].dim < 0 ? (size_t)airc_place_count : (size_t)dims[staged_inputs[i].dim];
+    const size_t count = staged_inputs[i].dim < 0 ? (size_t)AIRC_PLACES : (size_t)dims[staged_inputs[i].dim];
     memcpy(gathered[staged_inputs[i].slot], phase->inputs[i], count * sizeof(int32_t));
   }
-  /* CUDA has read pageable memory by the time that this returns. */
-  if (!choose_device() || !airc_copy(staging->inputs, gathered, sizeof gathered, stream)) return device_failure();
+  if (!choose_device()) return device_failure();
+#ifdef MODEL_KV_POOL
+  if (!airc_copy(staging->pages, phase->inputs[airc_input_pages], sizeof(model_pool::pages_of), stream))
+    return device_failure();
+#endif
+  /* CUDA may read host memory at any time until the stream has got past the copy, so this waits. */
+  if (!airc_fetch(staging->inputs, gathered, sizeof gathered, stream)) return device_failure();
   if (decoder->graph != NULL && dims[airc_dim_decode_tokens] == decoder->graph_rows) {
     AIRC_CHECK(cudaGraphLaunch((cudaGraphExec_t)decoder->graph, stream) == cudaSuccess);
   } else {
@@ -62,6 +76,11 @@ static model_status run_phase(model_decoder* decoder, const airc_phase* phase) {
   if (status == MODEL_OK && logit_bytes > 0 && is_last_stage)
     AIRC_CHECK(fetch(&decoder->context, logits, staging->logits, logit_bytes));
   return status;
+}
+
+AIRC_HOST_FN int copy_in_cache(const model_decoder* decoder, int64_t to, int64_t from, int64_t bytes) {
+  char* const cache = (char*)decoder->context.cache;
+  return choose_device() && airc_copy(cache + to, cache + from, bytes, (cudaStream_t)decoder->context.stream);
 }
 
 model_status model_release_decode(model_decoder* decoder) {
@@ -73,11 +92,11 @@ model_status model_release_decode(model_decoder* decoder) {
 }
 
 model_status model_capture_decode(model_decoder* decoder, int32_t count) {
-  if (decoder == NULL || decoder->context.stream == NULL || count < 1 || count > MODEL_MAX_BATCH)
+  if (decoder == NULL || decoder->context.stream == NULL || count < 1 || count > AIRC_STEP * MODEL_DP)
     return MODEL_ERROR_ARGUMENT;
   if (!is_connected(decoder)) return MODEL_ERROR_COMMUNICATION;
   const cudaStream_t stream = (cudaStream_t)decoder->context.stream;
-  const int64_t own = (count + MODEL_DP - 1) / MODEL_DP, piece = airc_microbatch(own, MODEL_PP, AIRC_SLOTS);
+  const int64_t own = (count + MODEL_DP - 1) / MODEL_DP, piece = airc_microbatch(own, MODEL_PP, AIRC_STEP);
   int64_t dims[airc_dim_count] = {0};
   dims[airc_dim_decode_tokens] = own < piece ? own : piece;
   airc_staging* staging = NULL;

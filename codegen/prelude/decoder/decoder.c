@@ -1,8 +1,7 @@
 /* The decoder's interface. It checks all that it is given before it runs a phase. */
 static model_status check_append(const model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
                                  const float* logits) {
-  if (decoder == NULL || tokens == NULL || count < 1 || sequence < 0 || sequence >= MODEL_MAX_BATCH)
-    return MODEL_ERROR_ARGUMENT;
+  if (decoder == NULL || tokens == NULL || count < 1) return MODEL_ERROR_ARGUMENT;
   if (decoder->lengths[sequence] < 0 || !is_aligned(logits, sizeof *logits)) return MODEL_ERROR_ARGUMENT;
 #ifdef MODEL_RECURRENT
   if (decoder->lengths[sequence] != 0 && decoder->lengths[sequence] != decoder->reached[sequence])
@@ -31,9 +30,9 @@ static void finish_append(model_decoder* decoder, int32_t sequence, int32_t coun
 #endif
 }
 
-static int is_batch(const int32_t* sequences, int32_t count, const float* logits) {
+static int is_batch(const int32_t* sequences, int32_t count) {
   unsigned char is_listed[MODEL_MAX_BATCH] = {0};
-  if (sequences == NULL || logits == NULL || count < 1 || count > MODEL_MAX_BATCH) return 0;
+  if (sequences == NULL || count < 1 || count > MODEL_MAX_BATCH) return 0;
   for (int32_t i = 0; i < count; ++i) {
     if (sequences[i] < 0 || sequences[i] >= MODEL_MAX_BATCH || is_listed[sequences[i]]++) return 0;
   }
@@ -47,111 +46,171 @@ size_t model_decoder_workspace_size(int threads) {
   return size == SIZE_MAX ? size : size + AIRC_STAGING_BYTES;
 }
 
-/* This rank's part. The last `wanted` tokens get logits. A stage goes on to the next chunk as soon as it has sent one.
- */
-static model_status run_chunks(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
-                               int32_t wanted, float* logits) {
-  const int32_t chunk = (int32_t)airc_microbatch(count, MODEL_PP, AIRC_CHUNK);
-  model_status status = MODEL_OK;
-  if (sequence % MODEL_DP != own_replica(decoder)) return MODEL_OK;
-  for (int32_t done = 0; status == MODEL_OK && done < count; done += chunk) {
-    const int32_t size = count - done < chunk ? count - done : chunk, unwanted = count - wanted - done;
-    const int32_t first_row = unwanted < 0 ? 0 : unwanted < size ? unwanted : size;
-    int32_t place[airc_place_count];
-    airc_phase phase = {{0}, {NULL}, {NULL}};
+/* The tokens of one run of a phase: some of each of several sequences. */
+enum { airc_most_tokens = AIRC_CHUNK > AIRC_STEP ? AIRC_CHUNK : AIRC_STEP };
+typedef struct airc_pass {
+  int32_t size, row_count, run_count;
+  int32_t tokens[airc_most_tokens], slots[airc_most_tokens], positions[airc_most_tokens], rows[airc_most_tokens];
+  int32_t places[AIRC_RUNS][airc_place_count];
+  struct {
+    int32_t sequence, count;
+  } runs[AIRC_SLOTS];
+} airc_pass;
+
+/* Adds `size` tokens of the call's sequence `i`, after the first `done`. */
+static void add_run(airc_pass* pass, const model_decoder* decoder, const airc_append* append, int32_t i, int32_t done,
+                    int32_t size) {
+  const int32_t sequence = append->sequences[i], length = decoder->lengths[sequence];
+  if (!append->is_decode) {
+    int32_t* const place = pass->places[pass->run_count];
     place[airc_place_sequence] = sequence / MODEL_DP;
-    place[airc_place_position] = decoder->lengths[sequence] + done;
-    place[airc_place_length] = decoder->lengths[sequence] + count;
-    phase.dims[airc_dim_prefill_tokens] = size;
-    phase.dims[airc_dim_prefill_rows] = size - first_row;
-    phase.inputs[airc_input_prefill_tokens] = tokens + done;
-    phase.inputs[airc_input_prefill_place] = place;
-    phase.inputs[airc_input_prefill_rows] = chunk_rows + first_row;
-    phase.outputs[airc_output_prefill_logits] = logits;
-    status = run_phase(decoder, &phase);
-    if (size > first_row) logits += (int64_t)(size - first_row) * MODEL_VOCABULARY;
+    place[airc_place_position] = length + done;
+    place[airc_place_length] = length + append->counts[i];
+  }
+  pass->runs[pass->run_count].sequence = sequence;
+  pass->runs[pass->run_count++].count = size;
+  for (int32_t token = done; token < done + size; ++token) {
+    if (append->counts[i] - token <= append->wanted) pass->rows[pass->row_count++] = pass->size;
+    pass->tokens[pass->size] = append->tokens[i][token];
+    pass->slots[pass->size] = sequence / MODEL_DP;
+    pass->positions[pass->size++] = length + token;
+  }
+}
+
+static model_status run_pass(model_decoder* decoder, const airc_pass* pass, int is_decode, float* logits) {
+  const int replica = pass->runs[0].sequence % MODEL_DP;
+  airc_phase phase = {{0}, {NULL}, {NULL}};
+  model_status status = MODEL_OK;
+  phase.dims[is_decode ? airc_dim_decode_tokens : airc_dim_prefill_tokens] = pass->size;
+  phase.dims[airc_dim_prefill_rows] = is_decode ? 0 : pass->row_count;
+  phase.inputs[airc_input_prefill_tokens] = phase.inputs[airc_input_decode_tokens] = pass->tokens;
+  phase.inputs[airc_input_prefill_place] = pass->places;
+  phase.inputs[airc_input_prefill_rows] = pass->rows;
+  phase.inputs[airc_input_decode_sequences] = pass->slots;
+  phase.inputs[airc_input_decode_positions] = pass->positions;
+  phase.outputs[is_decode ? airc_output_decode_logits : airc_output_prefill_logits] = logits;
+#ifdef MODEL_KV_POOL
+  phase.inputs[airc_input_pages] = decoder->pools[replica].pages_of;
+  for (int32_t run = 0, first = 0; status == MODEL_OK && run < pass->run_count; first += pass->runs[run++].count)
+    status = claim_pages(decoder, pass->runs[run].sequence, pass->tokens + first, pass->runs[run].count, is_decode);
+#endif
+  if (status == MODEL_OK && replica == own_replica(decoder)) status = run_phase(decoder, &phase);
+#ifdef MODEL_KV_POOL
+  for (int32_t run = 0; status == MODEL_OK && run < pass->run_count; ++run)
+    publish_pages(decoder, pass->runs[run].sequence, pass->runs[run].count);
+#endif
+  return status;
+}
+
+/* Packs a replica's tokens into passes, but for the first `reused` of each sequence. Its rows of logits go together, at
+ * the front. A stage goes on to the next pass as soon as it has sent one. */
+static model_status run_passes(model_decoder* decoder, const airc_append* append, const int32_t* reused, int replica,
+                               float* logits) {
+  int64_t left = 0;
+  for (int32_t i = 0; i < append->count; ++i)
+    left += append->sequences[i] % MODEL_DP == replica ? append->counts[i] - reused[i] : 0;
+  const int32_t room = (int32_t)airc_microbatch(left, MODEL_PP, append->is_decode ? AIRC_STEP : AIRC_CHUNK);
+  airc_pass pass;
+  memset(&pass, 0, sizeof pass);
+  for (int32_t i = 0; i < append->count; ++i) {
+    for (int32_t done = reused[i]; append->sequences[i] % MODEL_DP == replica && done < append->counts[i];) {
+      const int32_t size = (int32_t)airc_min_i64(append->counts[i] - done, room - pass.size);
+      add_run(&pass, decoder, append, i, done, size);
+      done += size;
+      left -= size;
+      if (left > 0 && pass.size < room && (append->is_decode || pass.run_count < AIRC_RUNS)) continue;
+      const model_status status = run_pass(decoder, &pass, append->is_decode, logits);
+      if (status != MODEL_OK) return status;
+      if (pass.row_count > 0) logits += (int64_t)pass.row_count * MODEL_VOCABULARY;
+      memset(&pass, 0, sizeof pass);
+    }
+  }
+  return MODEL_OK;
+}
+
+static int64_t rows_of(const airc_append* append, int32_t i) { return airc_min_i64(append->counts[i], append->wanted); }
+
+/* Moves this replica's rows to their places, and gets the others'. */
+static model_status spread_logits(model_decoder* decoder, const airc_append* append, float* logits) {
+  const int64_t row = MODEL_VOCABULARY;
+  int64_t all = 0, own = 0;
+  model_status status = MODEL_OK;
+  for (int32_t i = 0; i < append->count; ++i) {
+    all += rows_of(append, i);
+    if (append->sequences[i] % MODEL_DP == own_replica(decoder)) own += rows_of(append, i);
+  }
+  for (int32_t i = append->count; status == MODEL_OK && i-- > 0;) {
+    const int64_t rows = rows_of(append, i);
+    all -= rows;
+    if (append->sequences[i] % MODEL_DP == own_replica(decoder) && (own -= rows) != all)
+      memmove(logits + all * row, logits + own * row, (size_t)(rows * row) * sizeof *logits);
+    status = share_logits(decoder, append->sequences[i], rows > 0 ? logits + all * row : NULL, rows);
   }
   return status;
 }
 
-AIRC_GATE static model_status run_prefill(model_decoder* decoder, int32_t sequence, const int32_t* tokens,
-                                          int32_t count, int32_t wanted, float* logits) {
+AIRC_GATE static model_status run_append(model_decoder* decoder, const airc_append* append, float* logits) {
   if (!airc_processor_fits()) return MODEL_ERROR_PROCESSOR;
-  model_status status = check_append(decoder, sequence, tokens, count, logits);
+  int32_t reused[MODEL_MAX_BATCH] = {0};
+  model_status status = MODEL_OK;
+  if (append->tokens == NULL || append->counts == NULL || (logits == NULL && append->wanted > 0) ||
+      !is_batch(append->sequences, append->count))
+    return MODEL_ERROR_ARGUMENT;
+  for (int32_t i = 0; status == MODEL_OK && i < append->count; ++i) {
+    if (append->is_decode && append->counts[i] > MODEL_MAX_STEP) return MODEL_ERROR_ARGUMENT;
+    status = check_append(decoder, append->sequences[i], append->tokens[i], append->counts[i], logits);
+  }
+#ifdef MODEL_KV_POOL
+  if (status == MODEL_OK) status = check_context(&decoder->context, own_shard(decoder));
+  if (status == MODEL_OK) status = reserve_pages(decoder, append, reused);
+#endif
   if (status != MODEL_OK) return status;
-  status = run_chunks(decoder, sequence, tokens, count, wanted, logits);
-  if (status == MODEL_OK) status = share_logits(decoder, sequence, logits, wanted);
-  finish_append(decoder, sequence, count, status);
+  for (int replica = 0; status == MODEL_OK && replica < MODEL_DP; ++replica)
+    status = run_passes(decoder, append, reused, replica, logits);
+  if (status == MODEL_OK) status = spread_logits(decoder, append, logits);
+  for (int32_t i = 0; i < append->count; ++i) finish_append(decoder, append->sequences[i], append->counts[i], status);
   return status;
 }
 
 model_status model_prefill(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
                            float* logits) {
-  return run_prefill(decoder, sequence, tokens, count, logits != NULL, logits);
+  const airc_append append = {&sequence, &tokens, &count, 1, 0, logits != NULL};
+  return run_append(decoder, &append, logits);
 }
 
 model_status model_prefill_all(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count,
                                float* logits) {
-  return logits == NULL ? MODEL_ERROR_ARGUMENT : run_prefill(decoder, sequence, tokens, count, count, logits);
+  const airc_append append = {&sequence, &tokens, &count, 1, 0, INT32_MAX};
+  return run_append(decoder, &append, logits);
 }
 
-AIRC_GATE model_status model_prefill_batch(model_decoder* decoder, const int32_t* sequences,
-                                           const int32_t* const* prompts, const int32_t* counts, int32_t count,
-                                           float* logits) {
-  if (!airc_processor_fits()) return MODEL_ERROR_PROCESSOR;
-  const int64_t row = MODEL_VOCABULARY;
-  model_status status = MODEL_OK;
-  if (prompts == NULL || counts == NULL || !is_batch(sequences, count, logits)) return MODEL_ERROR_ARGUMENT;
-  for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
-    status = check_append(decoder, sequences[i], prompts[i], counts[i], logits);
-  if (status != MODEL_OK) return status;
-  for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
-    status = run_chunks(decoder, sequences[i], prompts[i], counts[i], 1, logits + i * row);
-  for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
-    status = share_logits(decoder, sequences[i], logits + i * row, 1);
-  for (int32_t i = 0; i < count; ++i) finish_append(decoder, sequences[i], counts[i], status);
-  return status;
+model_status model_prefill_batch(model_decoder* decoder, const int32_t* sequences, const int32_t* const* prompts,
+                                 const int32_t* counts, int32_t count, float* logits) {
+  const airc_append append = {sequences, prompts, counts, count, 0, 1};
+  return run_append(decoder, &append, logits);
+}
+
+model_status model_decode_many(model_decoder* decoder, const int32_t* sequences, const int32_t* const* tokens,
+                               const int32_t* counts, int32_t count, float* logits) {
+  const airc_append append = {sequences, tokens, counts, count, 1, INT32_MAX};
+  return run_append(decoder, &append, logits);
 }
 
 AIRC_GATE model_status model_decode(model_decoder* decoder, const int32_t* sequences, const int32_t* tokens,
                                     int32_t count, float* logits) {
   if (!airc_processor_fits()) return MODEL_ERROR_PROCESSOR;
-  const int64_t row = MODEL_VOCABULARY;
-  const int32_t no_place[airc_place_count] = {0};
-  int32_t own_rows[AIRC_SLOTS], own_tokens[AIRC_SLOTS], slots[AIRC_SLOTS], positions[AIRC_SLOTS], own = 0;
-  model_status status = MODEL_OK;
-  if (tokens == NULL || !is_batch(sequences, count, logits)) return MODEL_ERROR_ARGUMENT;
-  for (int32_t i = 0; i < count; ++i) {
-    status = check_append(decoder, sequences[i], tokens + i, 1, logits);
-    if (status != MODEL_OK) return status;
-    if (sequences[i] % MODEL_DP != own_replica(decoder)) continue;
-    own_rows[own] = i;
-    own_tokens[own] = tokens[i];
-    slots[own] = sequences[i] / MODEL_DP;
-    positions[own++] = decoder->lengths[sequences[i]];
-  }
-  const int32_t piece = (int32_t)airc_microbatch(own, MODEL_PP, AIRC_SLOTS);
-  for (int32_t done = 0; status == MODEL_OK && done < own; done += piece) {
-    airc_phase phase = {{0}, {NULL}, {NULL}};
-    phase.dims[airc_dim_decode_tokens] = own - done < piece ? own - done : piece;
-    phase.inputs[airc_input_prefill_place] = no_place; /* only an empty tensor may be null */
-    phase.inputs[airc_input_decode_tokens] = own_tokens + done;
-    phase.inputs[airc_input_decode_sequences] = slots + done;
-    phase.inputs[airc_input_decode_positions] = positions + done;
-    phase.outputs[airc_output_decode_logits] = logits + done * row;
-    status = run_phase(decoder, &phase);
-  }
-  /* A replica's rows were written together, at the front. */
-  while (status == MODEL_OK && own-- > 0 && own_rows[own] != own)
-    memcpy(logits + own_rows[own] * row, logits + own * row, (size_t)row * sizeof *logits);
-  for (int32_t i = 0; status == MODEL_OK && i < count; ++i)
-    status = share_logits(decoder, sequences[i], logits + i * row, 1);
-  for (int32_t i = 0; i < count; ++i) finish_append(decoder, sequences[i], 1, status);
-  return status;
+  const int32_t* each[MODEL_MAX_BATCH];
+  int32_t ones[MODEL_MAX_BATCH];
+  if (tokens == NULL || count < 1 || count > MODEL_MAX_BATCH) return MODEL_ERROR_ARGUMENT;
+  for (int32_t i = 0; i < count; ++i) each[i] = tokens + i, ones[i] = 1;
+  return model_decode_many(decoder, sequences, each, ones, count, logits);
 }
 
 model_status model_reset(model_decoder* decoder, int32_t sequence) {
   if (decoder == NULL || sequence < 0 || sequence >= MODEL_MAX_BATCH) return MODEL_ERROR_ARGUMENT;
   decoder->lengths[sequence] = 0;
+#ifdef MODEL_KV_POOL
+  trim_pages(pool_of(decoder, sequence), sequence / MODEL_DP, 0);
+#endif
   return MODEL_OK;
 }

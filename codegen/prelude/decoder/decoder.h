@@ -7,6 +7,29 @@ typedef struct model_links {
 } model_links;
 #endif
 
+#ifdef MODEL_KV_POOL
+/* The decoder's own record of a paged cache. A link is a page's number plus 1, or 0 for none. */
+typedef struct model_page {
+  uint64_t prefix, parent; /* numbers for the tokens up to its end and up to its start, while it can be found */
+  int32_t tokens[MODEL_PAGE_TOKENS], prefilled;
+  int32_t holders, older, newer; /* a page that no sequence holds is in a list */
+  int32_t bucket, next_in_bucket;
+} model_page;
+
+typedef struct model_pool {
+  int32_t pages_of[MODEL_PAGE_TABLES][MODEL_MAX_BATCH / MODEL_DP][MODEL_MAX_CONTEXT / MODEL_PAGE_TOKENS + 1];
+  struct {
+    int32_t length, first_page[MODEL_PAGE_TABLES];
+    uint64_t prefixes[MODEL_MAX_CONTEXT / MODEL_PAGE_TOKENS + 1];
+  } sequences[MODEL_MAX_BATCH / MODEL_DP];
+  struct {
+    int32_t touched, held, oldest, newest;
+  } tables[MODEL_PAGE_TABLES];
+  uint64_t latest_prefix;
+  model_page pages[MODEL_PAGE_COUNT];
+} model_pool;
+#endif
+
 /* A decoder keeps up to MODEL_MAX_BATCH sequences, each of up to MODEL_MAX_CONTEXT tokens. Zero it, and then give its
  * context the weights, the threads, a workspace and a cache. The cache needs no clearing. A call that is refused
  * changes neither the cache nor a length. */
@@ -21,6 +44,9 @@ typedef struct model_decoder {
 #ifdef MODEL_RECURRENT
   /* The lengths that the recurrent states stand for. Any other length but 0 gives MODEL_ERROR_REWIND. */
   int32_t reached[MODEL_MAX_BATCH];
+#endif
+#ifdef MODEL_KV_POOL
+  model_pool pools[MODEL_DP];
 #endif
 } model_decoder;
 
@@ -53,7 +79,7 @@ model_status model_prefill_all(model_decoder* decoder, int32_t sequence, const i
                                float* logits);
 
 /* Appends counts[i] tokens from prompts[i] to sequences[i], and writes a row of logits for each. The sequences differ
- * from each other. Replicas, and the stages of a pipeline, work on different prompts at once. */
+ * from each other. Short prompts share a pass over the weights, and replicas work on different ones at once. */
 model_status model_prefill_batch(model_decoder* decoder, const int32_t* sequences, const int32_t* const* prompts,
                                  const int32_t* counts, int32_t count, float* logits);
 
@@ -61,6 +87,20 @@ model_status model_prefill_batch(model_decoder* decoder, const int32_t* sequence
  * have any lengths. */
 model_status model_decode(model_decoder* decoder, const int32_t* sequences, const int32_t* tokens, int32_t count,
                           float* logits);
+
+/* The same with counts[i] tokens from tokens[i], at most MODEL_MAX_STEP, and a row for each token. To check a
+ * draft, give it after the sequence's next token, and then lower the length by as many as were wrong. */
+model_status model_decode_many(model_decoder* decoder, const int32_t* sequences, const int32_t* const* tokens,
+                               const int32_t* counts, int32_t count, float* logits);
+
+#ifdef MODEL_KV_POOL
+/* Empties a sequence, and gives it the longest prefix of these tokens whose pages earlier prefills have left in the
+ * pool. Returns its length, or -1 for a wrong argument. A prefill of an empty sequence does this by itself. */
+int32_t model_reuse(model_decoder* decoder, int32_t sequence, const int32_t* tokens, int32_t count);
+
+/* The room in the pages that no sequence holds, over all replicas. Each has MODEL_KV_POOL. */
+int32_t model_free_tokens(model_decoder* decoder);
+#endif
 
 #ifdef MODEL_TARGET_CUDA
 /* The arrays that the calls above take, logits too, are in host memory, and a call that writes logits waits for them.

@@ -8,12 +8,30 @@ typedef struct airc_phase {
   void* outputs[airc_output_count];
 } airc_phase;
 
+/* What a call appends: counts[i] tokens from tokens[i] to sequences[i]. */
+typedef struct airc_append {
+  const int32_t *sequences, *const *tokens, *counts;
+  int32_t count;
+  int is_decode;
+  int32_t wanted; /* the most tokens at the end of each that get logits */
+} airc_append;
+
+#ifdef MODEL_KV_POOL
+static int own_shard(const model_decoder* decoder) {
+#if MODEL_RANKS > 1
+  return decoder->links.rank % MODEL_SHARDS;
+#else
+  return (void)decoder, 0;
+#endif
+}
+#endif
+
 /* What the larger phase needs. */
 AIRC_GATE static size_t phase_workspace_size(int threads) {
   if (!airc_processor_fits()) return SIZE_MAX;
   int64_t prefill[airc_dim_count] = {0}, decode[airc_dim_count] = {0};
   prefill[airc_dim_prefill_tokens] = prefill[airc_dim_prefill_rows] = AIRC_CHUNK;
-  decode[airc_dim_decode_tokens] = AIRC_SLOTS;
+  decode[airc_dim_decode_tokens] = AIRC_STEP;
   const size_t a = model_workspace_size(prefill, threads), b = model_workspace_size(decode, threads);
   return a > b ? a : b;
 }

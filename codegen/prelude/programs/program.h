@@ -145,7 +145,7 @@ PROGRAM_FN const char* beside_program(const char* program, const char* file) {
   return path;
 }
 
-PROGRAM_FN void* map_weights(const char* path, size_t size, int verify) {
+PROGRAM_FN void* map_file(const char* path, size_t size) {
   struct stat status;
   const int file = open(path, O_RDONLY);
   if (file < 0 || fstat(file, &status)) fail_on_file(path);
@@ -156,6 +156,11 @@ PROGRAM_FN void* map_weights(const char* path, size_t size, int verify) {
   void* weights = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
   if (weights == MAP_FAILED) fail_on_file(path);
   close(file);
+  return weights;
+}
+
+PROGRAM_FN void* map_weights(const char* path, size_t size, int verify) {
+  void* const weights = map_file(path, size);
   check(verify ? model_verify_weights(weights, size) : model_check_weights(weights, size), path);
   return weights;
 }

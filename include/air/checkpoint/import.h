@@ -10,7 +10,7 @@ namespace air::checkpoint {
 struct IMPORT_OPTIONS {
   // NONE keeps each matrix in the type that it is stored in.
   ENCODING weights = ENCODING::NONE;
-  DTYPE cache = DTYPE::F32;  // Or F16.
+  DTYPE cache = DTYPE::F32;  // Or F16, or I8 with a scale for each head of each token.
   // Tokens in a sequence. 0 takes the model's own limit up to 4,096, and raises it for `needed_context` if it can.
   int64_t max_context = 0;
   int64_t needed_context = 0;
@@ -28,6 +28,10 @@ struct IMPORT_OPTIONS {
   std::function<void(const std::string&)> note = {};
   // The folder of a PEFT adapter, which is merged into the weights.
   std::string lora = {};
+  // Tokens in one pass of a decode step, if more than `max_batch`. A recurrent model takes one of each sequence.
+  int64_t max_step = 0;
+  // Tokens in a paged cache that all sequences share. With 0, each has room for the whole context.
+  int64_t pool = 0;
 };
 
 // Reads a folder with config.json and safetensors, or a GGUF file, into a tensor-level program. Weights stay in the
