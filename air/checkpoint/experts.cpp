@@ -134,6 +134,15 @@ VALUE BLOCKS::Experts(const MODULE& layer, const VALUE& x) {
     return body.Checked(body.Load(routes.node, {row, route}), Int(_model.experts));
   };
 
+  const VALUE shares =
+      Compute(router, "Shares", {scores, routes}, routes.node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
+        return body.Fold(OPCODE::SUM, EXPRS{Int(_model.experts)}, [&](const EXPRS& each) {
+          const SCALAR score = body.Load(scores.node, {at[0], each[0]});
+          return Select(Equal(body.Load(routes.node, at), Cast(Value_of(body, each[0]), DTYPE::I32)), score,
+                        score.Like(0));
+        });
+      });
+
   const auto product = [&](const std::string& name, size_t which, const VALUE& input) {
     const VALUE stack = Expert_matrices(layer, which);
     const auto element = [&](BODY_BUILDER& body, const EXPRS& at) {
@@ -179,13 +188,14 @@ VALUE BLOCKS::Experts(const MODULE& layer, const VALUE& x) {
   }
   const VALUE outputs = product("Linear_down", DOWN, inner);
 
-  std::vector<VALUE> mix_inputs = {outputs, scores, routes};
+  std::vector<VALUE> mix_inputs = {outputs, shares};
   const bool is_scaled = _model.routing == ROUTER::SCALED_SOFTMAX;
-  if (is_scaled) mix_inputs.push_back(_build.Vector(stored_router + ".per_expert_scale", _model.experts));
+  if (is_scaled)
+    mix_inputs.insert(mix_inputs.end(), {routes, _build.Vector(stored_router + ".per_expert_scale", _model.experts)});
   const auto weighted_sum = [&](BODY_BUILDER& body, EXPR row, const std::function<SCALAR(EXPR route)>& value) {
     const auto over_routes = [&](const std::function<SCALAR(SCALAR, EXPR)>& term) {
       return body.Fold(OPCODE::SUM, EXPRS{Int(_model.routed_experts)}, [&](const EXPRS& route) {
-        return term(body.Load(scores.node, {row, expert(body, row, route[0])}), route[0]);
+        return term(body.Load(shares.node, {row, route[0]}), route[0]);
       });
     };
     SCALAR sum = over_routes([&](SCALAR share, EXPR route) {
@@ -198,7 +208,10 @@ VALUE BLOCKS::Experts(const MODULE& layer, const VALUE& x) {
     }
     return _model.route_scale == 1 ? sum : sum * _model.route_scale;
   };
-  x.node.Set_attr(sharding::ROLE_KEY, sharding::EXPERT_INPUT);
+  input.node.Set_attr(sharding::ROLE_KEY, sharding::EXPERT_INPUT);
+  routes.node.Set_attr(sharding::ROLE_KEY, sharding::EXPERT_ROUTES);
+  routes.node.Set_attr(sharding::EXPERTS_KEY, _model.experts);
+  shares.node.Set_attr(sharding::ROLE_KEY, sharding::EXPERT_SHARES);
   outputs.node.Set_attr(sharding::ROLE_KEY, sharding::EXPERT_DEPTH);
   VALUE mix = Compute(experts, "Mix", mix_inputs, x.node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
     return weighted_sum(body, at[0], [&](EXPR route) { return body.Load(outputs.node, {at[0], route, at[1]}); });
@@ -208,7 +221,7 @@ VALUE BLOCKS::Experts(const MODULE& layer, const VALUE& x) {
     // Apart, so that it is added once when the mix is a sum over devices.
     const VALUE bias = _build.Flat(experts.name + ".down_proj_bias", {_model.experts, _model.hidden});
     mix =
-        Compute(experts, "Add", {mix, bias, scores, routes}, x.node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
+        Compute(experts, "Add", {mix, bias, shares, routes}, x.node.Shape(), [&](BODY_BUILDER& body, const EXPRS& at) {
           const auto own = [&](EXPR route) {
             return body.Load(bias.node, {expert(body, at[0], route) * _model.hidden + at[1]});
           };

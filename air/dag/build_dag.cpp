@@ -158,7 +158,13 @@ class DAG_BUILDER {
     FUNC_SCOPE kernel(build.Glob());
     BODY_BUILDER body(kernel);
     const AXES axes = body.New_axes(node.Shape());
-    // An exchange's kernel is never run. It only tells the planner what may be overwritten.
+    // An exchange's kernel is never run. It only tells the planner what is read, and what may be overwritten.
+    if (const auto exchange = EXCHANGE::Of(node); exchange && exchange->Is_routed()) {
+      const SCALAR zero = Literal(body, node.Dtype(), 0);
+      const SCALAR sent = inputs.size() == 1 ? zero : body.Load(inputs[0], axes.index);
+      const SCALAR route = body.Load(inputs.back(), {axes.index[0], build.Glob().Int(0)});
+      return body.Finish(sent + Cast(route, node.Dtype()), axes);
+    }
     if (inputs.empty() && !node.Meta().Has(PROP_BODY)) return body.Finish(Literal(body, node.Dtype(), 0), axes);
     if (!node.Meta().Has(PROP_BODY))
       return body.Finish(body.Load(inputs[0], axes.index, Inside(axes.index, inputs[0].Shape())), axes);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "air/dag/dag.h"
+#include "air/ir/mesh.h"
 #include "air/ir/rewrite.h"
 #include "air/ir/section.h"
 #include "air/tag/modules.h"
@@ -21,6 +22,21 @@ double Share_present(const BODY& body) {
     return static_cast<double>(load.tensor.Shape()[0].Range().max) / (static_cast<double>(picks.max - picks.min) + 1);
   }
   return 1;
+}
+
+// The share of the rows that have an expert on a rank, if routes are even: the mean over the ranks but the first.
+double Share_routed(NODE_PTR launch, const EXCHANGE& exchange) {
+  const int64_t ranks = MESH::Of(launch.Glob())[exchange.strategy];
+  const int64_t routes = std::min(launch.As<LAUNCH>().inputs.back().Shape()[1].Evaluate({}), exchange.experts);
+  double share = 0;
+  for (int64_t place = 1; place < ranks; ++place) {
+    const int64_t own = Cut(exchange.experts, ranks, 1, place + 1) - Cut(exchange.experts, ranks, 1, place);
+    double missed = 1;
+    for (int64_t left = exchange.experts; left > exchange.experts - routes && missed > 0; --left)
+      missed *= static_cast<double>(left - own) / static_cast<double>(left);
+    share += (1 - missed) / static_cast<double>(ranks - 1);
+  }
+  return share;
 }
 
 // Products that share a launch each have their own columns, and a guard that keeps them out of the others'.
@@ -66,7 +82,10 @@ int64_t Launch_flops(NODE_PTR launch, std::span<const int64_t> dims) {
 }
 
 int64_t Launch_bytes(NODE_PTR launch, std::span<const int64_t> dims) {
-  if (Is_exchange(launch)) return launch.Type().Bytes().Evaluate(dims);
+  if (const auto exchange = EXCHANGE::Of(launch)) {
+    const double share = exchange->Is_routed() ? Share_routed(launch, *exchange) : 1;
+    return std::llround(share * static_cast<double>(launch.Type().Bytes().Evaluate(dims)));
+  }
   const BODY body(launch.Func());
   ID_MAP<NODE_ID, int64_t> loaded;
   for (const NODE_PTR load : body.Loads()) loaded[load.Operand(0).Id()] += body.Volume(body.Free(load)).Evaluate(dims);

@@ -269,10 +269,10 @@ class UNROLLER {
     // A share of the tokens is whole in itself.
     const bool completes = !Is(node, LAUNCH_KIND::SCATTER) && node.strategy != Name_of(STRATEGY::SP);
     for (const int64_t member : members) {
-      for (const STEP::INPUT& input : Cursor(member).Step().inputs) {
-        const auto writer = Cursor(member).writers.find(input.value.Id().Value());
-        if (completes && writer != Cursor(member).writers.end()) _graph.nodes[writer->second].partial = node.kind;
-      }
+      const std::vector<STEP::INPUT>& inputs = Cursor(member).Step().inputs;
+      if (!completes || inputs.empty()) continue;
+      const auto writer = Cursor(member).writers.find(inputs[0].value.Id().Value());
+      if (writer != Cursor(member).writers.end()) _graph.nodes[writer->second].partial = node.kind;
     }
     Add_launch(std::move(node), members);
   }

@@ -111,16 +111,27 @@ bool Encoded_shape_fits(NODE_PTR node) {
 }
 
 void Verify_exchange(NODE_PTR node, const EXCHANGE& exchange) {
-  const NODES sent = node.Operands(node.Is(OPCODE::LAUNCH) ? 1 : 0);
-  Expect(node.Dtype() == DTYPE::F32 && node.Type().Is_plain(), "only plain f32 tensors are exchanged");
+  NODES sent = node.Operands(node.Is(OPCODE::LAUNCH) ? 1 : 0);
   const LAUNCH_KIND kind = Kind_of(node);
+  const bool sends_routes = kind == LAUNCH_KIND::SCATTER && !exchange.Is_routed() && node.Dtype() == DTYPE::I32;
+  Expect((node.Dtype() == DTYPE::F32 || sends_routes) && node.Type().Is_plain(),
+         "only plain f32 tensors are exchanged, and i32 routes scattered");
+  if (exchange.Is_routed()) {
+    Expect((kind == LAUNCH_KIND::SCATTER || kind == LAUNCH_KIND::GATHER) && node.Rank() == 2,
+           "only a Scatter or a Gather of rows is routed");
+    Expect(!sent.empty() && sent.back().Dtype() == DTYPE::I32 && sent.back().Type().Is_plain() &&
+               sent.back().Rank() == 2 && sent.back().Shape()[0] == node.Shape()[0] &&
+               sent.back().Shape()[1].Constant() > 0,
+           "its last operand must be plain i32 routes, a fixed number for each row");
+    sent.pop_back();
+  }
   Expect(kind == LAUNCH_KIND::SCATTER ? sent.size() <= 1 : sent.size() == (kind == LAUNCH_KIND::RECV ? 0U : 1U),
          "an exchange sends one tensor, unless it only receives");
   if (sent.empty()) return;
   EXPRS shape = sent[0].Shape();
   const auto axis = static_cast<size_t>(exchange.axis);
   if (kind == LAUNCH_KIND::ALL_GATHER && axis < shape.size()) shape[axis] = node.Shape()[axis];
-  Expect(shape == node.Shape() && sent[0].Dtype() == DTYPE::F32 && sent[0].Type().Is_plain(),
+  Expect(shape == node.Shape() && sent[0].Dtype() == node.Dtype() && sent[0].Type().Is_plain(),
          "what it sends does not fit its result");
 }
 

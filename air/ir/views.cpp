@@ -29,10 +29,17 @@ std::optional<EXCHANGE> EXCHANGE::Of(NODE_PTR node) {
   const std::string_view kind = node.Str(is_launch ? 1 : 0);
   const auto link = node.Ints(is_launch ? 3 : 1);
   if (!Is_exchange(Kind_of(node))) Fail("an exchange is an AllReduce, AllGather, Scatter, Gather, Send or Recv");
-  if (link.size() != 4 || link[0] < 0 || link[0] >= static_cast<int64_t>(STRATEGY::DP) || link[2] < 0 ||
+  const bool is_routed = link.size() == 5 && link[4] > 0 && link[4] <= INT32_MAX;
+  if ((link.size() != 4 && !is_routed) || link[0] < 0 || link[0] >= static_cast<int64_t>(STRATEGY::DP) || link[2] < 0 ||
       (Kind_of(node) == LAUNCH_KIND::ALL_GATHER && link[2] >= static_cast<int64_t>(node.Rank())) || link[3] < 1)
-    Fail("an exchange's link is its axis of the mesh, its id, and an axis and a unit of its tensor");
-  return EXCHANGE{kind, static_cast<STRATEGY>(link[0]), link[1], link[2], link[3]};
+    Fail("an exchange's link is its axis of the mesh, its id, an axis and a unit of its tensor, and any experts");
+  return EXCHANGE{kind, static_cast<STRATEGY>(link[0]), link[1], link[2], link[3], is_routed ? link[4] : 0};
+}
+
+std::vector<int64_t> EXCHANGE::Link() const {
+  std::vector link = {static_cast<int64_t>(strategy), id, axis, unit};
+  if (Is_routed()) link.push_back(experts);
+  return link;
 }
 
 NODES Outputs(const FUNC_SCOPE& func) {

@@ -4,7 +4,8 @@
 //       own rows, with an AllReduce; the `head` computes its own columns, with an AllGather.
 //   SP  In the prefill each shard takes a span of the tokens. What reads them all, which is a write to the cache,
 //       a recurrence and the choice of rows for logits, gets an AllGather.
-//   EP  The `expert_input` is scattered. Each shard sums the experts that it has, and the `expert_sum` is gathered.
+//   EP  The first shard routes. All get the small `expert_routes` and `expert_shares`, and each the rows of the
+//       `expert_input` that it has an expert for. It sums its experts, and those rows of the `expert_sum` are gathered.
 //       That sum is linear, so TP's AllReduce of the `expert_depth` product waits until then too.
 //   PP  A layer's output goes by Send and Recv where a stage ends. So do keys and values whose last reader is in a
 //       later stage, which keeps a cache of its own for them.
@@ -44,6 +45,8 @@ class NEED_FINDER {
   NEEDS For(int64_t shard);
   // At multiples of what a node's role cuts a size.
   int64_t Unit(NODE_PTR node, int64_t size) const;
+  // Those of the node's layer. A program that marks none has every shard route for itself, from all the rows.
+  NODE_PTR Routes_of(NODE_PTR node) const { return _routes[node.Id()]; }
 
  private:
   using STATE_REGIONS = std::map<std::string_view, REGION>;
@@ -57,6 +60,7 @@ class NEED_FINDER {
   MESH _mesh;
   int64_t _layers = 0;
   ID_MAP<NODE_ID, int64_t> _layer;
+  ID_MAP<NODE_ID, NODE_PTR> _routes;
   // Layers repeat, so few bodies are ever analysed.
   std::map<std::pair<FUNC_ID, std::vector<EXPR_ID>>, std::vector<REGION>> _reads;
 };
@@ -90,14 +94,24 @@ std::string_view Role_of(NODE_PTR node) {
   return role == nullptr ? "" : role;
 }
 
+bool Is_scattered(std::string_view role) {
+  return role == sharding::EXPERT_INPUT || role == sharding::EXPERT_ROUTES || role == sharding::EXPERT_SHARES;
+}
+
 NEED_FINDER::NEED_FINDER(const FUNC_SCOPE& func, const MESH& mesh) : _func(func), _mesh(mesh) {
   int64_t layer = 0;
   bool has_experts = false;
+  NODE_PTR input;
+  NODE_PTR routes;
   for (const NODE_PTR node : func.Nodes()) {
     if (node.Is(OPCODE::BEGIN_PHASE)) layer = 0;
     _layer[node.Id()] = layer;
     if (node.Meta().Has(PROP_BODY) && node.Has_attr(sharding::LAYER_KEY)) _layers = std::max(_layers, ++layer);
-    has_experts = has_experts || Role_of(node) == sharding::EXPERT_SUM;
+    if (Role_of(node) == sharding::EXPERT_INPUT) input = node;
+    if (Role_of(node) == sharding::EXPERT_ROUTES) routes = node;
+    if (Role_of(node) != sharding::EXPERT_SUM) continue;
+    has_experts = true;
+    if (input) _routes[input.Id()] = _routes[node.Id()] = std::exchange(routes, {});
   }
   if (_layers == 0) Fail("{} needs a decoder; only checkpoints can be spread over devices", mesh.Text());
   if (mesh[STRATEGY::PP] > _layers)
@@ -213,7 +227,7 @@ NEEDS NEED_FINDER::For(int64_t shard, const STATE_REGIONS& recurrent) {
 
     NEED need = *needs[node.Id()];
     need.is_sent = is_sent;
-    need.is_received = leads ? enters(first_layer) : role == sharding::EXPERT_INPUT;
+    need.is_received = leads ? enters(first_layer) : Is_scattered(role);
     // All who meet in an exchange must agree on its size.
     if (ends_layer || is_sent || need.is_received || !role.empty()) need.region = Whole(node.Shape());
     if (node.Meta().Has(PROP_BODY) && !need.is_received) Choose_iteration(node, need, shard);
@@ -266,6 +280,14 @@ class SHARD_BUILDER {
     _build.Bind(node);
     const NODE_PTR image = Image(node, *_needs[node.Id()]);
     _images[node.Id()] = image;
+    if (Role_of(node) == sharding::EXPERT_INPUT && _mesh[STRATEGY::EP] > 1) _unscattered = node;
+    // The router reads the experts' input, so its Scatter has to wait for the routes.
+    const NODE_PTR routes = _unscattered ? _finder.Routes_of(_unscattered) : NODE_PTR();
+    if (_unscattered && (!routes || _images[routes.Id()])) {
+      const NODE_PTR input = std::exchange(_unscattered, {});
+      _build.Bind(input);
+      _images[input.Id()] = Along_ep(input, LAUNCH_KIND::SCATTER, _images[input.Id()]);
+    }
   }
 
  private:
@@ -297,8 +319,24 @@ class SHARD_BUILDER {
                        _build.Fields().Str(exchange.kind).Ints(exchange.Link()));
   }
 
+  EXPRS Own_shape(NODE_PTR node) const {
+    const REGION& region = _needs[node.Id()]->region;
+    return Shape_of(Is_split(node) ? Own_tokens(region) : region);
+  }
+
+  // A shard that only receives has no `value`.
+  NODE_PTR Along_ep(NODE_PTR old, LAUNCH_KIND kind, NODE_PTR value) const {
+    NODES operands = value ? NODES{value} : NODES();
+    EXCHANGE exchange{Name_of(kind), STRATEGY::EP, 0};
+    if (const NODE_PTR routes = _finder.Routes_of(old); routes && _images[routes.Id()]) {
+      operands.push_back(_images[routes.Id()]);
+      exchange.experts = routes.Attr<int64_t>(sharding::EXPERTS_KEY);
+    }
+    return Exchange(old, exchange, operands, Own_shape(old));
+  }
+
   NODE_PTR Image(NODE_PTR node, const NEED& need) {
-    const EXPRS shape = Shape_of(Is_split(node) ? Own_tokens(need.region) : need.region);
+    const EXPRS shape = Own_shape(node);
     if (node.Is(OPCODE::CONSTANT) && shape != node.Shape()) {
       const auto bytes = [&](int64_t elements) { return static_cast<size_t>(elements * Size_of(node.Dtype())); };
       const int64_t from = need.region[0].from.Evaluate({});
@@ -325,11 +363,12 @@ class SHARD_BUILDER {
     const auto exchange = [&](LAUNCH_KIND kind, STRATEGY strategy, const NODES& sent) {
       return Exchange(node, {Name_of(kind), strategy, 0}, sent, shape);
     };
-    if (need.is_received && role == sharding::EXPERT_INPUT) return exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {});
-    NODE_PTR value =
-        need.is_received ? exchange(LAUNCH_KIND::RECV, STRATEGY::PP, {}) : Computed(node, need.iteration, shape);
-    if (role == sharding::EXPERT_INPUT) value = exchange(LAUNCH_KIND::SCATTER, STRATEGY::EP, {value});
-    if (role == sharding::EXPERT_SUM) value = exchange(LAUNCH_KIND::GATHER, STRATEGY::EP, {value});
+    NODE_PTR value = !need.is_received    ? Computed(node, need.iteration, shape)
+                     : Is_scattered(role) ? NODE_PTR()
+                                          : exchange(LAUNCH_KIND::RECV, STRATEGY::PP, {});
+    if (role == sharding::EXPERT_ROUTES || role == sharding::EXPERT_SHARES)
+      value = Along_ep(node, LAUNCH_KIND::SCATTER, value);
+    if (role == sharding::EXPERT_SUM) value = Along_ep(node, LAUNCH_KIND::GATHER, value);
     if (role == sharding::DEPTH || role == sharding::TABLE ||
         (role == sharding::EXPERT_SUM && Place(STRATEGY::EP) == 0))
       value = exchange(LAUNCH_KIND::ALL_REDUCE, STRATEGY::TP, {value});
@@ -375,7 +414,8 @@ class SHARD_BUILDER {
   const ID_MAP<NODE_ID, NODE_PTR>& _params;
   ID_MAP<NODE_ID, NODE_PTR> _images;
   ID_MAP<NODE_ID, NODE_PTR> _gathered;
-  EXPR _split_tokens;  // The phase's count, if SP cuts it.
+  NODE_PTR _unscattered;  // An `expert_input`.
+  EXPR _split_tokens;     // The phase's count, if SP cuts it.
   std::map<std::string_view, int64_t> _state_offsets;
   int64_t _state_bytes = 0;
 };

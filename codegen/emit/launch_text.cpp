@@ -49,10 +49,11 @@ STEP Event_step(NODE_PTR node) {
   return {.code = fmt::format("AIRC_CHECK(airc_{}(queues, {}, {}));", verb, stream, event), .label = verb};
 }
 
-// The call into prelude/decoder/exchange.h that an exchange's launch becomes. `to` and `from` are pointers in C.
-std::string Exchange_text(NODE_PTR launch, const MESH& mesh, const std::string& to, const std::string& from,
-                          const std::function<std::string(EXPR)>& spell) {
+// The call into prelude/decoder/exchange.h that an exchange's launch becomes. `to` and `inputs` are pointers in C.
+std::string Exchange_text(NODE_PTR launch, const MESH& mesh, const std::string& to,
+                          const std::vector<std::string>& inputs, const std::function<std::string(EXPR)>& spell) {
   const EXCHANGE exchange = EXCHANGE::Of(launch).value();
+  const std::string from = inputs.size() == (exchange.Is_routed() ? 1U : 0U) ? "NULL" : inputs[0];
   const auto call = [&](std::string_view function, const std::vector<std::string>& arguments) {
     return fmt::format("airc_{}(links, AIRC_{},\n    {})", function, Upper_case(Name_of(exchange.strategy)),
                        Join(arguments, ",\n    "));
@@ -75,7 +76,13 @@ std::string Exchange_text(NODE_PTR launch, const MESH& mesh, const std::string& 
                                fmt::format("{}, {}, {}, {}, {}", mesh[exchange.strategy], spell(rows),
                                            spell(shape[cut]), exchange.unit, spell(item_bytes))});
   }
-  if (launch.Dtype() != DTYPE::F32) Fail("{} takes f32, not {}", exchange.kind, launch.Type().Text());
+  if (exchange.Is_routed()) {
+    return call(
+        kind == LAUNCH_KIND::SCATTER ? "scatter_routed" : "gather_routed",
+        {to, from, inputs.back(),
+         fmt::format("{}, {}, {}, {}, {}", spell(shape[0]), spell(shape[1]),
+                     spell(launch.As<LAUNCH>().inputs.back().Shape()[1]), exchange.experts, mesh[exchange.strategy])});
+  }
   const std::string count = spell(launch.Type().Elements());
   if (kind == LAUNCH_KIND::SEND) return call("send", {from, count});
   if (kind == LAUNCH_KIND::RECV) return call("recv", {to, count});
@@ -169,8 +176,8 @@ std::string LAUNCH_TEXT::Call(NODE_PTR node, const LAUNCH& launch) const {
   const DIALECT& dialect = _unit.dialect;
   if (!Calls_kernel(node)) {
     const std::string to = Pointer(node, false);
-    const std::string from = launch.inputs.empty() ? "NULL" : Pointer(launch.inputs[0], true);
-    if (!Is_exchange(node)) return Fill(dialect.copy, to, from, Text(node.Type().Bytes()), launch.stream);
+    const auto from = Mapped(launch.inputs, [&](NODE_PTR input) { return Pointer(input, true); });
+    if (!Is_exchange(node)) return Fill(dialect.copy, to, from.at(0), Text(node.Type().Bytes()), launch.stream);
     return Fill(dialect.communicate, Exchange_text(node, _unit.mesh, to, from, [&](EXPR size) { return Text(size); }));
   }
   const SIGNATURE& signature = Signature(*launch.kernel);

@@ -151,12 +151,15 @@ class ESTIMATOR {
     return messages * link.latency_s + bytes / link.bytes_per_s;
   }
 
-  // Latency as in a tree, and bytes as in a ring.
+  // Latency as in a tree, and bytes as in a ring. But routed rows pass between the first rank and each other in turn.
   double Exchange(const EXCHANGE& exchange, double bytes) const {
     const auto ranks = static_cast<double>(_mesh[exchange.strategy]);
     const double others = (ranks - 1) / ranks;
     const LAUNCH_KIND kind = Kind_named(exchange.kind);
-    const double share = kind == LAUNCH_KIND::ALL_REDUCE ? 2 * others : kind == LAUNCH_KIND::ALL_GATHER ? others : 1;
+    const double share = exchange.Is_routed()              ? ranks - 1
+                         : kind == LAUNCH_KIND::ALL_REDUCE ? 2 * others
+                         : kind == LAUNCH_KIND::ALL_GATHER ? others
+                                                           : 1;
     return _hardware.launch_s + Transfer(exchange.strategy, std::ceil(std::log2(ranks)), share * bytes);
   }
 

@@ -61,8 +61,8 @@ AIRC_HOST_FN void airc_all_gather(model_links* links, int axis, void* whole, con
   }
 }
 
-/* Only the first rank has a `from`. */
-AIRC_HOST_FN void airc_scatter(model_links* links, int axis, float* to, const float* from, int64_t count) {
+/* Of floats or routes, which have one size. Only the first rank has a `from`. */
+AIRC_HOST_FN void airc_scatter(model_links* links, int axis, void* to, const void* from, int64_t count) {
   AIRC_TRY_NCCL(links,
                 ncclBroadcast(from != NULL ? from : to, to, (size_t)count, ncclFloat, 0, AIRC_ALONG(links, axis)));
 }
@@ -70,6 +70,17 @@ AIRC_HOST_FN void airc_scatter(model_links* links, int axis, float* to, const fl
 /* Only the first rank gets the sum. */
 AIRC_HOST_FN void airc_gather(model_links* links, int axis, float* sum, const float* part, int64_t count) {
   AIRC_TRY_NCCL(links, ncclReduce(part, sum, (size_t)count, ncclFloat, ncclSum, 0, AIRC_ALONG(links, axis)));
+}
+
+/* NCCL needs its sizes on the host, and the routes are on the device. So all the rows travel. */
+AIRC_HOST_FN void airc_scatter_routed(model_links* links, int axis, float* to, const float* from, const int32_t*,
+                                      int64_t rows, int64_t width, int64_t, int64_t, int) {
+  airc_scatter(links, axis, to, from, rows * width);
+}
+
+AIRC_HOST_FN void airc_gather_routed(model_links* links, int axis, float* sum, const float* part, const int32_t*,
+                                     int64_t rows, int64_t width, int64_t, int64_t, int) {
+  airc_gather(links, axis, sum, part, rows * width);
 }
 
 AIRC_HOST_FN void airc_send(model_links* links, int axis, const float* from, int64_t count) {

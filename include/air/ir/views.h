@@ -96,17 +96,22 @@ struct NORMALISATION {
 //   AllReduce  each gets the sum                      Scatter  each gets the first one's tensor
 //   AllGather  each gets the parts, joined            Gather   the first gets the sum
 //   Send       to the next                            Recv     from the one before
+//
+// A Scatter or a Gather may be routed. Its last operand is then i32[rows, routes], the experts of each row, and another
+// rank gets or brings only the rows that it has an expert for.
 struct EXCHANGE {
   static constexpr std::string_view FAMILY = "exchange";
   // Nothing for any other node. Fails if the node is malformed.
   static std::optional<EXCHANGE> Of(NODE_PTR node);
-  std::vector<int64_t> Link() const { return {static_cast<int64_t>(strategy), id, axis, unit}; }
+  std::vector<int64_t> Link() const;
+  bool Is_routed() const { return experts != 0; }
 
   std::string_view kind;
   STRATEGY strategy;
-  int64_t id;        // The same on all the ranks that meet in it, and on no other exchange of theirs.
-  int64_t axis = 0;  // Along which an AllGather's parts were cut,
-  int64_t unit = 1;  // and at multiples of what.
+  int64_t id;           // The same on all the ranks that meet in it, and on no other exchange of theirs.
+  int64_t axis = 0;     // Along which an AllGather's parts were cut,
+  int64_t unit = 1;     // and at multiples of what.
+  int64_t experts = 0;  // Of all the ranks, if it is routed.
 };
 
 // How a kernel is to be run.

@@ -13,10 +13,13 @@ namespace sharding {
 constexpr std::string_view LAYER_KEY = "airc_layer";  // On each layer's output: its number, an i64.
 constexpr std::string_view ROLE_KEY = "airc_shard";
 constexpr std::string_view UNIT_KEY = "airc_shard_unit";  // The elements of a head, an i64.
+constexpr std::string_view EXPERTS_KEY = "airc_experts";  // On the routes: how many they choose from, an i64.
 constexpr std::string_view TABLE = "table";
 constexpr std::string_view HEAD = "head";
 constexpr std::string_view DEPTH = "depth";
 constexpr std::string_view EXPERT_INPUT = "expert_input";
+constexpr std::string_view EXPERT_ROUTES = "expert_routes";
+constexpr std::string_view EXPERT_SHARES = "expert_shares";
 constexpr std::string_view EXPERT_DEPTH = "expert_depth";
 constexpr std::string_view EXPERT_SUM = "expert_sum";
 }  // namespace sharding

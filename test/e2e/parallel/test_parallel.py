@@ -2,7 +2,9 @@
 
 import functools
 import json
+import math
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +13,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from checkpoints import DECODERS, NAMES, WITH_OWN_BLOCKS, expected, generate, listed, relative_error, write_tensors
+from checkpoints import (
+    DECODERS,
+    NAMES,
+    WITH_OWN_BLOCKS,
+    expected,
+    generate,
+    listed,
+    read_tensors,
+    relative_error,
+    write_tensors,
+)
 from driver import AIRC, DIGITS, airc, compile_model, error_of, execute, json_of, manifest, require
 from ranks import ENVIRONMENT, LOCAL, MPIRUN, build, flags, processes_of, wait_until
 
@@ -121,6 +133,67 @@ def uneven(tmp_path_factory):
 @pytest.mark.parametrize("mesh", ["tp2 ep2", "pp4"])
 def test_sizes_need_not_divide(uneven, mesh):
     assert_as_on_one_device(uneven, mesh)
+
+
+@pytest.fixture(scope="module")
+def steered(uneven, tmp_path_factory):
+    """In each of its layers, token t goes to the experts t % 5 and (t + 1) % 5."""
+    folder = shutil.copytree(uneven, tmp_path_factory.mktemp("steered") / "model")
+    tensors = read_tensors(folder)
+    tensors["model.embed_tokens.weight"][np.arange(67), np.arange(67) % 5] = 60
+    for name, tensor in tensors.items():
+        if name.endswith("moe.gate.weight"):
+            tensor[:] = 0
+            tensor[:, :5] = np.eye(5) + 0.8 * np.roll(np.eye(5), 1, axis=0)
+    write_tensors(folder, tensors)
+    return folder
+
+
+def ranks_of(mesh):
+    return math.prod(int(part[2:]) for part in mesh.split())
+
+
+def run_program(folder, mesh, prompts, count, *launch):
+    """Returns the first sequence's logits, and the job's standard error."""
+    words = [word for prompt in prompts for word in ("--tokens", listed(prompt))]
+    words += ["--max-new-tokens", count, "--ignore-eos", "--logits", folder / "logits.npy"]
+    said = execute(*MPIRUN, "-np", ranks_of(mesh), *launch, folder / "net", *words, env=LOCAL).stderr
+    return np.load(folder / "logits.npy"), said
+
+
+# Messages that end inside a row.
+SMALL_PIECES = "-O0 -DAIRC_SYNCHRONOUS_SENDS -DAIRC_PIECE=50"
+
+
+@pytest.mark.parametrize(
+    "mesh", ["ep3", *(pytest.param(mesh, marks=pytest.mark.full) for mesh in ("tp2 ep3", "sp2 ep3", "ep3 pp2"))]
+)
+def test_a_token_travels_only_to_the_ranks_of_its_experts(steered, tmp_path, mesh):
+    layers, row_bytes, rank_of_expert = 5, 36 * 4, [0, 0, 1, 1, 2]
+    folder = build(steered, tmp_path / "out", mesh, cflags=SMALL_PIECES)
+    execute("mpicc", "-shared", "-fPIC", Path(__file__).with_name("count_bytes.c"), "-o", tmp_path / "count.so")
+    logits, said = run_program(folder, mesh, PROMPTS[:1], 2, "-x", f"LD_PRELOAD={tmp_path / 'count.so'}")
+    tokens, wanted = on_one_device(steered)
+    assert relative_error(logits, wanted[:2]) <= 1e-4
+
+    # Each group along TP has every token, and each along SP a decode step's.
+    fed = (PROMPTS[0] + tokens[0][:1] * (1 + ("sp2" in mesh))) * (1 + ("tp2" in mesh))
+    trips = sum(len({rank_of_expert[token % 5], rank_of_expert[(token + 1) % 5]} - {0}) for token in fed)
+    sent, shared = map(int, re.search(r"sent (\d+) shared (\d+)", said).groups())
+    assert sent == (2 * layers * trips + len(fed) * ("pp2" in mesh)) * row_bytes
+    assert shared < layers * len(fed) * row_bytes / 4
+
+
+@pytest.mark.parametrize(
+    "mesh", ["tp3", pytest.param("ep3", marks=pytest.mark.full), pytest.param("tp3 ep3", marks=pytest.mark.full)]
+)
+def test_sums_over_ranks_do_not_depend_on_the_batch(uneven, tmp_path, mesh):
+    folder = build(uneven, tmp_path, mesh, "--max-batch", 7, cflags=SMALL_PIECES)
+    alone, among_others = (
+        run_program(folder, mesh, prompts, 6)[0] for prompts in (PROMPTS[:1], [*PROMPTS, *PROMPTS, [5]])
+    )
+    assert alone.tobytes() == among_others.tobytes()
+    assert relative_error(alone, on_one_device(uneven)[1]) <= 1e-4
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,19 @@ def test_each_device_has_its_memory_flops_and_bytes_sent():
     assert whole["bytes_sent"] == 0
 
 
+def test_only_the_first_rank_routes_and_the_bytes_are_those_of_routed_rows(tmp_path):
+    config = json.loads((DECODERS / "mixtral_defaults/config.json").read_text())
+    config |= {"num_hidden_layers": 1, "hidden_size": 64, "num_local_experts": 4, "num_experts_per_tok": 2}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    graph = json_of("dag", tmp_path, "--ep", 4, "--steps", 0)
+    assert {node["devices"][0] for node in having(graph, "Linear")} == {0}
+    routes, rows, shares, sums = having(graph, strategy="ep")
+    # Of 64 tokens, each has two of the four ranks.
+    assert [node["bytes"] for node in (routes, shares, rows, sums)] == [64 * 2 * 4] * 2 + [32 * 64 * 4] * 2
+    assert all([routes["id"], node["id"]] in graph["edges"] for node in (rows, sums))
+    assert graph["devices"][1]["bytes_sent"] == sums["bytes"]
+
+
 def test_config_json_alone_gives_the_same_graph(tmp_path):
     shutil.copy(MODEL / "config.json", tmp_path)
     words = ["--tp", 2, "--weights", "f32"]
@@ -215,6 +228,13 @@ def test_no_edge_may_join_replicas(broken_rules):
     graph = fresh("dp2")
     graph["edges"].append([having(graph, "Linear", devices=[device])[0]["id"] for device in (0, 1)])
     assert broken_rules(graph) == {"replica"}
+
+
+def test_a_routed_exchange_needs_its_routes(tmp_path):
+    airc("compile", MODEL, "--ep", 2, "-o", tmp_path, "--name", "net", "--emit", "dag")
+    text = (tmp_path / "net.air").read_text()
+    (tmp_path / "net.air").write_text(re.sub(r'("exchange" tile=\[2, \d+, 0, 1)\]', r"\1, 4]", text))
+    assert "routed" in error_of("dag", "--check", tmp_path / "net.air")
 
 
 def test_a_program_whose_ranks_disagree_on_the_order_is_refused(tmp_path):
