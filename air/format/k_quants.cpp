@@ -1,4 +1,7 @@
 // ggml's K-quants: blocks of 256 weights, whose parts each have a small integer that multiplies the block's f16 scale.
+#include <numeric>
+#include <tuple>
+
 #include "air/format/rounding.h"
 
 namespace air {
@@ -23,10 +26,38 @@ struct PART_FIT {
   ROW scale{}, offset{}, error{};
 };
 
+using STEP_VALUES = std::array<float, FORMAT::MAX_GROUP>;
+
+// How much more each step's error counts than a usual one's. Training leaves little variance among the weights that
+// meet a very large input feature, so that variance estimates the feature's size without any calibration data.
+STEP_VALUES Importances(std::span<const ROW> weights) {
+  constexpr float CHANCE = 4;    // A panel is a small sample, so a smaller ratio means nothing.
+  constexpr float LIMIT = 1024;  // The other steps must still count in sums of floats.
+  STEP_VALUES variances{};
+  for (size_t step = 0; step < weights.size(); ++step) {
+    const float mean = std::accumulate(weights[step].begin(), weights[step].end(), 0.0F) / PANEL;
+    ROW squares;
+    for (size_t i = 0; i < PANEL; ++i) squares[i] = (weights[step][i] - mean) * (weights[step][i] - mean);
+    variances[step] = std::accumulate(squares.begin(), squares.end(), 0.0F);
+  }
+  STEP_VALUES sorted = variances;
+  const auto steps = std::ssize(weights);
+  std::nth_element(sorted.begin(), sorted.begin() + steps / 2, sorted.begin() + steps);
+  const float usual = sorted[weights.size() / 2] / CHANCE;
+  STEP_VALUES importances;
+  importances.fill(1);
+  for (size_t step = 0; step < weights.size(); ++step) {
+    if (std::isnormal(usual) && variances[step] < usual)
+      importances[step] = usual / std::max(variances[step], usual / LIMIT);
+  }
+  return importances;
+}
+
 // The weights of one part. Large ones matter more to a model than their share of the squared error says.
 class BLOCK_PART {
  public:
-  BLOCK_PART(std::span<const ROW> weights, LEVELS levels) : _weights(weights), _levels(levels) {
+  BLOCK_PART(std::span<const ROW> weights, LEVELS levels)
+      : _weights(weights), _levels(levels), _importances(Importances(weights)) {
     ROW squares{};
     for (const ROW& row : weights) {
       for (size_t i = 0; i < PANEL; ++i) squares[i] += row[i] * row[i] / static_cast<float>(weights.size());
@@ -34,7 +65,8 @@ class BLOCK_PART {
     for (size_t step = 0; step < weights.size(); ++step) {
       for (size_t i = 0; i < PANEL; ++i) {
         const float x = weights[step][i];
-        const float share = _shares[step][i] = std::isnormal(squares[i]) ? 1 + std::abs(x) / std::sqrt(squares[i]) : 1;
+        const float share = _shares[step][i] =
+            _importances[step] * (std::isnormal(squares[i]) ? 1 + std::abs(x) / std::sqrt(squares[i]) : 1);
         _total[i] += share;
         _sum[i] += share * x;
         _squares[i] += share * x * x;
@@ -62,6 +94,10 @@ class BLOCK_PART {
     best.Keep_better(Refitted(best));
     return best;
   }
+
+  // How far from the nearest factor to look for a scale. If one step outweighs the rest, a coarser scale that puts a
+  // level right on its weight wins. An offset does that without changing the scale.
+  int Reach() const { return !Has_offset() && std::ranges::max(_importances) > 4 ? 16 : 1; }
 
   ROW Errors(const PART_FIT& fit) const {
     const ROW inverse = fit.Inverse();
@@ -118,6 +154,7 @@ class BLOCK_PART {
 
   std::span<const ROW> _weights;
   LEVELS _levels;
+  STEP_VALUES _importances;
   std::array<ROW, FORMAT::MAX_GROUP> _shares{};
   ROW _total{}, _sum{}, _squares{};
 };
@@ -148,11 +185,13 @@ void Quantise_parts(std::span<const ROW> weights, UNPACKED_BLOCK& block, LEVELS 
   for (size_t part = 0; part < parts.size(); ++part) {
     PART_FIT best;
     best.error.fill(HUGE_VALF);
-    for (int neighbour = 0; neighbour < (has_offsets ? 9 : 3); ++neighbour) {
+    const int reach = parts[part].Reach();
+    const int side = 2 * reach + 1;
+    for (int neighbour = 0; neighbour < (has_offsets ? side * side : side); ++neighbour) {
       PART_FIT tried;
       for (size_t i = 0; i < PANEL; ++i) {
-        tried.scale[i] = block.scales[i] * factor(fits[part].scale[i], block.scales[i], neighbour % 3 - 1);
-        tried.offset[i] = block.zeros[i] * factor(fits[part].offset[i], block.zeros[i], neighbour / 3 - 1);
+        tried.scale[i] = block.scales[i] * factor(fits[part].scale[i], block.scales[i], neighbour % side - reach);
+        tried.offset[i] = block.zeros[i] * factor(fits[part].offset[i], block.zeros[i], neighbour / side - reach);
       }
       tried.error = parts[part].Errors(tried);
       best.Keep_better(tried);

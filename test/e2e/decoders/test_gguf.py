@@ -136,17 +136,30 @@ def test_any_part_of_a_split_file_stands_for_all(tmp_path):
     assert "part 3 of 3" in error_of("info", tmp_path / "lone.gguf")
 
 
-@pytest.mark.parametrize(("name", "most"), [("q4_k", 0.075), ("q5_k", 0.038), ("q6_k", 0.018)])
-def test_a_k_quant_loses_little_of_normal_weights(tmp_path, name, most):
-    weights = np.random.default_rng(0).standard_normal((COLUMNS, 300), np.float32) / 50
-    weights[0], weights[1], weights[2] = 0, 0.25, abs(weights[2])
+def as_stored(tmp_path, weights, name):
     weights.tofile(tmp_path / "weights.data")
-    shape = f"f32[{COLUMNS}, 300]"
+    shape = f"f32{list(weights.shape)}"
     (tmp_path / "model.air").write_text(
         f'air 2\nentry {{\n%x = param sym="x" : f32[1]\n%f = constant value=file("weights.data", 0) : {shape}\n'
         f'%w = encode %f transposed=0 : {shape}<encoding={name}>\n%y = mul %w, %x\nresult %y sym="y"\n}}\n'
     )
-    (stored,) = run_model(tmp_path / "model.air", {"x": np.ones(1, "f4")}, "--reference")
+    return run_model(tmp_path / "model.air", {"x": np.ones(1, "f4")}, "--reference")[0]
+
+
+@pytest.mark.parametrize("name", ["q4_k", "q5_k", "q6_k"])
+def test_a_k_quant_guards_a_feature_whose_weights_hardly_vary(tmp_path, name):
+    weights = np.random.default_rng(0).standard_normal((128, 256), np.float32) / 8
+    weights[:, 70] = weights[:, 70] / 100 - 0.2
+    errors = (as_stored(tmp_path, weights, name) - weights).std(axis=0)
+    assert errors[70] < np.median(errors) / 3
+    assert errors.max() < 2 * np.median(errors)
+
+
+@pytest.mark.parametrize(("name", "most"), [("q4_k", 0.075), ("q5_k", 0.038), ("q6_k", 0.018)])
+def test_a_k_quant_loses_little_of_normal_weights(tmp_path, name, most):
+    weights = np.random.default_rng(0).standard_normal((COLUMNS, 300), np.float32) / 50
+    weights[0], weights[1], weights[2] = 0, 0.25, abs(weights[2])
+    stored = as_stored(tmp_path, weights, name)
     assert not stored[0].any()
     np.testing.assert_allclose(stored[1], 0.25, rtol=0.5 / 63)  # Half a step of a six-bit factor.
     assert np.linalg.norm(stored[2:] - weights[2:]) < most * np.linalg.norm(weights[2:])
