@@ -5,6 +5,7 @@
 #include <regex>
 
 #include "air/base/diagnostic.h"
+#include "air/base/json.h"
 #include "air/base/text.h"
 #include "air/checkpoint/safetensors.h"
 #include "air/checkpoint/source.h"
@@ -33,12 +34,29 @@ void Check_is_plain_lora(const CONFIG& config) {
     Fail("{} makes an adapter for other weights than the model's; have PEFT convert it into a plain LoRA", start);
 }
 
+// The keys of each object among the settings, in the file's order, which a CONFIG does not keep.
+using KEY_ORDERS = std::map<std::string, std::vector<std::string>>;
+
+KEY_ORDERS Key_orders(const std::string& path) {
+  KEY_ORDERS orders;
+  std::string setting;
+  const auto note = [&](int depth, PARSED_JSON::parse_event_t event, const PARSED_JSON& key) {
+    if (event == PARSED_JSON::parse_event_t::key && depth == 1) orders[setting = key.get<std::string>()].clear();
+    if (event == PARSED_JSON::parse_event_t::key && depth == 2) orders[setting].push_back(key.get<std::string>());
+    return true;
+  };
+  if (PARSED_JSON::parse(BLOB::Map_file(path).Text(), note, false).is_discarded())
+    Fail("it is not strict JSON in UTF-8");
+  return orders;
+}
+
 // The first pattern that matches the end of the module's name gives its value.
-double Setting_of(const CONFIG& config, const char* key, const char* patterns, const std::string& module) {
+double Setting_of(const CONFIG& config, const KEY_ORDERS& orders, const char* key, const char* patterns,
+                  const std::string& module) {
   constexpr size_t MAX_LENGTH = 1000;  // std::regex recurses for each character.
   constexpr double USUAL = 8;
   const CONFIG own = config.Child(patterns);
-  for (const std::string& pattern : own.Keys()) {
+  for (const std::string& pattern : own.Is_empty() ? std::vector<std::string>() : orders.at(patterns)) {
     if (pattern.size() + module.size() > MAX_LENGTH) Fail("{} has a pattern that is too long", patterns);
     try {
       if (std::regex_match(module, std::regex("(.*\\.)?(" + pattern + ")"))) return own.Real(pattern.c_str(), {}, true);
@@ -85,8 +103,9 @@ STORED_TENSOR Merged(const STORED_TENSOR& weight, const STORED_TENSOR& a, const 
 
 class LORA_MERGER {
  public:
-  LORA_MERGER(const CONFIG& config, STORED_TENSORS& tensors, const std::string& base, const std::string& table)
-      : _config(config), _tensors(tensors), _base(base + "."), _table(table) {}
+  LORA_MERGER(const CONFIG& config, const KEY_ORDERS& orders, STORED_TENSORS& tensors, const std::string& base,
+              const std::string& table)
+      : _config(config), _orders(orders), _tensors(tensors), _base(base + "."), _table(table) {}
 
   void Merge(const STORED_TENSORS& adapter) {
     constexpr std::array<std::string_view, 4> PAIRS = {".lora_A.weight", ".lora_B.weight", ".lora_embedding_A",
@@ -138,11 +157,11 @@ class LORA_MERGER {
 
   void Merge_module(const std::string& module, const STORED_TENSOR* a, const STORED_TENSOR* b, bool is_table) {
     if (a == nullptr || b == nullptr) Fail("it has only one of its two matrices");
-    const double rank = Setting_of(_config, "r", "rank_pattern", module);
+    const double rank = Setting_of(_config, _orders, "r", "rank_pattern", module);
     if (a->shape.size() != 2 || b->shape.size() != 2 || a->shape[0] != b->shape[1] || rank == 0 ||
         static_cast<double>(a->shape[0]) != rank)
       Fail("its matrices are [{}] and [{}], but its rank is {}", Join(a->shape), Join(b->shape), rank);
-    const double alpha = Setting_of(_config, "lora_alpha", "alpha_pattern", module);
+    const double alpha = Setting_of(_config, _orders, "lora_alpha", "alpha_pattern", module);
     STORED_TENSOR& weight = Weight(module + ".weight");
     // PEFT goes by the module's class, whatever fan_in_fan_out says.
     const bool is_conv1d = module.ends_with(".c_attn") || module.ends_with(".c_proj") || module.ends_with(".c_fc");
@@ -151,6 +170,7 @@ class LORA_MERGER {
   }
 
   const CONFIG& _config;
+  const KEY_ORDERS& _orders;
   STORED_TENSORS& _tensors;
   std::string _base, _table;
 };
@@ -162,8 +182,9 @@ void Merge_lora(const std::string& folder, STORED_TENSORS& tensors, const std::s
   std::string weights = std::filesystem::path(folder) / "adapter_model.safetensors";
   const CONFIG config = Within([&] { return settings; }, [&] { return CONFIG::Read(settings); });
   Within([&] { return settings; }, [&] { Check_is_plain_lora(config); });
+  const KEY_ORDERS orders = Within([&] { return settings; }, [&] { return Key_orders(settings); });
   Within([&] { return weights; },
-         [&] { LORA_MERGER(config, tensors, base, table).Merge(Parse_safetensors(BLOB::Map_file(weights))); });
+         [&] { LORA_MERGER(config, orders, tensors, base, table).Merge(Parse_safetensors(BLOB::Map_file(weights))); });
 }
 
 }  // namespace air::checkpoint

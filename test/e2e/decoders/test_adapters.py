@@ -45,7 +45,11 @@ LAYER = "model.layers.1."
 CASES = {
     "patterns": (
         "llama_biases_odd",
-        {"use_rslora": True, "rank_pattern": {"q_proj": 4}, "alpha_pattern": {r"layers\.1\.mlp\..*": 8, "proj": 1}},
+        {
+            "use_rslora": True,
+            "rank_pattern": {"q_proj": 4},
+            "alpha_pattern": {r"layers\.1\.mlp\..*": 8, "proj": 1, "down_proj": 5},
+        },
         {LAYER + "self_attn.q_proj": (4, 3 / 2), LAYER + "mlp.down_proj": (2, 8 / 2**0.5)},
     ),
     "conv1d": (
@@ -71,6 +75,45 @@ def test_an_adapter_gives_the_logits_of_the_merged_model(tmp_path, case):
     adapter = write_adapter(tmp_path / "adapter", tensors, **config)
     logits = generate(checkpoints.DECODERS / name, PROMPTS, "--lora", adapter, count=1)[1]
     assert relative_error(logits, generate(merged, PROMPTS, count=1)[1]) < 1e-5
+
+
+PEFT_CASES = {
+    "rslora and patterns": (
+        "llama_biases_odd",
+        {
+            "target_modules": "all-linear",
+            "use_rslora": True,
+            "rank_pattern": {"q_proj": 4, "layers.1.mlp.up_proj": 3},
+            "alpha_pattern": {"v_proj": 7, r"^model\.layers\.0\..*": 1},
+        },
+    ),
+    "conv1d": ("gpt2_prefixed", {"target_modules": ["c_attn", "c_proj"], "fan_in_fan_out": True, "bias": "all"}),
+    "tables": ("llama_biases_odd", {"target_modules": ["embed_tokens", "lm_head"], "modules_to_save": ["norm"]}),
+    "a tied table": ("llama_tied", {"target_modules": ["embed_tokens", "k_proj"]}),
+    "a tied head": ("llama_tied", {"target_modules": ["lm_head"]}),
+    "a saved tied head": ("llama_tied", {"target_modules": ["q_proj"], "modules_to_save": ["lm_head"]}),
+    "a scaled table": ("gemma3_defaults", {"target_modules": ["embed_tokens", "o_proj"]}),
+    "gated delta": ("qwen3_5_defaults", {"target_modules": "all-linear"}),
+}
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("case", PEFT_CASES)
+def test_an_adapter_that_peft_saved_gives_its_logits(tmp_path, case):
+    torch, transformers, peft = map(pytest.importorskip, ("torch", "transformers", "peft"))
+    name, options = PEFT_CASES[case]
+    torch.manual_seed(0)
+    base = transformers.AutoModelForCausalLM.from_pretrained(checkpoints.DECODERS / name, dtype=torch.float32)
+    model = peft.get_peft_model(base, peft.LoraConfig(task_type="CAUSAL_LM", r=2, lora_alpha=3, **options)).eval()
+    with torch.no_grad():
+        before = model(torch.tensor(PROMPTS)).logits[:, -1].numpy()
+        for parameter in model.parameters():
+            parameter += parameter.requires_grad * 0.2 * torch.randn_like(parameter)
+        wanted = model(torch.tensor(PROMPTS)).logits[:, -1].numpy()
+    model.save_pretrained(tmp_path)
+    logits = generate(checkpoints.DECODERS / name, PROMPTS, "--lora", tmp_path, count=1)[1]
+    assert relative_error(logits, wanted) <= 1e-4 < relative_error(before, wanted) / 100
 
 
 def test_an_adapter_merges_into_a_gguf_file(tmp_path):
