@@ -270,7 +270,7 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     end_with("infer");
     // Before all else, which then treats the model as one in f32. A microcontroller has no room for that.
     const auto has_halves = [](NODE_PTR node) { return node.Type().Is(TYPE_KIND::TENSOR) && Is_half(node.Dtype()); };
-    if (options.level != LEVEL::TENSOR && !DECODER_INFO::Of(glob) &&
+    if (options.level != LEVEL::TENSOR && Phases(glob.Entry()).empty() &&
         std::ranges::any_of(glob.Entry().Nodes(), has_halves) && Place(glob, options.target).lanes > 1)
       run("widen");
     run("fold");  // Patterns expect their constants as literals.

@@ -318,6 +318,12 @@ def test_a_profile_charges_one_phase_to_modules(phase, rows):
     assert modules["/lm_head"]["flops"] == 2 * 64 * 67
 
 
+def test_a_profile_reads_a_half_cache_where_it_lies():
+    launches = json_of("profile", LLAMA, "--kv", "f16", "--iterations", 1, "--json", env=QUICK)["launches"]
+    attending = [launch for launch in launches if "Attention" in (own["type"] for own in launch["operations"])]
+    assert {launch["kind"] for launch in attending} == {"Attention"}
+
+
 @pytest.mark.parametrize(
     ("name", "options", "length"), [("gpt2_prefixed", [], 31), ("llama_tied", ["--max-context", 8], 7)]
 )
