@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmark import (
     chart,
     decoder,
+    decoder_options,
     gguf_perplexity,
     llama_cpp,
     models,
@@ -36,7 +37,13 @@ LARGE_DECODERS = {
     "1b_long": ("q4", decoder.LONG_CONTEXT),
     "1b_q8": ("q8", decoder.PROMPT),
 }
-DECODERS = ["135m", *LARGE_DECODERS, "1b_gguf"]
+FILE_DECODERS = {
+    "1b_gguf": decoder.same_file(models.LLAMA_1B, "Q4_K_M"),
+    "qwen_gguf": decoder.same_file(models.QWEN_08B, "Q4_K_M"),
+    "360m_batched": decoder.batched(models.SMOLLM2_360M, "Q8_0"),
+    "1b_batched": decoder.batched(models.LLAMA_1B, "Q4_K_M"),
+}
+DECODERS = ["135m", *LARGE_DECODERS, *FILE_DECODERS, *decoder_options.JOBS]
 
 
 def positive(text: str) -> int:
@@ -89,7 +96,7 @@ def parse_arguments() -> argparse.Namespace:
         nargs="?",
         const=DECODERS,
         default=[],
-        help=f"only time decoders, against llama.cpp (default: {','.join(DECODERS)})",
+        help=f"only time decoders, against llama.cpp or without an option (default: {','.join(DECODERS)})",
     )
     subject.add_argument(
         "--zoo",
@@ -153,7 +160,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def decoder_cases(args: argparse.Namespace) -> list[decoder.Case]:
     cases = [decoder.small(weights) for weights in args.weights if "135m" in args.decoder]
-    cases += [decoder.same_file("Q4_K_M")] * ("1b_gguf" in args.decoder)
+    cases += [case for name, case in FILE_DECODERS.items() if name in args.decoder]
     return cases + [decoder.large(*case) for name, case in LARGE_DECODERS.items() if name in args.decoder]
 
 
@@ -171,6 +178,8 @@ def needed_files(args: argparse.Namespace) -> set[str]:
     }
     for case in decoder_cases(args):
         needed |= {case.model, llama_cpp.gguf_name(case.weights, case.model)}
+    if decoder_options.JOBS.keys() & args.decoder:
+        needed |= {decoder_options.MODEL, llama_cpp.gguf_name(decoder_options.FILE_TYPE, decoder_options.MODEL)}
     if args.gguf:
         needed |= {llama_cpp.gguf_name("f32", model) for model in gguf_perplexity.MODELS}
     elif args.perplexity:
@@ -197,7 +206,8 @@ def show(runs: Sequence[results.Run], chart_file: Path | None) -> None:
 def benchmark(args: argparse.Namespace, scratch: Path) -> None:
     """A row that fails does not stop the others."""
     jobs = {name: networks.JOBS[name][0] for name in args.rows}
-    jobs |= {case.titles["decode"]: partial(decoder.time_case, case) for case in decoder_cases(args)}
+    jobs |= {case.titles["decode"].format("several"): partial(decoder.time_case, case) for case in decoder_cases(args)}
+    jobs |= {name: job for name, job in decoder_options.JOBS.items() if name in args.decoder}
     session = Session(args.threads, args.rounds, scratch, args.json)
     failed = []
     for name, job in jobs.items():

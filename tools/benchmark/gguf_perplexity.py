@@ -1,12 +1,14 @@
 """Perplexity on the same GGUF files as llama.cpp, and with each side's own K-quants."""
 
+import functools
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 from benchmark import llama_cpp, measure, models, perplexity, report
-from benchmark.perplexity import FIRST, WINDOW
+from benchmark.perplexity import FIRST, WINDOW, Predictions
 
 # llama.cpp has K-quants only for rows that 256 divides, which SmolLM2's are not.
 MODELS = {models.GPT2: ["Q8_0", "Q4_K_M", *llama_cpp.PURE_TYPES], models.SMOLLM2_360M: ["Q8_0", "Q4_K_M"]}
@@ -58,31 +60,44 @@ int main(int argc, char** argv) {
 """
 
 
-def row(model: str, file_type: str, text: Path, threads: int, scratch: Path) -> list[str]:
+def divergence(exact: list[Predictions], rounded: list[Predictions]) -> float:
+    """Kullback and Leibler's, for a mean position. Unlike perplexity on one text, no error can lower it by luck."""
+    return float(np.mean([(np.exp(p) * (p - q)).sum(axis=1) for p, q in zip(exact, rounded, strict=True)]))
+
+
+def rows_of(model: str, file_types: list[str], text: Path, threads: int, scratch: Path) -> Iterator[list[str]]:
     """airc runs both sides' own K-quants, since llama.cpp's coarser activations would hide the difference."""
     from airc._text import Text
 
-    file = llama_cpp.gguf(file_type, model)
-    tokens = np.array(Text(file).encode(text.read_bytes().decode(), adds_special_tokens=False), np.int32)
+    tokenizer = Text(llama_cpp.gguf(file_types[0], model))
+    tokens = np.array(tokenizer.encode(text.read_bytes().decode(), adds_special_tokens=False), np.int32)
+    windows = tokens[: len(tokens) // WINDOW * WINDOW].reshape(-1, WINDOW)
 
-    def score(source: Path, *options: str) -> float:
-        build = measure.build(source, scratch / f"{file.stem}-{len(options)}", *options, "--max-context", str(WINDOW))
-        return perplexity.airc_perplexity(build, tokens[: len(tokens) // WINDOW * WINDOW].reshape(-1, WINDOW), threads)
+    @functools.cache
+    def exact() -> list[Predictions]:
+        return predict(models.fetch(model), "--weights", "f32")
 
-    if file_type in llama_cpp.PURE_TYPES:
-        title = f"Each side's own {file_type}"
-        ours, theirs = score(models.fetch(model), "--weights", file_type.lower()), score(file)
-    else:
-        title = f"One {file_type} file"
-        ours, theirs = (
-            score(file),
-            float(measure.run([scratch / "score", file, text, scratch / "tokens", str(threads)])),
-        )
-        if not np.array_equal(tokens, np.fromfile(scratch / "tokens", np.int32)):
-            raise measure.BenchmarkError(f"airc and llama.cpp cut {text} into different tokens for {file}")
-    cells = [model, title, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs - 1:+.2%}"]
-    print(", ".join(cells), file=sys.stderr)
-    return cells
+    def predict(source: Path, *options: str) -> list[Predictions]:
+        folder = scratch / "".join([source.stem, *options])
+        build = measure.build(source, folder, *options, "--max-context", str(WINDOW))
+        return list(perplexity.airc_predictions(build, windows, threads))
+
+    for file_type in file_types:
+        file = llama_cpp.gguf(file_type, model)
+        if file_type in llama_cpp.PURE_TYPES:
+            title = f"Each side's own {file_type}"
+            sides = predict(models.fetch(model), "--weights", file_type.lower()), predict(file)
+            ours, theirs = (perplexity.perplexity_of(side, windows) for side in sides)
+            distances = " / ".join(f"{divergence(exact(), side):.4f}" for side in sides)
+        else:
+            title, distances = f"One {file_type} file", ""
+            ours = perplexity.perplexity_of(predict(file), windows)
+            theirs = float(measure.run([scratch / "score", file, text, scratch / "tokens", str(threads)]))
+            if not np.array_equal(tokens, np.fromfile(scratch / "tokens", np.int32)):
+                raise measure.BenchmarkError(f"airc and llama.cpp cut {text} into different tokens for {file}")
+        cells = [model, title, f"{ours:.3f}", f"{theirs:.3f}", f"{ours / theirs - 1:+.2%}", distances]
+        print(", ".join(cells), file=sys.stderr)
+        yield cells
 
 
 def benchmark(given: Path | None, threads: int, scratch: Path) -> None:
@@ -90,7 +105,6 @@ def benchmark(given: Path | None, threads: int, scratch: Path) -> None:
     (scratch / "score.c").write_text(SCORER, encoding="utf-8")
     command: measure.Command = [f"-DWINDOW={WINDOW}", f"-DFIRST={FIRST}", scratch / "score.c", "-o", scratch / "score"]
     measure.run([*measure.c_compiler(), "-O2", *command, *llama_cpp.c_options(), "-lm"])
-    rows = [row(model, file_type, text, threads, scratch) for model, types in MODELS.items() for file_type in types]
-    print(
-        f"{report.machine()}.", report.table(["Model", "Weights", "airc", "llama.cpp", "Difference"], rows), sep="\n\n"
-    )
+    rows = [row for model, types in MODELS.items() for row in rows_of(model, types, text, threads, scratch)]
+    header = ["Model", "Weights", "airc", "llama.cpp", "Difference", "KL divergence from f32, airc / llama.cpp"]
+    print(f"{report.machine()}.", report.table(header, rows), sep="\n\n")

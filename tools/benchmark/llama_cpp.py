@@ -7,6 +7,7 @@ import shutil
 import sys
 import tarfile
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from benchmark import large_decoder, models
@@ -46,6 +47,26 @@ int main(int argc, char** argv) {
   if (IS_PURE) options.token_embedding_type = GGML_TYPE_Q6_K;
   return llama_model_quantize(argv[1], argv[2], &options) != 0;
 }
+"""
+
+# Runs the converter on checkpoints that have no tokenizer.
+CONVERTER = """
+import runpy, sys
+sys.path[:0] = [sys.argv[1], sys.argv[1] + "/gguf-py"]
+import conversion.base
+original = conversion.base.TextModel.prepare_metadata
+def prepare_metadata(self, vocab_only):
+    self.set_vocab = self._set_vocab_none
+    original(self, vocab_only)
+    self.gguf_writer.add_vocab_size(self.hparams["vocab_size"])
+conversion.base.TextModel.prepare_metadata = prepare_metadata
+source = sys.argv[1]
+for folder, path in zip(sys.argv[2::2], sys.argv[3::2]):
+    sys.argv = ["convert", folder, "--outfile", path, "--outtype", "f32"]
+    try:
+        runpy.run_path(source + "/convert_hf_to_gguf.py", run_name="__main__")
+    except (Exception, SystemExit) as error:
+        open(path + ".refused", "w").write(repr(error))
 """
 
 
@@ -115,6 +136,11 @@ def quantise(original: Path, path: Path, file_type: str) -> None:
         run([quantiser, original, path])
 
 
+def convert_without_tokenizers(paths: Mapping[Path, Path]) -> None:
+    """Writes each checkpoint to its path in F32, or the reason why not to that path with `.refused` added."""
+    run([sys.executable, "-c", CONVERTER, source(), *(path for pair in paths.items() for path in pair)])
+
+
 def convert_checkpoint(checkpoint: Path, path: Path) -> None:
     """From a copy without GPT-2's stored masks, which the converter refuses."""
     import safetensors.torch
@@ -138,6 +164,10 @@ def gguf(weights: str, model: str = models.SMOLLM2) -> Path:
     def convert(path: Path) -> None:
         if model == models.LLAMA_1B and weights in FORMATS:
             large_decoder.write_gguf(source(), weights, path)
+        elif model == models.QWEN_08B and weights == "f32":
+            convert_without_tokenizers({models.fetch(model): path})
+            if (refusal := Path(f"{path}.refused")).exists():
+                raise BenchmarkError(f"llama.cpp cannot convert {model}: {refusal.read_text(encoding='utf-8')}")
         elif weights == "f32":
             convert_checkpoint(models.fetch(model), path)
         else:

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmark import downloads, large_decoder
+from benchmark import downloads, hybrid_decoder, large_decoder
 
 ROOT = Path(__file__).resolve().parents[2]
 DIGITS = "digits.onnx"
@@ -22,6 +22,7 @@ SMOLLM2 = "smollm2"
 SMOLLM2_360M = "smollm2_360m"
 GPT2 = "gpt2"
 LLAMA_1B = "llama1b"
+QWEN_08B = "qwen3_5_08b"
 IMAGE = (3, 224, 224)
 ODD_IMAGE = (3, 157, 211)
 TOKEN_INPUTS = ["input_ids", "attention_mask", "token_type_ids"]
@@ -143,7 +144,7 @@ MAKERS: dict[str, Maker] = ONNX_MAKERS | {
     "smollm2_genai": lambda path: downloads.build_grouped_decoder(fetch(SMOLLM2), path),
     "t5_merged": downloads.export_merged_t5,
     LLAMA_1B: large_decoder.write_checkpoint,
-    "gpt2": partial(download_checkpoint, "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
+    QWEN_08B: hybrid_decoder.write_checkpoint,
     GPT2: partial(download_checkpoint, "openai-community/gpt2", "607a30d783dfa663caf39e06633721c8d4cfcd7e"),
     SMOLLM2_360M: partial(
         download_checkpoint, "HuggingFaceTB/SmolLM2-360M-Instruct", "a10cc1512eabd3dde888204e902eca88bddb4951"

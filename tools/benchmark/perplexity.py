@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ TEXT_BYTES = slice(1306, 1306 + 35631)
 TEXT_SHA256 = "e2aa3394d65a4091cdd3ac4734e2085f03924ed7a4018b70668913328fba7864"
 
 Windows = NDArray[np.int32]
+Predictions = NDArray[np.float32]  # Of a window: a row of log-probabilities for each scored position.
 
 
 def download_text(path: Path) -> None:
@@ -73,7 +75,7 @@ def llama_perplexity(weights: str, text: Path, threads: int) -> float:
     return float(re.findall(r"\[\d+\]([^,]+),", printed)[-1])  # It prints the figure so far after each window.
 
 
-def airc_perplexity(build: measure.Build, windows: Windows, threads: int) -> float:
+def airc_predictions(build: measure.Build, windows: Windows, threads: int) -> Iterator[Predictions]:
     measure.run(["make", "-C", build.folder, "libnet.so"])
     manifest = build.manifest()
     net = ctypes.CDLL(str(build.folder / "libnet.so"))
@@ -94,15 +96,18 @@ def airc_perplexity(build: measure.Build, windows: Windows, threads: int) -> flo
             raise BenchmarkError(f"{function.__name__}: {net.net_status_message(status).decode()}")
 
     logits = np.empty((WINDOW - 1 - FIRST, manifest["decoder"]["vocabulary"]), np.float32)
-    losses = []
     for tokens in windows:
         call(net.net_reset)
         call(net.net_prefill, tokens.ctypes, FIRST, None)
         call(net.net_prefill_all, tokens[FIRST:].ctypes, len(logits), logits.ctypes)
         logits -= logits.max(axis=1, keepdims=True)
-        wanted = logits[np.arange(len(logits)), tokens[FIRST + 1 :]]
-        losses.append(np.log(np.exp(logits).sum(axis=1, dtype=np.float64)) - wanted)
-    return float(np.exp(np.mean(losses)))
+        yield logits - np.log(np.exp(logits).sum(axis=1, dtype=np.float64, keepdims=True)).astype(np.float32)
+
+
+def perplexity_of(predictions: Iterable[Predictions], windows: Windows) -> float:
+    pairs = zip(predictions, windows, strict=True)
+    wanted = [rows[np.arange(len(rows)), tokens[FIRST + 1 :]] for rows, tokens in pairs]
+    return float(np.exp(-np.mean(wanted, dtype=np.float64)))
 
 
 def benchmark(given: Path | None, threads: int, scratch: Path) -> None:
@@ -115,7 +120,7 @@ def benchmark(given: Path | None, threads: int, scratch: Path) -> None:
     for name in FORMATS:
         print(f"Scoring airc in {name}", file=sys.stderr)
         build = measure.build(checkpoint, scratch / name, "--weights", name, "--max-context", str(WINDOW))
-        ours[name] = airc_perplexity(build, windows, threads)
+        ours[name] = perplexity_of(airc_predictions(build, windows, threads), windows)
         theirs[name] = llama_perplexity(name, text, threads)
         if not abs(ours["f32"] / theirs["f32"] - 1) <= AGREEMENT:
             raise BenchmarkError(f"in float32, airc gives {ours['f32']:.4f} and llama.cpp {theirs['f32']:.4f}")

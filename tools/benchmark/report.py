@@ -54,7 +54,7 @@ def introduction(runs: Sequence[Run]) -> str:
         "The limit is the FMA peak in float32 or, for decode, the read bandwidth.",
         "Memory is airc's peak, and what the peer holds after loading and running, less Python's own.",
     ]
-    if any("decode at" in row.title for row in rows):
+    if any("decode at" in row.title and row.table == "main" for row in rows):
         lines.append("For the 1B shape, each side fills its cache once, and every round decodes from that depth again.")
     return "\n".join(lines)
 
@@ -126,6 +126,11 @@ def threads_table(rows: Sequence[Comparison]) -> str:
     return table(header, ([row.title, *own_cells(row)] for row in rows))
 
 
+def options_table(rows: Sequence[Comparison]) -> str:
+    header = ["Option and workload", "Threads", "With it", "Without", "Speed", "Target"]
+    return table(header, ([row.title, row.threads, *own_cells(row), verdict(row)] for row in rows))
+
+
 def builds_table(runs: Sequence[Run]) -> str:
     builds = {name: seconds for each in runs for name, seconds in each.builds.items()}
     rows = ([name, f"{airc:.2f}", f"{cc:.1f}"] for name, (airc, cc) in builds.items())
@@ -150,6 +155,7 @@ def render(runs: Sequence[Run]) -> str:
         ("quantised", quantised_table),
         ("compilers", compilers_table),
         ("threads", threads_table),
+        ("options", options_table),
     ):
         if rows := [row for row, _ in merged(runs, name)]:
             parts.append(side_table(rows))

@@ -23,7 +23,7 @@ class Timing:
 
 @dataclass(frozen=True)
 class Comparison:
-    table: str  # "main", "precision", "quantised", "compilers", "threads" or "zoo".
+    table: str  # "main", "precision", "quantised", "compilers", "threads", "options" or "zoo".
     title: str
     threads: int
     ours: Timing

@@ -1,13 +1,11 @@
 """GGUF files: a small Llama with random blocks, and what llama.cpp's converter makes of the tiny decoders."""
 
 import json
-import sys
 
 import gguf
 import numpy as np
 
 import checkpoints
-from driver import execute
 
 # airc's name for each type, and where a block has its f16 scales.
 TYPES = {
@@ -125,32 +123,11 @@ class Llama:
         return folder
 
 
-# The tiny decoders have no tokenizer.
-CONVERTER = """
-import runpy, sys
-sys.path[:0] = [sys.argv[1], sys.argv[1] + "/gguf-py"]
-import conversion.base
-original = conversion.base.TextModel.prepare_metadata
-def prepare_metadata(self, vocab_only):
-    self.set_vocab = self._set_vocab_none
-    original(self, vocab_only)
-conversion.base.TextModel.prepare_metadata = prepare_metadata
-source = sys.argv[1]
-for folder, path in zip(sys.argv[2::2], sys.argv[3::2]):
-    sys.argv = ["convert", folder, "--outfile", path, "--outtype", "f32"]
-    try:
-        runpy.run_path(source + "/convert_hf_to_gguf.py", run_name="__main__")
-    except (Exception, SystemExit) as error:
-        open(path + ".refused", "w").write(repr(error))
-"""
-
-
 def convert(folders):
     """Writes model.gguf into each, or model.gguf.refused with the reason."""
     from benchmark import llama_cpp
 
-    pairs = [path for folder in folders for path in (folder, folder / "model.gguf")]
-    execute(sys.executable, "-c", CONVERTER, llama_cpp.source(), *pairs)
+    llama_cpp.convert_without_tokenizers({folder: folder / "model.gguf" for folder in folders})
 
 
 def seeds(folder):
