@@ -148,6 +148,37 @@ TEST(Validate, RefusesAChainWithAnyEdgeCutOrDoubledBack) {
   }
 }
 
+// Each run of a phase reads the cache, computes, and then writes it.
+dag::GRAPH Read_then_write(const std::string& cache) {
+  dag::GRAPH graph;
+  for (const std::string phase : {"prefill", "decode", "decode"}) {
+    const std::string marker = phase == "prefill" ? "Prefill" : "DecodeStep";
+    for (const std::string& kind :
+         std::vector<std::string>{marker + "Begin", "KVRead", "Reduce", "KVWrite", marker + "End"}) {
+      const size_t id = graph.nodes.size();
+      graph.nodes.push_back({.id = std::to_string(id), .kind = kind, .phase = phase, .devices = {0}});
+      if (kind.starts_with("KV")) graph.nodes.back().cache = cache;
+      if (id > 0) graph.edges.emplace_back(id - 1, id);
+    }
+  }
+  return graph;
+}
+
+TEST(Validate, OnlyARecurrentCacheMayBeReadBeforeItsStepWritesIt) {
+  dag::Validate(Read_then_write("state.recurrent"));
+  EXPECT_FAILS_WITH(dag::Validate(Read_then_write("state")), "rule kv-read");
+}
+
+TEST(Validate, EachStepThatReadsARecurrentCacheWritesItAfterwards) {
+  dag::GRAPH unwritten = Read_then_write("state.recurrent");
+  unwritten.nodes[8].kind = "Elementwise";
+  EXPECT_FAILS_WITH(dag::Validate(unwritten), "decode step 0 has no KVWrite of it");
+  dag::GRAPH racing = Read_then_write("state.recurrent");
+  racing.edges[7] = {7, 9};
+  racing.edges.emplace_back(5, 8);
+  EXPECT_FAILS_WITH(dag::Validate(racing), "rule kv-order");
+}
+
 TEST(CriticalPath, TakesTheDearestBranchAndWeighsAByteAsFiveFlops) {
   dag::GRAPH graph{
       {{"a", "Linear"}, {"b", "Linear"}, {"c", "Linear"}, {"d", "Linear"}}, {{0, 1}, {0, 2}, {1, 3}, {2, 3}}, {}};
