@@ -39,14 +39,15 @@ include(GNUInstallDirs)
 find_package(fmt QUIET)
 find_package(CLI11 QUIET)
 find_package(nlohmann_json QUIET)
+find_package(ICU 70 QUIET COMPONENTS uc)
 find_path(XXHASH_INCLUDE_DIR xxhash.h)
 find_library(XXHASH_LIBRARY xxhash)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
 find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h)
 if(NOT (fmt_FOUND AND CLI11_FOUND AND nlohmann_json_FOUND AND XXHASH_INCLUDE_DIR AND XXHASH_LIBRARY AND PROTOZERO_INCLUDE_DIR
-        AND FLATBUFFERS_INCLUDE_DIR))
-  message(FATAL_ERROR "airc needs fmt, CLI11, nlohmann-json, xxHash, protozero and FlatBuffers, and one is missing. On Debian or Ubuntu:\n"
-    "  apt-get install libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev libprotozero-dev libflatbuffers-dev")
+        AND FLATBUFFERS_INCLUDE_DIR AND ICU_FOUND))
+  message(FATAL_ERROR "airc needs fmt, CLI11, nlohmann-json, xxHash, protozero, FlatBuffers and ICU 70 or later, and one is missing. On Debian or Ubuntu:\n"
+    "  apt-get install libfmt-dev libcli11-dev nlohmann-json3-dev libxxhash-dev libprotozero-dev libflatbuffers-dev libicu-dev")
 endif()
 
 # Other people's headers that most files include, parsed once. The project's own stay out, so that editing one rebuilds

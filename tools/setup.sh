@@ -8,7 +8,7 @@ venv=${AIRC_VENV:-$root/.venv}
 # shellcheck disable=SC2034 # Read by the scripts that source this one.
 {
   build_packages=(g++ make cmake ninja-build libfmt-dev libxxhash-dev libcli11-dev nlohmann-json3-dev libprotozero-dev
-    libflatbuffers-dev)
+    libflatbuffers-dev libicu-dev)
   mpi_packages=(libopenmpi-dev openmpi-bin)
   python_packages=(python3 python3-venv)
   firmware_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm)
@@ -43,6 +43,7 @@ has_package() {
     libcli11-dev) has_header CLI/CLI.hpp ;;
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     libflatbuffers-dev) has_header flatbuffers/flatbuffers.h ;;
+    libicu-dev) has_header unicode/uchar.h ;;
     libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;

@@ -7,6 +7,7 @@
 #include "codegen/emit/decoder_text.h"
 #include "codegen/emit/gradients_text.h"
 #include "codegen/emit/prelude.h"
+#include "codegen/emit/tokenizer_text.h"
 
 namespace air::codegen {
 
@@ -64,7 +65,7 @@ std::string Header_text(const UNIT& unit) {
       Run_prototype(unit) + ";";
   std::string more = unit.dialect.queues.empty() ? "" : "\n" + Named_prelude(unit.dialect.queues, unit.name);
   if (unit.decoder) more += "\n" + Named_prelude("decoder.h", unit.name);
-  more += Gradient_declarations(unit);
+  more += Tokenizer_declarations(unit) + Gradient_declarations(unit);
   const std::string header = Replace_all(Named_prelude("model.h", unit.name), "/* @includes */\n",
                                          unit.mesh.Ranks() > 1 ? "\n#include <mpi.h>\n" : "");
   return Replace_all(Replace_all(header, "/* @more */\n", more), "/* @declarations */", text);

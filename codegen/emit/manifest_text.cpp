@@ -6,6 +6,7 @@
 #include "air/tensor/builder.h"
 #include "codegen/emit/attr_json.h"
 #include "codegen/emit/decoder_text.h"
+#include "codegen/emit/tokenizer_text.h"
 #include "codegen/emit/unit.h"
 
 namespace air::codegen {
@@ -168,6 +169,7 @@ std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
     }
   }
   if (unit.decoder) manifest["decoder"] = Decoder_json(unit);
+  if (const JSON tokenizer = Tokenizer_json(unit); !tokenizer.empty()) manifest["tokenizer"] = tokenizer;
   Add_attributes(manifest, {unit.glob.Entry_sym().Attrs()}, unit.glob.None_type());
   return Json_text(manifest);
 }

@@ -16,6 +16,7 @@
 #include "codegen/emit/launch_text.h"
 #include "codegen/emit/operation_text.h"
 #include "codegen/emit/prelude.h"
+#include "codegen/emit/tokenizer_text.h"
 #include "codegen/legalise/legalise.h"
 #include "codegen/target/features.h"
 
@@ -313,6 +314,7 @@ std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums, std::strin
   std::string text = Replace_all(part("model.c"), "/* @execute */\n", part(unit.dialect.execute));
   if (unit.decoder) text += Decoder_definitions(unit);
   text = Replace_all(text, "/* @definitions */", SOURCE_PRINTER(unit).Print(checksums));
+  text += Tokenizer_definitions(unit);
   return text.append(Gradient_definitions(unit)).append(more).append("#endif /* AIRC_PART == 0 */\n");
 }
 

@@ -66,6 +66,7 @@ std::string Precision_hint(GLOB_SCOPE& program, const MODEL_OPTIONS& options) {
 
 int Compile(const COMPILE_OPTIONS& options) {
   const PROGRAM program = Load_model(options.model);
+  Add_tokenizer(options.model, *program);
   const std::string stem = fs::path(options.folder) / options.name;
   std::string rule;
   if (!options.depfile.empty()) {

@@ -169,6 +169,10 @@ PROGRAM With_choices(PROGRAM loaded, const MODEL_OPTIONS& options) {
   return program;
 }
 
+std::optional<codegen::TOKENIZER> Read_tokenizer(const std::string& path) {
+  return codegen::TOKENIZER::Read(path, [&](const std::string& remark) { Note(path + ": " + remark); });
+}
+
 }  // namespace
 
 HOST_TENSOR Read_tensor(const std::string& path) {
@@ -289,6 +293,23 @@ PROGRAM Load_forward(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) 
       Note(fmt::format("{} is not a tensor attribute, so it only annotates {}", Quote(attr.key), Quote(attr.tensor)));
   }
   return With_choices(std::move(program), options);
+}
+
+codegen::TOKENIZER Load_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program) {
+  std::optional<codegen::TOKENIZER> tokenizer =
+      Within([&] { return options.path + ": airc cannot use its tokenizer"; },
+             [&] { return Is_checkpoint(options) ? Read_tokenizer(options.path) : codegen::TOKENIZER::Of(program); });
+  if (!tokenizer) Fail("{}: it has no tokenizer", options.path);
+  return std::move(*tokenizer);
+}
+
+void Add_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program) {
+  if (!Is_checkpoint(options)) return;
+  try {
+    if (const auto tokenizer = Read_tokenizer(options.path)) tokenizer->Record(program);
+  } catch (const DIAGNOSTIC& error) {
+    Note(fmt::format("{}: the tokenizer is left out: {}", options.path, error.what()));
+  }
 }
 
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {

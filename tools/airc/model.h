@@ -5,6 +5,7 @@
 #include "air/base/diagnostic.h"
 #include "air/onnx/import.h"
 #include "codegen/lower.h"
+#include "codegen/tokenizer/tokenizer.h"
 #include "tools/airc/commands.h"
 
 // From the command line's words to a program and its inputs.
@@ -43,6 +44,10 @@ void Differentiate_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options);
 // The same for a run on just these inputs. Symbolic sizes let one program serve most inputs. For others, such as
 // those in which axes of one name differ, the sizes are fixed.
 PROGRAM Load_fitting(const MODEL_OPTIONS& options, const NAMED_TENSORS& given);
+// That of a checkpoint, or the one that `program` has from a .air file. Fails with the reason if there is none.
+codegen::TOKENIZER Load_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program);
+// Records a checkpoint's tokenizer in its program, or says in a note why not.
+void Add_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program);
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level = LEVEL::LOOP);
 // Takes a program to its planned dag, and returns what dag::Operation_flops said before.
 ID_MAP<SOURCE_ID, EXPR> Lower_with_flops(GLOB_SCOPE& glob, const MODEL_OPTIONS& options);
