@@ -57,7 +57,8 @@ bool Class_agrees(const TOKENIZER_CLASS& kind, const TOKENIZER_FILES& files, con
   PARSED_JSON config = files.config;
   config["unk_token"] = declared.Content_of_role("unk_token");
   PARSED_JSON entries = kind.entries(config);
-  if (kind.framing == TOKENIZER_CLASS::FRAMING::FILE) entries["post_processor"] = Member(files.tokenizer, "post_processor");
+  if (kind.framing == TOKENIZER_CLASS::FRAMING::FILE)
+    entries["post_processor"] = Member(files.tokenizer, "post_processor");
   PIPELINE pipeline = Parse_pipeline(entries);
   if (const PARSED_JSON bos = declared.Content_of_role("bos_token");
       kind.framing == TOKENIZER_CLASS::FRAMING::BOS && !bos.is_null())
@@ -82,14 +83,15 @@ void Apply_config(const TOKENIZER_FILES& files, const PARSED_JSON& model_config,
         "give some texts other tokens",
         name));
   }
-  std::vector<std::string> ignored = Filtered<std::string>(
-      {"fast_tokenizer_files", "fix_mistral_regex", "sanitize_control_tokens",
-       "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"},
-      [&](const std::string& key) { return Is_truthy(Member(files.config, key)); });
+  std::vector<std::string> ignored =
+      Filtered<std::string>({"fast_tokenizer_files", "fix_mistral_regex", "sanitize_control_tokens",
+                             "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output"},
+                            [&](const std::string& key) { return Is_truthy(Member(files.config, key)); });
   if (kind == nullptr && name != GENERIC_CLASS) ignored.push_back("the tokenizer_class " + Quote(name));
   if (!ignored.empty()) {
-    description.remarks.push_back(fmt::format(
-        "the compiled tokenizer follows tokenizer.json and ignores {}, so it can differ from transformers'", Join(ignored)));
+    description.remarks.push_back(
+        fmt::format("the compiled tokenizer follows tokenizer.json and ignores {}, so it can differ from transformers'",
+                    Join(ignored)));
   }
 }
 

@@ -85,10 +85,11 @@ void Read_split(const PARSED_JSON& step, PIPELINE& pipeline) {
   const auto* const behavior = std::ranges::find(BEHAVIORS, Text_at(step, "behavior"));
   if (behavior == BEHAVIORS.end()) Fail("the behavior {} is unknown", Quote(Text_at(step, "behavior")));
   const bool is_text = Has_text_pattern(step);
-  const STEP split{.kind = is_text ? STEP::KIND::SPLIT_TEXT : STEP::KIND::SPLIT_REGEX,
-                   .text = is_text ? Short_text_at(step["pattern"], "String") : Text_at(Member(step, "pattern"), "Regex"),
-                   .behavior = static_cast<STEP::BEHAVIOR>(behavior - BEHAVIORS.begin()),
-                   .is_inverted = Flag_at(step, "invert", false)};
+  const STEP split{
+      .kind = is_text ? STEP::KIND::SPLIT_TEXT : STEP::KIND::SPLIT_REGEX,
+      .text = is_text ? Short_text_at(step["pattern"], "String") : Text_at(Member(step, "pattern"), "Regex"),
+      .behavior = static_cast<STEP::BEHAVIOR>(behavior - BEHAVIORS.begin()),
+      .is_inverted = Flag_at(step, "invert", false)};
   // Gemma splits at the blanks that it has just replaced.
   const bool is_idle = is_text && split.text == " " && !split.is_inverted && pipeline.pre_tokenizer.empty() &&
                        pipeline.normalizer == STEPS{{STEP::KIND::REPLACE, " ", std::string(METASPACE)}};

@@ -73,7 +73,8 @@ std::array<CODE_SET, U_CHAR_CATEGORY_COUNT> All_categories() {
     if (category != U_UNASSIGNED && Is_in_version(code, CATEGORIES_FROM_ICU)) categories[code] = category;
   }
   for (const auto& [name, ranges] : LATER_CATEGORIES) {
-    const auto category = static_cast<uint8_t>(u_getPropertyValueEnum(UCHAR_GENERAL_CATEGORY, std::string(name).c_str()));
+    const auto category =
+        static_cast<uint8_t>(u_getPropertyValueEnum(UCHAR_GENERAL_CATEGORY, std::string(name).c_str()));
     for (const auto& [first, last] : ranges) std::fill(&categories[first], &categories[last + 1], category);
   }
   std::array<CODE_SET, U_CHAR_CATEGORY_COUNT> sets;

@@ -53,8 +53,8 @@ std::string Tokenizer_declarations(const UNIT& unit) {
 std::string Tokenizer_definitions(const UNIT& unit) {
   const std::span<const uint32_t> words = Tables_of(unit);
   if (words.empty()) return "";
-  constexpr std::array FILES = {"tokenizer_tables.h", "utf8.h",   "nfc.h",        "pieces.h",
-                                "bpe.h",              "encode.h", "token_text.h", "tokenizer.c"};
+  constexpr std::array FILES = {"tokenizer_tables.h", "utf8.h",       "nfc.h",      "pieces.h", "bpe.h",
+                                "encode.h",           "token_text.h", "tokenizer.c"};
   return Replace_all(Join(FILES, "", [&](const char* file) { return "\n" + Named_prelude(file, unit.name); }),
                      "\"@tables\"", Compact_literal({As_tables(words), words.size_bytes()}));
 }

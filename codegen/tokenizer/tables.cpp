@@ -36,11 +36,11 @@ uint32_t Split_rule(const STEP& step) {
 AUTOMATON Automaton_of(const STEP& step) {
   constexpr size_t MAX_SHOWN = 200;
   if (step.kind == STEP::KIND::SPLIT_NUMERALS) return AUTOMATON(PATTERN::Of(tokenizer::Numerals()));
-  return Within([&] { return "the pattern " + Printable(step.text.substr(0, MAX_SHOWN)); },
-                [&] {
-                  return AUTOMATON(step.kind == STEP::KIND::SPLIT_TEXT ? PATTERN::Literal(step.text)
-                                                                       : PATTERN::Parse(step.text));
-                });
+  return Within(
+      [&] { return "the pattern " + Printable(step.text.substr(0, MAX_SHOWN)); },
+      [&] {
+        return AUTOMATON(step.kind == STEP::KIND::SPLIT_TEXT ? PATTERN::Literal(step.text) : PATTERN::Parse(step.text));
+      });
 }
 
 // No step makes more than growth * (length + extra) bytes of a text.
@@ -263,7 +263,8 @@ class TABLE_WRITER {
     const tokenizer::VOCABULARY& vocabulary = _description.vocabulary;
     const std::optional<uint32_t> unknown = _pipeline.unknown ? vocabulary.Find(*_pipeline.unknown) : std::nullopt;
     if (!_description.Covers_all_text()) {
-      if (_pipeline.unknown && !unknown) Fail("the unknown token {} is not in the vocabulary", Quote(*_pipeline.unknown));
+      if (_pipeline.unknown && !unknown)
+        Fail("the unknown token {} is not in the vocabulary", Quote(*_pipeline.unknown));
       if (_pipeline.is_byte_level && _pipeline.has_byte_fallback) Fail("it has a byte fallback at the byte level");
     }
     Set(airc_at_unknown, unknown.value_or(AIRC_ABSENT));

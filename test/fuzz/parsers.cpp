@@ -13,6 +13,7 @@
 #include "air/tensor/npy.h"
 #include "air/tensor/read.h"
 #include "air/tflite/import.h"
+#include "codegen/tokenizer/tokenizer.h"
 
 namespace air::test {
 namespace {
@@ -45,6 +46,13 @@ void Parse_dag(std::string_view bytes) {
   dag::Graph_dot(graph);
 }
 
+// The file is also a text that has its own tokens in it.
+void Parse_tokenizer(std::string_view bytes) {
+  const std::filesystem::path file = File_with("tokenizer.json", bytes);
+  const auto tokenizer = codegen::TOKENIZER::Read(file.parent_path(), [](const std::string& /*note*/) {}).value();
+  tokenizer.Decode(tokenizer.Encode(bytes, {}), false);
+}
+
 }  // namespace
 
 bool Parses(std::string_view parser, std::string_view bytes) {
@@ -57,6 +65,7 @@ bool Parses(std::string_view parser, std::string_view bytes) {
       {"npy", [](std::string_view file) { Parse_npy(Blob_of(file)); }},
       {"dag", Parse_dag},
       {"sidecar", Parse_sidecar},
+      {"tokenizer", Parse_tokenizer},
   };
   const auto parse = PARSERS.at(parser);
   try {

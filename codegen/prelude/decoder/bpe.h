@@ -12,14 +12,14 @@ typedef struct airc_symbols {
 
 /* The position of the row (right, rank, result), or 0. */
 static inline size_t airc_find_merge(airc_tables tables, uint32_t left, uint32_t right) {
-  const size_t starts = airc_word(tables, airc_at_merges), first = airc_word(tables, starts + left);
-  return airc_find_row(tables, first, (airc_word(tables, starts + left + 1) - first) / 3, 3, right);
+  const size_t starts = airc_entry(tables, airc_at_merges), first = airc_entry(tables, starts + left);
+  return airc_find_row(tables, first, (airc_entry(tables, starts + left + 1) - first) / 3, 3, right);
 }
 
 static inline uint32_t airc_rank(airc_tables tables, const airc_symbols* symbols, uint32_t symbol) {
   const uint32_t next = symbols->next[symbol];
   const size_t row = next == AIRC_ABSENT ? 0 : airc_find_merge(tables, symbols->tokens[symbol], symbols->tokens[next]);
-  return row ? airc_word(tables, row + 1) : AIRC_ABSENT;
+  return row ? airc_entry(tables, row + 1) : AIRC_ABSENT;
 }
 
 static inline void airc_play(const airc_symbols* symbols, uint32_t node) {
@@ -47,7 +47,7 @@ static inline size_t airc_merge(airc_tables tables, uint32_t* work, size_t count
   for (uint32_t node = all.count - 1; node > 0; --node) airc_play(&all, node);
   for (uint32_t left = all.winners[1]; all.ranks[left] != AIRC_ABSENT; left = all.winners[1]) {
     const uint32_t right = all.next[left], before = all.previous[left], after = all.next[right];
-    all.tokens[left] = airc_word(tables, airc_find_merge(tables, all.tokens[left], all.tokens[right]) + 2);
+    all.tokens[left] = airc_entry(tables, airc_find_merge(tables, all.tokens[left], all.tokens[right]) + 2);
     all.next[left] = after;
     if (after != AIRC_ABSENT) all.previous[after] = left;
     airc_set_rank(&all, right, AIRC_ABSENT);
@@ -62,7 +62,7 @@ static inline size_t airc_merge(airc_tables tables, uint32_t* work, size_t count
 /* Writes a token for each byte, and returns whether all have one. */
 static inline int airc_byte_tokens(airc_tables tables, const unsigned char* bytes, size_t size, uint32_t* to) {
   for (size_t i = 0; i < size; ++i) {
-    to[i] = airc_word(tables, (size_t)airc_word(tables, airc_at_bytes) + bytes[i]);
+    to[i] = airc_entry(tables, (size_t)airc_entry(tables, airc_at_bytes) + bytes[i]);
     if (to[i] == AIRC_ABSENT) return 0;
   }
   return 1;
@@ -70,8 +70,8 @@ static inline int airc_byte_tokens(airc_tables tables, const unsigned char* byte
 
 /* Writes the word's tokens to `work`, which has airc_words_per_symbol words for each byte, and returns their count. */
 static inline size_t airc_encode_word(airc_tables tables, const unsigned char* word, size_t length, uint32_t* work) {
-  const uint32_t characters = airc_word(tables, airc_at_characters), unknown = airc_word(tables, airc_at_unknown);
-  work[0] = airc_exact_key(tables, airc_word(tables, airc_at_whole_words), word, length);
+  const uint32_t characters = airc_entry(tables, airc_at_characters), unknown = airc_entry(tables, airc_at_unknown);
+  work[0] = airc_exact_key(tables, airc_entry(tables, airc_at_whole_words), word, length);
   if (work[0] != AIRC_ABSENT) return 1;
   size_t count = 0;
   int holds_unknown = 0; /* As in `tokenizers`, it is written late: after any bytes that a fallback gives. */
@@ -79,7 +79,7 @@ static inline size_t airc_encode_word(airc_tables tables, const unsigned char* w
     uint32_t code;
     size = characters ? airc_read_utf8(word + at, length - at, &code) : 1;
     const uint32_t token = characters ? airc_exact_key(tables, characters, word + at, size)
-                                      : airc_word(tables, (size_t)airc_word(tables, airc_at_bytes) + word[at]);
+                                      : airc_entry(tables, (size_t)airc_entry(tables, airc_at_bytes) + word[at]);
     if (token != AIRC_ABSENT) {
       if (holds_unknown) work[count++] = unknown;
       holds_unknown = 0;
@@ -87,7 +87,7 @@ static inline size_t airc_encode_word(airc_tables tables, const unsigned char* w
     } else if (airc_byte_tokens(tables, word + at, size, work + count)) {
       count += size;
     } else if (unknown != AIRC_ABSENT) {
-      if (holds_unknown && !airc_word(tables, airc_at_fuses_unknown)) work[count++] = unknown;
+      if (holds_unknown && !airc_entry(tables, airc_at_fuses_unknown)) work[count++] = unknown;
       holds_unknown = 1;
     }
   }

@@ -15,20 +15,20 @@ typedef struct airc_encoder {
 /* For each byte of the text at its longest: a symbol, the valid and the normalised text, pieces and their ends twice,
  * and marks. The byte that is left over pays for the alignment. */
 static inline size_t airc_scratch_per_byte(airc_tables tables) {
-  const size_t each = sizeof(uint32_t) * airc_words_per_symbol + 2 + 4 + airc_word(tables, airc_at_mark_bytes) + 1;
-  return each * airc_word(tables, airc_at_growth);
+  const size_t each = sizeof(uint32_t) * airc_words_per_symbol + 2 + 4 + airc_entry(tables, airc_at_mark_bytes) + 1;
+  return each * airc_entry(tables, airc_at_growth);
 }
 
 static inline size_t airc_scratch_size(airc_tables tables, size_t length) {
-  const size_t per_byte = airc_scratch_per_byte(tables), extra = airc_word(tables, airc_at_extra);
-  const size_t most_symbols = (size_t)INT32_MAX / airc_word(tables, airc_at_growth);
+  const size_t per_byte = airc_scratch_per_byte(tables), extra = airc_entry(tables, airc_at_extra);
+  const size_t most_symbols = (size_t)INT32_MAX / airc_entry(tables, airc_at_growth);
   const size_t most = most_symbols < SIZE_MAX / per_byte ? most_symbols : SIZE_MAX / per_byte;
   return length < most - extra ? per_byte * (length + extra) : SIZE_MAX;
 }
 
 static inline airc_encoder airc_new_encoder(airc_tables tables, size_t length, void* scratch, int32_t* tokens,
                                             size_t capacity) {
-  const size_t most = airc_word(tables, airc_at_growth) * (length + airc_word(tables, airc_at_extra));
+  const size_t most = airc_entry(tables, airc_at_growth) * (length + airc_entry(tables, airc_at_extra));
   uint32_t* const words = (uint32_t*)(void*)((unsigned char*)scratch + (4 - (uintptr_t)scratch % 4) % 4);
   unsigned char* const bytes = (unsigned char*)(words + airc_words_per_symbol * most);
   const airc_encoder encoder = {
@@ -43,9 +43,9 @@ static inline void airc_put_token(airc_encoder* encoder, uint32_t token) {
 }
 
 static inline void airc_put_list(airc_encoder* encoder, size_t field) {
-  const size_t list = airc_word(encoder->tables, field);
-  for (size_t i = 1; i <= airc_word(encoder->tables, list); ++i)
-    airc_put_token(encoder, airc_word(encoder->tables, list + i));
+  const size_t list = airc_entry(encoder->tables, field);
+  for (size_t i = 1; i <= airc_entry(encoder->tables, list); ++i)
+    airc_put_token(encoder, airc_entry(encoder->tables, list + i));
 }
 
 /* A search for added tokens. Each call of airc_next_added gives the text from `gap` to `gap_end`, which may be empty,
@@ -107,7 +107,7 @@ static inline uint32_t airc_next_added(const airc_encoder* encoder, airc_added_s
 static inline void airc_encode_words(airc_encoder* encoder, int is_first, const unsigned char* text, size_t length) {
   const airc_tables tables = encoder->tables;
   const unsigned char* word =
-      airc_run_steps(tables, airc_word(tables, airc_at_pre_tokenizer), &encoder->scratch, is_first, text, &length);
+      airc_run_steps(tables, airc_entry(tables, airc_at_pre_tokenizer), &encoder->scratch, is_first, text, &length);
   for (const unsigned char* const end = word + length; word < end; word += length + 1) {
     length = airc_piece_length(word);
     const size_t count = airc_encode_word(tables, word, length, encoder->scratch.words);
@@ -117,14 +117,14 @@ static inline void airc_encode_words(airc_encoder* encoder, int is_first, const 
 
 /* Writes to encoder->normal, and returns the length. */
 static inline size_t airc_normalise(const airc_encoder* encoder, const unsigned char* text, size_t length) {
-  const size_t list = airc_word(encoder->tables, airc_at_normalizer);
+  const size_t list = airc_entry(encoder->tables, airc_at_normalizer);
   const unsigned char* const piece = airc_run_steps(encoder->tables, list, &encoder->scratch, 0, text, &length);
   memcpy(encoder->normal, piece, length - 1);
   return length - 1;
 }
 
 static inline void airc_encode_gap(airc_encoder* encoder, int is_first, const unsigned char* text, size_t length) {
-  const size_t trie = airc_word(encoder->tables, airc_at_added_normal);
+  const size_t trie = airc_entry(encoder->tables, airc_at_added_normal);
   airc_added_search search = {trie, encoder->normal, airc_normalise(encoder, text, length), 0, 0, 0, 0, 0};
   for (;;) {
     const uint32_t token = airc_next_added(encoder, &search);
@@ -137,7 +137,7 @@ static inline void airc_encode_gap(airc_encoder* encoder, int is_first, const un
 
 static inline void airc_encode(airc_encoder* encoder, const char* text, size_t length, int adds_special,
                                int parses_special) {
-  airc_added_search search = {airc_word(encoder->tables, airc_at_added), encoder->valid, 0, 0, 0, 0, 0, 0};
+  airc_added_search search = {airc_entry(encoder->tables, airc_at_added), encoder->valid, 0, 0, 0, 0, 0, 0};
   for (size_t at = 0; at < length;) {
     uint32_t code;
     at += airc_read_utf8((const unsigned char*)text + at, length - at, &code);

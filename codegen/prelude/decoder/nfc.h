@@ -19,13 +19,13 @@ enum { airc_code_bits = 24, airc_code_mask = 0xffffff };
 
 /* Leaves syllables whole, since composing would only put them together again. */
 static inline size_t airc_decompose(airc_tables tables, uint32_t code, uint32_t* to) {
-  const size_t list = airc_word(tables, airc_at_decompositions);
-  const size_t row = code < 0xc0 ? 0 : airc_find_row(tables, list + 1, airc_word(tables, list), 5, code);
+  const size_t list = airc_entry(tables, airc_at_decompositions);
+  const size_t row = code < 0xc0 ? 0 : airc_find_row(tables, list + 1, airc_entry(tables, list), 5, code);
   size_t count = 0;
   do {
-    const uint32_t part = row ? airc_word(tables, row + 1 + count) : code;
+    const uint32_t part = row ? airc_entry(tables, row + 1 + count) : code;
     to[count++] = (airc_properties(tables, part) & airc_class_mask) << airc_code_bits | part;
-  } while (row && count < 4 && airc_word(tables, row + 1 + count) != 0);
+  } while (row && count < 4 && airc_entry(tables, row + 1 + count) != 0);
   return count;
 }
 
@@ -57,10 +57,10 @@ static inline uint32_t airc_composite(airc_tables tables, uint32_t first, uint32
   if (first - airc_syllable < airc_syllable_count && (first - airc_syllable) % airc_trailing_count == 0 &&
       second - airc_trailing - 1 < airc_trailing_count - 1)
     return first + second - airc_trailing;
-  const size_t list = airc_word(tables, airc_at_compositions), count = airc_word(tables, list);
+  const size_t list = airc_entry(tables, airc_at_compositions), count = airc_entry(tables, list);
   size_t row = airc_lower_bound(tables, list + 1, count, 3, first);
-  for (; row < list + 1 + 3 * count && airc_word(tables, row) == first; row += 3) {
-    if (airc_word(tables, row + 1) == second) return airc_word(tables, row + 2);
+  for (; row < list + 1 + 3 * count && airc_entry(tables, row) == first; row += 3) {
+    if (airc_entry(tables, row + 1) == second) return airc_entry(tables, row + 2);
   }
   return 0;
 }

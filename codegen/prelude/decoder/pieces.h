@@ -14,11 +14,11 @@ enum { airc_piece_end = 0xff };
  * keeps the time linear (Reps, "Maximal-munch" tokenization in linear time). */
 static inline size_t airc_match(airc_tables tables, size_t automaton, const unsigned char* text, size_t length,
                                 size_t start, unsigned char* marks) {
-  const size_t map = airc_word(tables, automaton), mark_bytes = airc_word(tables, automaton + 1);
+  const size_t map = airc_entry(tables, automaton), mark_bytes = airc_entry(tables, automaton + 1);
   size_t end = start;
   for (size_t state = automaton + 2, at = start; state != 0;) {
-    if (at == length) return airc_word(tables, state + 1) & 1 ? at : end;
-    const uint32_t mark = at == start ? AIRC_ABSENT : airc_word(tables, state);
+    if (at == length) return airc_entry(tables, state + 1) & 1 ? at : end;
+    const uint32_t mark = at == start ? AIRC_ABSENT : airc_entry(tables, state);
     if (mark != AIRC_ABSENT) {
       unsigned char* const byte = marks + at * mark_bytes + mark / 8;
       if (*byte >> mark % 8 & 1) break;
@@ -26,7 +26,7 @@ static inline size_t airc_match(airc_tables tables, size_t automaton, const unsi
     }
     uint32_t code;
     const size_t size = airc_read_utf8(text + at, length - at, &code);
-    const uint32_t entry = airc_word(tables, state + 2 + airc_map_value(tables, map, code));
+    const uint32_t entry = airc_entry(tables, state + 2 + airc_map_value(tables, map, code));
     if (entry & 1) end = at;
     state = entry / 2;
     at += size;
@@ -54,7 +54,7 @@ static inline size_t airc_split(airc_tables tables, size_t automaton, uint32_t r
                                 size_t length, unsigned char* to, unsigned char* marks) {
   airc_splitter splitter = {to, 0, rule, 0};
   size_t gap = 0;
-  memset(marks, 0, length * airc_word(tables, automaton + 1));
+  memset(marks, 0, length * airc_entry(tables, automaton + 1));
   for (size_t at = 0; at < length;) {
     const size_t end = airc_match(tables, automaton, text, length, at, marks);
     if (end == at) {
@@ -77,8 +77,8 @@ static inline int airc_starts_with(const unsigned char* text, size_t length, con
 static inline size_t airc_replace(airc_tables tables, size_t step, const unsigned char* text, size_t length,
                                   unsigned char* to) {
   size_t old_size, new_size, written = 0;
-  const unsigned char* const old_text = airc_string(tables, airc_word(tables, step + 1), &old_size);
-  const unsigned char* const new_text = airc_string(tables, airc_word(tables, step + 2), &new_size);
+  const unsigned char* const old_text = airc_string(tables, airc_entry(tables, step + 1), &old_size);
+  const unsigned char* const new_text = airc_string(tables, airc_entry(tables, step + 2), &new_size);
   for (size_t at = 0; at < length;) {
     if (!airc_starts_with(text + at, length - at, old_text, old_size)) {
       to[written++] = text[at++];
@@ -93,9 +93,9 @@ static inline size_t airc_replace(airc_tables tables, size_t step, const unsigne
 
 static inline size_t airc_prefix(airc_tables tables, size_t step, int is_first, const unsigned char* text,
                                  size_t length, unsigned char* to) {
-  const uint32_t kind = airc_word(tables, step);
+  const uint32_t kind = airc_entry(tables, step);
   size_t size;
-  const unsigned char* const prefix = airc_string(tables, airc_word(tables, step + 1), &size);
+  const unsigned char* const prefix = airc_string(tables, airc_entry(tables, step + 1), &size);
   if ((kind == airc_step_prefix_first && !is_first) ||
       (kind != airc_step_prepend && airc_starts_with(text, length, prefix, size)))
     size = 0;
@@ -119,7 +119,7 @@ static inline size_t airc_piece_length(const unsigned char* piece) {
 /* Takes a text that is not empty through a list of steps. Gives the pieces, and sets *length to all their bytes. */
 static inline const unsigned char* airc_run_steps(airc_tables tables, size_t list, const airc_step_scratch* scratch,
                                                   int is_first, const unsigned char* text, size_t* length) {
-  const size_t count = airc_word(tables, list);
+  const size_t count = airc_entry(tables, list);
   memcpy(scratch->pieces[0], text, *length);
   scratch->pieces[0][(*length)++] = airc_piece_end;
   for (size_t i = 0; i < count; ++i) {
@@ -130,11 +130,11 @@ static inline const unsigned char* airc_run_steps(airc_tables tables, size_t lis
       unsigned char* const to = scratch->pieces[1 - i % 2] + *length;
       size_t written;
       size = airc_piece_length(piece);
-      switch (airc_word(tables, step)) {
+      switch (airc_entry(tables, step)) {
         case airc_step_compose: written = airc_compose(tables, piece, size, to, scratch->words); break;
         case airc_step_replace: written = airc_replace(tables, step, piece, size, to); break;
         case airc_step_split:
-          written = airc_split(tables, airc_word(tables, step + 1), airc_word(tables, step + 2), piece, size, to,
+          written = airc_split(tables, airc_entry(tables, step + 1), airc_entry(tables, step + 2), piece, size, to,
                                scratch->marks);
           break;
         default: written = airc_prefix(tables, step, is_first, piece, size, to);

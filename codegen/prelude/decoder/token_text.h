@@ -3,24 +3,24 @@
 #define AIRC_TOKEN_TEXT_H_
 
 static inline int airc_has_token(airc_tables tables, int32_t token) {
-  return token >= 0 && (uint32_t)token < airc_word(tables, airc_at_token_count);
+  return token >= 0 && (uint32_t)token < airc_entry(tables, airc_at_token_count);
 }
 
 static inline const unsigned char* airc_token_text(airc_tables tables, int32_t token, size_t* length) {
   *length = 0;
   if (!airc_has_token(tables, token)) return tables;
-  const size_t entry = airc_word(tables, airc_at_texts) + (size_t)token, start = airc_word(tables, entry) / 2;
-  *length = airc_word(tables, entry + 1) / 2 - start;
+  const size_t entry = airc_entry(tables, airc_at_texts) + (size_t)token, start = airc_entry(tables, entry) / 2;
+  *length = airc_entry(tables, entry + 1) / 2 - start;
   return tables + start;
 }
 
 static inline int airc_is_special(airc_tables tables, int32_t token) {
-  return airc_has_token(tables, token) && airc_word(tables, airc_word(tables, airc_at_texts) + (size_t)token) & 1;
+  return airc_has_token(tables, token) && airc_entry(tables, airc_entry(tables, airc_at_texts) + (size_t)token) & 1;
 }
 
 /* Each byte of a token, and each that was held, may become a U+FFFD. */
 static inline size_t airc_stream_text_size(airc_tables tables) {
-  return 3 * ((size_t)airc_word(tables, airc_at_longest_text) + 3) + 1;
+  return 3 * ((size_t)airc_entry(tables, airc_at_longest_text) + 3) + 1;
 }
 
 /* Writes the characters of a few bytes, and returns their length. Puts an unfinished one in `held`, if there is one. */
@@ -35,7 +35,7 @@ static inline size_t airc_write_characters(airc_tables tables, const unsigned ch
       for (size_t i = 0; i < size && i < 3; ++i) held[1 + i] = bytes[at + i];
       break;
     }
-    if (code >= AIRC_INVALID && airc_word(tables, airc_at_replaces_bytes)) size = 1;
+    if (code >= AIRC_INVALID && airc_entry(tables, airc_at_replaces_bytes)) size = 1;
     written += airc_write_utf8(code, to + written);
   }
   return written;
@@ -45,7 +45,7 @@ static inline size_t airc_write_characters(airc_tables tables, const unsigned ch
 static inline size_t airc_stream_token(airc_tables tables, unsigned char* has_begun, unsigned char* held, int32_t token,
                                        char* text) {
   unsigned char* const to = (unsigned char*)text;
-  const uint32_t blanks = *has_begun ? (uint32_t)airc_keep_blanks : airc_word(tables, airc_at_leading_blank);
+  const uint32_t blanks = *has_begun ? (uint32_t)airc_keep_blanks : airc_entry(tables, airc_at_leading_blank);
   size_t length, written = 0;
   const unsigned char* const bytes = airc_token_text(tables, token, &length);
   for (size_t i = 0; i < length; ++i) {

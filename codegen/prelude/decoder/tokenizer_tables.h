@@ -17,28 +17,28 @@ typedef const unsigned char* airc_tables;
 enum {
   airc_at_layout,
   airc_at_token_count,
-  airc_at_texts,           /* for each token and one more: twice the offset of its bytes, plus 1 if it is special */
-  airc_at_longest_text,    /* in bytes */
-  airc_at_leading_blank,   /* what decoding drops: airc_keep_blanks or its like */
-  airc_at_replaces_bytes,  /* whether each byte of an invalid sequence gives a U+FFFD of its own */
-  airc_at_growth,          /* no step makes more than growth * (length + extra) bytes of a text */
-  airc_at_extra,           /* at least 1 */
-  airc_at_mark_bytes,      /* for each byte of a text, what a pattern needs to note where it has been */
-  airc_at_before,          /* a list of tokens */
-  airc_at_after,           /* the same */
-  airc_at_added,           /* a trie of token << airc_added_bits | flags, for the text as it is given */
-  airc_at_added_normal,    /* the same for the normalised text */
-  airc_at_normalizer,      /* a list of steps */
-  airc_at_pre_tokenizer,   /* the same */
-  airc_at_properties,      /* a map of combining class | airc_is_space | airc_is_word */
-  airc_at_decompositions,  /* a list of (code point, four code points or 0) */
-  airc_at_compositions,    /* a list of (first, second, both) */
-  airc_at_whole_words,     /* a trie of the words that are a token, whatever the merges would make of them */
-  airc_at_characters,      /* a trie of tokens; 0 if the symbols are bytes */
-  airc_at_bytes,           /* a token for each byte */
-  airc_at_unknown,         /* a token */
-  airc_at_fuses_unknown,   /* whether a run of unknown characters is one token */
-  airc_at_merges,          /* for each left token and one more: the position of its rows (right, rank, result) */
+  airc_at_texts,          /* for each token and one more: twice the offset of its bytes, plus 1 if it is special */
+  airc_at_longest_text,   /* in bytes */
+  airc_at_leading_blank,  /* what decoding drops: airc_keep_blanks or its like */
+  airc_at_replaces_bytes, /* whether each byte of an invalid sequence gives a U+FFFD of its own */
+  airc_at_growth,         /* no step makes more than growth * (length + extra) bytes of a text */
+  airc_at_extra,          /* at least 1 */
+  airc_at_mark_bytes,     /* for each byte of a text, what a pattern needs to note where it has been */
+  airc_at_before,         /* a list of tokens */
+  airc_at_after,          /* the same */
+  airc_at_added,          /* a trie of token << airc_added_bits | flags, for the text as it is given */
+  airc_at_added_normal,   /* the same for the normalised text */
+  airc_at_normalizer,     /* a list of steps */
+  airc_at_pre_tokenizer,  /* the same */
+  airc_at_properties,     /* a map of combining class | airc_is_space | airc_is_word */
+  airc_at_decompositions, /* a list of (code point, four code points or 0) */
+  airc_at_compositions,   /* a list of (first, second, both) */
+  airc_at_whole_words,    /* a trie of the words that are a token, whatever the merges would make of them */
+  airc_at_characters,     /* a trie of tokens; 0 if the symbols are bytes */
+  airc_at_bytes,          /* a token for each byte */
+  airc_at_unknown,        /* a token */
+  airc_at_fuses_unknown,  /* whether a run of unknown characters is one token */
+  airc_at_merges,         /* for each left token and one more: the position of its rows (right, rank, result) */
   airc_header_words
 };
 enum { airc_keep_blanks, airc_drop_first_blank, airc_drop_blanks_of_first_token };
@@ -58,14 +58,14 @@ enum {
  * (bit 2 * that one + this one) and whether it is dropped (bit airc_rule_drops + this one). */
 enum { airc_rule_drops = 4 };
 
-static inline uint32_t airc_word(airc_tables tables, size_t at) {
+static inline uint32_t airc_entry(airc_tables tables, size_t at) {
   uint32_t word;
   memcpy(&word, tables + 4 * at, 4);
   return word;
 }
 
 static inline const unsigned char* airc_string(airc_tables tables, size_t at, size_t* length) {
-  *length = airc_word(tables, at);
+  *length = airc_entry(tables, at);
   return tables + 4 * (at + 1);
 }
 
@@ -73,7 +73,7 @@ static inline const unsigned char* airc_string(airc_tables tables, size_t at, si
 static inline size_t airc_lower_bound(airc_tables tables, size_t at, size_t count, size_t stride, uint32_t key) {
   while (count > 0) {
     const size_t half = count / 2;
-    const int is_after = airc_word(tables, at + half * stride) < key;
+    const int is_after = airc_entry(tables, at + half * stride) < key;
     at += is_after ? (half + 1) * stride : 0;
     count = is_after ? count - half - 1 : half;
   }
@@ -83,16 +83,16 @@ static inline size_t airc_lower_bound(airc_tables tables, size_t at, size_t coun
 /* The position of the first such row that starts with `key`, or 0. */
 static inline size_t airc_find_row(airc_tables tables, size_t at, size_t count, size_t stride, uint32_t key) {
   const size_t row = airc_lower_bound(tables, at, count, stride, key);
-  return row < at + count * stride && airc_word(tables, row) == key ? row : 0;
+  return row < at + count * stride && airc_entry(tables, row) == key ? row : 0;
 }
 
 static inline uint32_t airc_map_value(airc_tables tables, size_t map, uint32_t code) {
-  if (code < 128) return airc_word(tables, map + code);
-  return airc_word(tables, airc_lower_bound(tables, map + 129, airc_word(tables, map + 128), 2, code + 1) - 1);
+  if (code < 128) return airc_entry(tables, map + code);
+  return airc_entry(tables, airc_lower_bound(tables, map + 129, airc_entry(tables, map + 128), 2, code + 1) - 1);
 }
 
 static inline uint32_t airc_properties(airc_tables tables, uint32_t code) {
-  return airc_map_value(tables, airc_word(tables, airc_at_properties), code);
+  return airc_map_value(tables, airc_entry(tables, airc_at_properties), code);
 }
 
 /* The value of the longest key that the text starts with, or AIRC_ABSENT. Sets *matched to that key's length. */
@@ -101,12 +101,12 @@ static inline uint32_t airc_longest_key(airc_tables tables, size_t node, const u
   uint32_t value = AIRC_ABSENT;
   *matched = 0;
   for (size_t i = 0; i < length; ++i) {
-    const size_t first = airc_word(tables, node), end = airc_word(tables, node + 3);
+    const size_t first = airc_entry(tables, node), end = airc_entry(tables, node + 3);
     const size_t byte = airc_find_row(tables, first + 1, (end - first) / 3, 3, text[i]);
     if (byte == 0) break;
     node = byte - 1;
-    if (airc_word(tables, node + 2) == AIRC_ABSENT) continue;
-    value = airc_word(tables, node + 2);
+    if (airc_entry(tables, node + 2) == AIRC_ABSENT) continue;
+    value = airc_entry(tables, node + 2);
     *matched = i + 1;
   }
   return value;

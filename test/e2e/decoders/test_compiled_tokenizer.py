@@ -17,13 +17,24 @@ import gpu
 import tokenizer_files
 from airc._gguf_tokenizer import load_gguf_tokenizer
 from airc._tokenizer import load_tokenizer
+from benchmark import llama_cpp
 from benchmark import models as real
-from driver import airc, compile_model, error_of, execute, manifest
+from driver import airc, compile_model, error_of, execute, json_of, manifest
 from tokenizer_cases import PIPELINES, Compiled, assert_agrees, byte_level, checkpoint_with, random_texts, texts_for
 
 USER = Path(__file__).with_name("tokenizer_user.c")
 SAMPLE = "<s>The cafe\u0301's  1234 日本語 🙂"
-QUICK_PIPELINES = ["smollm2", "llama3", "qwen2", "gpt_oss", "deepseek_v3", "llama2", "mistral", "gemma", "fused_unknown"]
+QUICK_PIPELINES = [
+    "smollm2",
+    "llama3",
+    "qwen2",
+    "gpt_oss",
+    "deepseek_v3",
+    "llama2",
+    "mistral",
+    "gemma",
+    "fused_unknown",
+]
 
 
 def full_unless(is_quick, *values):
@@ -156,7 +167,37 @@ def in_chunks(parts):
     return ["".join(parts[start : start + 4096]) for start in range(0, len(parts), 4096)]
 
 
-CATEGORIES = "Lu Ll Lt Lm Lo Mn Mc Me Nd Nl No Pc Pd Ps Pe Pi Pf Po Sm Sc Sk So Zs Zl Zp Cc Cf Co Cn".split()
+CATEGORIES = [
+    "Lu",
+    "Ll",
+    "Lt",
+    "Lm",
+    "Lo",
+    "Mn",
+    "Mc",
+    "Me",
+    "Nd",
+    "Nl",
+    "No",
+    "Pc",
+    "Pd",
+    "Ps",
+    "Pe",
+    "Pi",
+    "Pf",
+    "Po",
+    "Sm",
+    "Sc",
+    "Sk",
+    "So",
+    "Zs",
+    "Zl",
+    "Zp",
+    "Cc",
+    "Cf",
+    "Co",
+    "Cn",
+]
 
 
 @pytest.mark.full
@@ -218,7 +259,7 @@ def test_a_class_with_other_steps_is_a_note(tmp_path, trained):
 
 
 def gguf_with(keys, folder):
-    model = gguf_files.Llama(["F32"], width=32, layers=1)
+    model = gguf_files.Llama(["Q8_0"], width=32, layers=1)
     model.keys |= {f".tokenizer.ggml.{key}": value for key, value in keys.items()}
     return model.gguf(folder / "model.gguf")
 
@@ -247,6 +288,17 @@ def test_a_gguf_file_gives_the_tokens_that_python_does(tmp_path, trained, name, 
     keys["merges"] = [" ".join(pair) for pair in json.loads(source.to_str())["model"]["merges"]]
     file = gguf_with(keys, tmp_path)
     assert_agrees(Compiled(file, tmp_path / "out"), load_gguf_tokenizer(file)[0], texts_for(source, 500))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["gemma-4", "llama-bpe", "llama-spm", "phi-3", "qwen35", "starcoder"])
+def test_the_vocabularies_of_llama_cpp_give_the_tokens_that_python_does(tmp_path, name):
+    source = llama_cpp.source() / f"models/ggml-vocab-{name}.gguf"
+    prefix = "tokenizer.ggml."
+    keys = json_of("declare", source)
+    file = gguf_with({key[len(prefix) :]: keys[key] for key in keys if key.startswith(prefix)}, tmp_path)
+    tokenizer = load_gguf_tokenizer(file)[0]
+    assert_agrees(Compiled(file, tmp_path / "out"), tokenizer, texts_for(tokenizer, 10_000))
 
 
 def test_a_gguf_file_with_an_unknown_pattern_is_a_note(tmp_path):
@@ -320,5 +372,5 @@ def test_the_tokenizer_of_a_cuda_build_is_host_code(tmp_path, trained):
     tokenizer, model, _ = trained("gemma")
     tokenizer.encode_special_tokens = False
     out = compile_model(model, tmp_path, "--target", "cuda")
-    execute("make", "-C", out, "main.c", env=gpu.stand_in())
-    assert list(map(int, execute(tmp_path / "user", SAMPLE).stdout.split())) == tokenizer.encode(SAMPLE).ids
+    shutil.copy(USER, out / "main.c")
+    assert list(map(int, execute(gpu.make_program(out) / "net", SAMPLE).stdout.split())) == tokenizer.encode(SAMPLE).ids

@@ -28,7 +28,8 @@ static void check_any_bytes(const char* bytes, size_t length) {
 
 int main(int argc, char** argv) {
   /* Each of these grows in some step, or is invalid. */
-  static const char* const parts[] = {" ", "\xff", "\xf0\x9d\x85\xa0", "\xce\x90", "\xcc\x96", "1", "\xe2\x96", "<both>"};
+  static const char* const parts[] = {" ",        "\xff", "\xf0\x9d\x85\xa0", "\xce\x90",
+                                      "\xcc\x96", "1",    "\xe2\x96",         "<both>"};
   static char text[400], scratch[NET_ENCODE_SCRATCH_SIZE(sizeof text)];
   for (int round = 0; round < 400; ++round) {
     size_t length = 0;

@@ -15,6 +15,7 @@ import onnx
 import gguf_files
 import networks
 import tflite_cases
+import tokenizer_cases
 from driver import DIGITS, ROOT, airc
 from node_suite import cases_in_scope, is_tensor
 from random_graph import DOWNLOADED_STEPS, RandomGraph
@@ -190,6 +191,14 @@ def sidecars():
     yield airc("tags", DIGITS).stdout.encode()
 
 
+def tokenizers():
+    for make in tokenizer_cases.PIPELINES.values():
+        serialized = json.loads(make().to_str())
+        vocabulary = {token: number for number, token in enumerate(["<unk>", "a", "b", "ab", "Ġ", "▁", "<0x0A>"])}
+        serialized["model"] |= {"vocab": vocabulary, "merges": [["a", "b"]]}
+        yield json.dumps(serialized, separators=",:").encode()
+
+
 def main(folder):
     folder.mkdir(parents=True, exist_ok=True)
     seeds = {
@@ -201,6 +210,7 @@ def main(folder):
         "npy": npy_files(),
         "dag": dag_files(folder),
         "sidecar": sidecars(),
+        "tokenizer": tokenizers(),
     }
     for parser, files in seeds.items():
         (folder / parser).mkdir(exist_ok=True)

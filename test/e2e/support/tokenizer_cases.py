@@ -25,7 +25,15 @@ ADDED = [
 ]
 WORDS = "the The THE and it's IT'S we'll They'Re he'd I'M don't x'\u017f camelCase HTTPServer running ing caf\u00e9"
 WORDS += " cafe\u0301 1 22 333 4444 3.14159 a/b // ... !? (x) <0x41> \u2581 \u2581the \u0120the"
-SPACES = [" "] * 8 + ["  ", "    ", "\n", "\n\n", "\r\n", " \n ", *"\t\r\v\f\0\x1c\x85\xa0\u180e\u2003\u200b\u2028\u3000"]
+SPACES = [" "] * 8 + [
+    "  ",
+    "    ",
+    "\n",
+    "\n\n",
+    "\r\n",
+    " \n ",
+    *"\t\r\v\f\0\x1c\x85\xa0\u180e\u2003\u200b\u2028\u3000",
+]
 EMOJI = ["🙂", "👍🏽", "👨\u200d👩\u200d👧", "🇯🇵", "❤\ufe0f", "1\ufe0f\u20e3", "\U0001fae9", "\ufffd", "\ufeff"]
 # Latin, marks, Greek, Cyrillic, Hebrew, Arabic, Indic, Thai, Tibetan, jamo, signs, kana, Han, Hangul, compatibility
 # forms, scripts of Unicode 16, music, and everything.
@@ -159,6 +167,8 @@ class Compiled:
 
 def assert_agrees(compiled, tokenizer, texts, decodes=True):
     """Every third text counts special tokens as plain text, and gets none around it."""
+    # `tokenizers` itself fails to skip a special token that its normaliser changes.
+    special = {number for number, token in tokenizer.get_added_tokens_decoder().items() if token.special}
     for is_plain in (False, True):
         some = [text for index, text in enumerate(texts) if (index % 3 == 2) == is_plain]
         tokenizer.encode_special_tokens = is_plain
@@ -166,7 +176,9 @@ def assert_agrees(compiled, tokenizer, texts, decodes=True):
             tokens = compiled.encode(text, 0 if is_plain else ADD_SPECIAL | PARSE_SPECIAL)
             assert tokens == wanted.ids, ascii(text)
             if decodes:
-                assert compiled.decode(tokens, skips_special=not is_plain) == tokenizer.decode(tokens, not is_plain)
+                decoded = compiled.decode(tokens, skips_special=not is_plain)
+                shown = [token for token in tokens if is_plain or token not in special]
+                assert decoded == tokenizer.decode(shown, skip_special_tokens=False), ascii(decoded)
 
 
 def texts_for(tokenizer, count):
