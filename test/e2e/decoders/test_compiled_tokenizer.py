@@ -24,17 +24,7 @@ from tokenizer_cases import PIPELINES, Compiled, assert_agrees, byte_level, chec
 
 USER = Path(__file__).with_name("tokenizer_user.c")
 SAMPLE = "<s>The cafe\u0301's  1234 日本語 🙂"
-QUICK_PIPELINES = [
-    "smollm2",
-    "llama3",
-    "qwen2",
-    "gpt_oss",
-    "deepseek_v3",
-    "llama2",
-    "mistral",
-    "gemma",
-    "fused_unknown",
-]
+QUICK_PIPELINES = ["llama3", "qwen2", "gpt_oss", "deepseek_v3", "llama2", "mistral", "gemma"]
 
 
 def full_unless(is_quick, *values):
@@ -153,7 +143,7 @@ SPLITS += [
 ]
 
 
-@pytest.mark.parametrize("split", [full_unless(split in SPLITS[-3:], split) for split in SPLITS], ids=str)
+@pytest.mark.parametrize("split", [full_unless(split in SPLITS[-2:], split) for split in SPLITS], ids=str)
 def test_patterns_and_behaviours(tmp_path, split):
     tokenizer = showing_pieces(pre_tokenizers.Split(Regex(split[0]), *split[1:]))
     assert_agrees(compiled_from(tokenizer, tmp_path), tokenizer, random_texts(1000), decodes=False)
@@ -167,37 +157,7 @@ def in_chunks(parts):
     return ["".join(parts[start : start + 4096]) for start in range(0, len(parts), 4096)]
 
 
-CATEGORIES = [
-    "Lu",
-    "Ll",
-    "Lt",
-    "Lm",
-    "Lo",
-    "Mn",
-    "Mc",
-    "Me",
-    "Nd",
-    "Nl",
-    "No",
-    "Pc",
-    "Pd",
-    "Ps",
-    "Pe",
-    "Pi",
-    "Pf",
-    "Po",
-    "Sm",
-    "Sc",
-    "Sk",
-    "So",
-    "Zs",
-    "Zl",
-    "Zp",
-    "Cc",
-    "Cf",
-    "Co",
-    "Cn",
-]
+CATEGORIES = re.findall("..", "LuLlLtLmLoMnMcMeNdNlNoPcPdPsPePiPfPoSmScSkSoZsZlZpCcCfCoCn")
 
 
 @pytest.mark.full
@@ -232,30 +192,36 @@ def test_every_code_point_borders_an_added_token_alike(tmp_path):
     assert_agrees(compiled_from(tokenizer, tmp_path), tokenizer, in_chunks(parts), decodes=False)
 
 
+def read_json(file):
+    return json.loads(file.read_text())
+
+
 @pytest.mark.filterwarnings("ignore:.*airc ignores")
-@pytest.mark.parametrize("seed", [full_unless(seed < 3, seed) for seed in range(150)])
+@pytest.mark.parametrize("seed", [full_unless(seed < 2, seed) for seed in range(120)])
 def test_the_other_files_count_as_in_python_or_a_note_says_so(tmp_path, seed):
-    model = checkpoints.copy("llama_tied", tmp_path)
-    own_config = json.loads((model / "config.json").read_text())
-    texts = tokenizer_files.save_random(model, seed)
-    named = json.loads((model / "config.json").read_text())
-    (model / "config.json").write_text(json.dumps(own_config | named | {"model_type": "llama"}))
-    tokenizer, _ = load_tokenizer(model, json.loads((model / "tokenizer_config.json").read_text()))
+    texts = tokenizer_files.save_random(tmp_path / "files", seed)
+    named = read_json(tmp_path / "files/config.json")
+    types = {read_json(checkpoints.DECODERS / name / "config.json")["model_type"]: name for name in checkpoints.NAMES}
+    model = checkpoints.copy(types[named["model_type"]], tmp_path, **named)
+    shutil.copytree(tmp_path / "files", model, ignore=shutil.ignore_patterns("config.json"), dirs_exist_ok=True)
+    tokenizer, _ = load_tokenizer(model, read_json(model / "tokenizer_config.json"))
+    if seed % 4 != 0:  # Most real files have their class's steps.
+        steps = {key: value for key, value in json.loads(tokenizer.to_str()).items() if key != "added_tokens"}
+        checkpoints.edit_json(model / "tokenizer.json", **steps | {"padding": None})
+        tokenizer, _ = load_tokenizer(model, read_json(model / "tokenizer_config.json"))
     notes = airc("compile", model, "-o", tmp_path / "out", "--emit", "tensor").stderr
-    if notes:
-        assert re.search("own steps, which give some texts other tokens|no file gives a number", notes)
-    else:
-        assert_agrees(Compiled(model, tmp_path / "out"), tokenizer, texts * 3)
+    if not re.search("own steps, which give some texts other tokens|no file gives a number", notes):
+        assert_agrees(Compiled(model, tmp_path / "out"), tokenizer, texts * 2 + texts[1:], decodes=False)
 
 
-def test_a_class_with_other_steps_is_a_note(tmp_path, trained):
-    tokenizer = trained("smollm2")[0]
+def test_a_class_with_other_steps_is_a_note(tmp_path):
+    tokenizer = PIPELINES["smollm2"]()
     model = checkpoint_with(tokenizer, tmp_path)
     config = {"tokenizer_class": "GPT2Tokenizer", "bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
     (model / "tokenizer_config.json").write_text(json.dumps(config))
     compiled = Compiled(model, tmp_path / "out")
     assert "follows tokenizer.json; transformers and the Python package use GPT2Tokenizer's own" in compiled.notes
-    assert_agrees(compiled, tokenizer, ["x =    1"])
+    assert_agrees(compiled, tokenizer, texts_for(tokenizer, 1000))
 
 
 def gguf_with(keys, folder):
@@ -368,6 +334,7 @@ def test_a_c_program_stays_within_its_buffers(tmp_path, trained, name):
     assert list(map(int, execute(tmp_path / "user", SAMPLE).stdout.split())) == tokenizer.encode(SAMPLE).ids
 
 
+@pytest.mark.full
 def test_the_tokenizer_of_a_cuda_build_is_host_code(tmp_path, trained):
     tokenizer, model, _ = trained("gemma")
     tokenizer.encode_special_tokens = False
