@@ -168,6 +168,7 @@ int Tune(const TUNE_OPTIONS& options);
 struct GENERATE_OPTIONS {
   MODEL_OPTIONS model;
   std::vector<std::string> prompts;
+  std::vector<std::string> texts;
   int max_new_tokens = 0;
   bool ignores_end = false;
   float temperature = -1;  // 1 if the others ask for sampling, and else greedy.

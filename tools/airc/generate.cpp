@@ -1,4 +1,4 @@
-// The commands that drive a decoder: generate, and bench of a checkpoint.
+// The command generate.
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -8,35 +8,13 @@
 #include "air/tensor/npy.h"
 #include "codegen/run/loaded_decoder.h"
 #include "codegen/run/mpi_job.h"
-#include "codegen/run/timing.h"
-#include "tools/airc/model.h"
+#include "tools/airc/decoder.h"
 
 namespace air::driver {
 namespace {
 
 using codegen::LOADED_DECODER;
 using TOKENS = LOADED_DECODER::TOKENS;
-
-// The bounds grow to what the job needs, unless options have set them.
-std::pair<PROGRAM, DECODER_INFO> Load_decoder(MODEL_OPTIONS options, int64_t context, int64_t batch) {
-  options.decoder.needed_context = context;
-  options.decoder.max_batch = std::max(options.decoder.max_batch, batch);
-  PROGRAM program = Load_model(options);
-  const auto info = Within([&] { return options.path; }, [&] { return DECODER_INFO::Of(*program); });
-  if (!info) Fail("{}: this is not a decoder; give a checkpoint folder", options.path);
-  const MESH mesh = options.mesh == MESH() ? MESH::Of(*program) : options.mesh;
-  if (batch > info->max_batch * mesh[STRATEGY::DP])
-    Fail("{}: it was compiled for {} sequence(s), not {}", options.path, info->max_batch * mesh[STRATEGY::DP], batch);
-  if (!options.hostfile.empty() && mesh.Ranks() == 1)
-    throw USAGE_ERROR("--hostfile needs several ranks: give --tp, --sp, --pp, --ep or --dp");
-  return {std::move(program), *info};
-}
-
-void Check_room(const MODEL_OPTIONS& options, const DECODER_INFO& info, int64_t context) {
-  if (context <= info.max_context) return;
-  Fail("{}: the prompt and the new tokens need a context of {}, but it holds {}; see --max-context", options.path,
-       context, info.max_context);
-}
 
 float Temperature(const GENERATE_OPTIONS& options) {
   const bool samples = options.top_k != 0 || options.top_p != 1 || options.min_p != 0;
@@ -60,10 +38,16 @@ PROGRAM Load_draft(const GENERATE_OPTIONS& options, const DECODER_INFO& target, 
   return std::move(program);
 }
 
-// Both of these write the logits to `logits`, unless that is empty.
-std::vector<TOKENS> Generate_here(GLOB_SCOPE& glob, GLOB_SCOPE* draft, const GENERATE_OPTIONS& options,
-                                  const std::vector<TOKENS>& prompts, const std::string& logits) {
-  LOADED_DECODER decoder(glob, options.threads);
+struct JOB {
+  GLOB_SCOPE& model;
+  GLOB_SCOPE* draft;
+  std::vector<TOKENS> prompts;
+  std::string logits;                     // The file for those of the first sequence, if any.
+  std::function<void(int32_t)> on_token;  // Shown its tokens, if it is set.
+};
+
+std::vector<TOKENS> Generate_here(const JOB& job, const GENERATE_OPTIONS& options) {
+  LOADED_DECODER decoder(job.model, options.threads);
   LOADED_DECODER::GENERATION generation{
       options.max_new_tokens,
       options.ignores_end,
@@ -72,28 +56,28 @@ std::vector<TOKENS> Generate_here(GLOB_SCOPE& glob, GLOB_SCOPE* draft, const GEN
   generation.controls.presence_penalty = options.presence_penalty;
   generation.controls.frequency_penalty = options.frequency_penalty;
   generation.controls.min_p = options.min_p;
+  generation.on_token = job.on_token;
   generation.most_drafted = options.most_drafted;
   std::optional<LOADED_DECODER> drafter;
-  if (draft != nullptr) generation.draft = &drafter.emplace(*draft, options.threads);
+  if (job.draft != nullptr) generation.draft = &drafter.emplace(*job.draft, options.threads);
   std::vector<std::byte> saved;
-  if (!logits.empty())
+  if (!job.logits.empty())
     generation.on_logits = [&](std::span<const float> row) {
       std::ranges::copy(std::as_bytes(row), std::back_inserter(saved));
     };
-  decoder.Prefill(prompts);
+  decoder.Prefill(job.prompts);
   std::vector<TOKENS> tokens = decoder.Generate(generation);
-  if (!logits.empty())
-    Write_npy({DTYPE::F32, {std::ssize(tokens[0]), decoder.Info().vocabulary}, BLOB(std::move(saved))}, logits);
+  if (!job.logits.empty())
+    Write_npy({DTYPE::F32, {std::ssize(tokens[0]), decoder.Info().vocabulary}, BLOB(std::move(saved))}, job.logits);
   return tokens;
 }
 
-std::vector<TOKENS> Generate_on_ranks(GLOB_SCOPE& glob, GLOB_SCOPE* draft, const GENERATE_OPTIONS& options,
-                                      const std::vector<TOKENS>& prompts, const std::string& logits) {
+std::vector<TOKENS> Generate_on_ranks(const JOB& job, const GENERATE_OPTIONS& options) {
   std::vector<std::string> words;
   const auto add = [&](const char* flag, const auto& value) {
     words.insert(words.end(), {flag, fmt::format("{}", value)});
   };
-  for (const TOKENS& prompt : prompts) add("--tokens", Join(prompt, ","));
+  for (const TOKENS& prompt : job.prompts) add("--tokens", Join(prompt, ","));
   add("--max-new-tokens", options.max_new_tokens);
   add("--temperature", Temperature(options));
   add("--top-p", options.top_p);
@@ -104,134 +88,96 @@ std::vector<TOKENS> Generate_on_ranks(GLOB_SCOPE& glob, GLOB_SCOPE* draft, const
   add("--seed", options.seed);
   if (options.most_drafted != 0) add("--speculate", options.most_drafted);
   if (options.top_k != 0) add("--top-k", options.top_k);
-  if (!logits.empty()) add("--logits", std::filesystem::absolute(logits).string());
+  if (!job.logits.empty()) add("--logits", std::filesystem::absolute(job.logits).string());
   if (options.ignores_end) words.emplace_back("--ignore-eos");
-  return codegen::MPI_JOB(glob, options.threads, options.model.hostfile, draft).Run(words).at("tokens");
+  const std::vector<TOKENS> tokens =
+      codegen::MPI_JOB(job.model, options.threads, options.model.hostfile, job.draft).Run(words).at("tokens");
+  if (job.on_token) std::ranges::for_each(tokens[0], job.on_token);
+  return tokens;
 }
 
-// In tokens a second, over all sequences, for each run.
-struct RATES {
-  std::vector<double> prefill;
-  std::vector<double> decode;
-};
-
-struct WORKLOAD {
-  int64_t length;
-  int64_t steps;
-  int32_t batch;
-  int runs;
-};
-
-RATES Time_here(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& work) {
-  LOADED_DECODER decoder(glob, options.threads);
-  std::vector prompts(static_cast<size_t>(work.batch), Made_up_tokens(work.length, decoder.Info().vocabulary));
-  int64_t made = 0;
-  const auto prefill = [&] {
-    // A paged cache must have nothing to reuse.
-    for (TOKENS& prompt : prompts) prompt[0] = static_cast<int32_t>(made++ % decoder.Info().vocabulary);
-    decoder.Prefill(prompts);
-  };
-  // The first new token needs no decode step.
-  const auto decode = [&] {
-    decoder.Generate({.max_new_tokens = static_cast<int32_t>(work.steps + 1), .ignores_end = true});
-  };
-  prefill();
-  RATES rates;
-  for (int run = 0; run < work.runs; ++run) {
-    rates.prefill.push_back(static_cast<double>(work.length * work.batch) / codegen::Seconds(prefill));
-    rates.decode.push_back(static_cast<double>(work.steps * work.batch) / codegen::Seconds(decode));
-  }
-  return rates;
-}
-
-RATES Time_on_ranks(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& work) {
-  const codegen::MPI_JOB job(glob, options.threads, options.model.hostfile);
-  RATES rates;
-  for (int run = 0; run < work.runs; ++run) {
-    const PARSED_JSON result = job.Run({"--prompt", std::to_string(work.length), "--batch", std::to_string(work.batch),
-                                        "--max-new-tokens", std::to_string(work.steps + 1), "--ignore-eos"});
-    rates.prefill.push_back(result.at("prefill_tokens_per_s"));
-    rates.decode.push_back(result.at("decode_tokens_per_s"));
-  }
-  return rates;
-}
-
-}  // namespace
-
-int Generate(const GENERATE_OPTIONS& given) {
+GENERATE_OPTIONS With_defaults(GENERATE_OPTIONS options) {
   constexpr int USUAL_DRAFT = 4;
-  GENERATE_OPTIONS options = given;
+  if (options.prompts.empty() && options.texts.empty()) throw USAGE_ERROR("--tokens or --text is required");
   if (std::isnan(options.temperature + options.top_p)) throw USAGE_ERROR("--temperature and --top-p take numbers");
   if (std::isnan(options.min_p + options.repetition_penalty + options.presence_penalty + options.frequency_penalty))
     throw USAGE_ERROR("--min-p and the penalties take numbers");
   if (!options.draft.empty() && options.most_drafted == 0) options.most_drafted = USUAL_DRAFT;
   if (options.most_drafted != 0 && options.model.decoder.max_step == 0) {
-    options.model.decoder.max_step =
-        std::min(std::ssize(options.prompts) * (options.most_drafted + 1), DECODER_INFO::MAX_BATCH);
+    const int64_t batch = std::ssize(options.prompts) + std::ssize(options.texts);
+    options.model.decoder.max_step = std::min(batch * (options.most_drafted + 1), DECODER_INFO::MAX_BATCH);
   }
-  std::vector<TOKENS> prompts;
-  int64_t context = 0;
-  for (const std::string& text : options.prompts)
-    context = std::max(context, std::ssize(prompts.emplace_back(Parse_tokens(text))) + options.max_new_tokens - 1);
-  const auto [program, info] = Load_decoder(options.model, context, std::ssize(prompts));
-  Check_room(options.model, info, context);
-  for (const TOKENS& prompt : prompts) {
-    for (const int32_t token : prompt) {
-      if (token < 0 || token >= info.vocabulary)
-        Fail("{}: token {} is outside the vocabulary of {}", options.model.path, token, info.vocabulary);
-    }
-  }
-  if (options.most_drafted != 0 && info.is_recurrent)
-    Fail("{}: --speculate cannot take back a wrong draft from a recurrent state", options.model.path);
-  if (options.most_drafted != 0 && info.Step_tokens() < 2 * std::ssize(prompts))
-    Fail("{}: a step of {} tokens has no room for drafts; see --max-step", options.model.path, info.Step_tokens());
-  const PROGRAM draft = options.draft.empty() ? nullptr : Load_draft(options, info, context, std::ssize(prompts));
-  Lower_model(*program, options.model);
-  const std::filesystem::path path = options.logits;
-  std::optional<STAGING> staging;
-  const std::string logits = path.empty() ? "" : staging.emplace(path.parent_path()).Add(path.filename());
-  const auto generate = MESH::Of(*program).Ranks() > 1 ? Generate_on_ranks : Generate_here;
-  GLOB_SCOPE& glob = *program;
-  const std::vector<TOKENS> tokens =
-      Within([&] { return options.model.path; }, [&] { return generate(glob, draft.get(), options, prompts, logits); });
-  if (staging) staging->Commit();
-  if (options.is_json) {
-    fmt::print(R"({{"format": "airc-generate", "version": 1, "tokens": [[{}]]}})"
-               "\n",
-               Join(tokens, "], [", [](const TOKENS& own) { return Join(own); }));
-  } else {
-    for (const TOKENS& own : tokens) fmt::print("{}\n", Join(own, ","));
-  }
-  return 0;
+  return options;
 }
 
-int Bench_decoder(const BENCH_OPTIONS& options) {
-  constexpr int64_t USUAL_PROMPT = 128;
-  constexpr int64_t USUAL_STEPS = 64;
-  constexpr int USUAL_ITERATIONS = 3;
-  if (!options.inputs.empty()) throw USAGE_ERROR("--input does not apply to a decoder; use --prompt and --gen");
-  int64_t length = options.prompt != 0 ? options.prompt : USUAL_PROMPT;
-  const int32_t batch = std::max(options.batch, 1);
-  int64_t steps = options.generated != 0 ? options.generated : USUAL_STEPS;
-  const auto [program, info] = Load_decoder(options.model, length + steps, batch);
-  if (options.prompt == 0) length = std::clamp<int64_t>(info.max_context / 2, 1, length);
-  if (options.generated == 0) steps = std::clamp<int64_t>(info.max_context - length, 1, steps);
-  Check_room(options.model, info, length + steps);
+void Check_job(const GENERATE_OPTIONS& options, const DECODER_INFO& info, const std::vector<TOKENS>& prompts) {
+  for (const TOKENS& prompt : prompts) {
+    if (prompt.empty()) Fail("the text has no tokens");
+    for (const int32_t token : prompt) {
+      if (token < 0 || token >= info.vocabulary)
+        Fail("token {} is outside the vocabulary of {}", token, info.vocabulary);
+    }
+  }
+  if (options.most_drafted == 0) return;
+  if (info.is_recurrent) Fail("--speculate cannot take back a wrong draft from a recurrent state");
+  if (info.Step_tokens() < 2 * std::ssize(prompts))
+    Fail("a step of {} tokens has no room for drafts; see --max-step", info.Step_tokens());
+}
+
+void Print_now(std::string_view text) {
+  fmt::print("{}", text);
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+int Generate(const GENERATE_OPTIONS& given) {
+  constexpr int64_t USUAL_TOKENS = 32;
+  GENERATE_OPTIONS options = With_defaults(given);
+  const auto path = [&] { return options.model.path; };
+  std::vector<TOKENS> prompts = Mapped(options.prompts, Parse_tokens);
+  const auto tokenizer = options.texts.empty() ? std::nullopt : std::optional(Load_tokenizer(options.model));
+  if (tokenizer) prompts = Mapped(options.texts, [&](const std::string& text) { return tokenizer->Encode(text, {}); });
+  const int64_t longest = std::ssize(*std::ranges::max_element(prompts, {}, &TOKENS::size));
+  // The last new token is not fed back.
+  const auto context = [&] {
+    return longest + (options.max_new_tokens != 0 ? options.max_new_tokens : USUAL_TOKENS) - 1;
+  };
+  PROGRAM program;
+  DECODER_INFO info{};
+  std::tie(program, info) = Load_decoder(options.model, context(), std::ssize(prompts));
+  if (options.max_new_tokens == 0)
+    options.max_new_tokens = static_cast<int>(std::clamp<int64_t>(info.max_context - longest + 1, 1, USUAL_TOKENS));
+  Check_room(options.model, info, context());
+  Within(path, [&] { Check_job(options, info, prompts); });
+  const PROGRAM draft = options.draft.empty() ? nullptr : Load_draft(options, info, context(), std::ssize(prompts));
   Lower_model(*program, options.model);
-  const auto time = MESH::Of(*program).Ranks() > 1 ? Time_on_ranks : Time_here;
-  const RATES rates =
-      time(*program, options, {length, steps, batch, options.iterations != 0 ? options.iterations : USUAL_ITERATIONS});
-  const double prefill = codegen::Median(rates.prefill);
-  const double decode = codegen::Median(rates.decode);
+
+  const std::filesystem::path logits = options.logits;
+  std::optional<STAGING> staging;
+  JOB job{*program,
+          draft.get(),
+          prompts,
+          logits.empty() ? "" : staging.emplace(logits.parent_path()).Add(logits.filename()),
+          {}};
+  codegen::TOKENIZER::STREAM stream{.has_begun = 1};
+  if (tokenizer && prompts.size() == 1 && !options.is_json) {
+    job.on_token = [&](int32_t token) {
+      if (!tokenizer->Is_special(token)) Print_now(tokenizer->Stream(stream, token));
+    };
+  }
+  const auto generate = MESH::Of(*program).Ranks() > 1 ? Generate_on_ranks : Generate_here;
+  const std::vector<TOKENS> tokens = Within(path, [&] { return generate(job, options); });
+  if (staging) staging->Commit();
+
+  const auto line = [&](const TOKENS& own) { return tokenizer ? tokenizer->Decode(own, true) : Join(own, ","); };
   if (options.is_json) {
-    fmt::print(
-        R"({{"format": "airc-decoder-bench", "version": 1, )"
-        R"("prefill_tokens_per_s": {:.3f}, "decode_tokens_per_s": {:.3f}, "prompt": {}, "gen": {}, "threads": {}}})"
-        "\n",
-        prefill, decode, length, steps, options.threads);
+    fmt::print(R"({{"format": "airc-generate", "version": 1, "tokens": [[{}]]{}}})"
+               "\n",
+               Join(tokens, "], [", [](const TOKENS& own) { return Join(own); }),
+               tokenizer ? R"(, "texts": )" + JSON(Mapped(tokens, line)).dump() : "");
   } else {
-    fmt::print("prefill of {} tokens: {:.1f} tokens/s\ndecode of {} more: {:.1f} tokens/s\n", length, prefill, steps,
-               decode);
+    Print_now((job.on_token ? tokenizer->Stream(stream, -1) : Join(tokens, "\n", line)) + "\n");
   }
   return 0;
 }

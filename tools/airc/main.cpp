@@ -510,13 +510,14 @@ class COMMAND_LINE {
   }
 
   void Add_generate() {
-    CLI::App& command = Command("generate", "Continue lists of tokens with a decoder",
+    CLI::App& command = Command("generate", "Continue texts or lists of tokens with a decoder",
                                 "SmolLM2-135M --tokens 1,2,3 --max-new-tokens 16 --weights q8", _generate, Generate);
     Add_model(command, _generate.model);
     Add_launch_options(command, _generate.model);
     Add_repeated(command, "--tokens", _generate.prompts, "1,2,3", "A prompt; several are decoded as a batch");
-    command.get_option("--tokens")->required();
-    Add_count(command, "--max-new-tokens", _generate.max_new_tokens, "The most to add to each")->required();
+    Add_repeated(command, "--text", _generate.texts, "TEXT", "A prompt as text, which is continued as text");
+    command.get_option("--text")->excludes("--tokens");
+    Add_count(command, "--max-new-tokens", _generate.max_new_tokens, "The most to add to each (default: 32)");
     command.add_flag("--ignore-eos", _generate.ignores_end, "Go on past an end token");
     command
         .add_option("--temperature", _generate.temperature,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from checkpoints import DECODERS, copy, expected, generate, listed
-from driver import ROOT, compile_model, execute, has_feature, make, require
+from checkpoints import DECODERS, QUICK, copy, expected, generate, listed, with_tokenizer
+from driver import AIRC, ROOT, compile_model, error_of, execute, has_feature, make, require
 
 WARNINGS = "-Wall -Wextra -Werror"
 SANITIZE = ["-g1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -143,3 +143,25 @@ def test_the_x86_forms_of_the_prelude_equal_the_plain_ones(tmp_path, compiler, f
         return execute(tmp_path / "forms").stdout.split()
 
     assert printed(*flags, "-mfma", "-mf16c", *WARNINGS.split()) == printed()
+
+
+def test_the_command_and_the_program_continue_text_alike(tmp_path):
+    from tokenizers import Tokenizer
+
+    model = with_tokenizer(tmp_path)
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+    folder = make(compile_model(model, tmp_path / "out", "--max-batch", 2), "net", f"CFLAGS=-O0 {WARNINGS}")
+    prompts = ["Süß 日 </s>.", "ab"]
+    encoded = [tokenizer.encode(prompt).ids for prompt in prompts]
+    made = generate(model, encoded, "--ignore-eos", "--max-batch", 2, count=24)[0]
+    wanted = [tokenizer.decode([5, *own])[1:] for own in made]
+    for command in ([folder / "net"], [AIRC, "generate", model, "--max-batch", 2]):
+        words = [*command, "--ignore-eos", "--max-new-tokens", 24, "--text", prompts[0]]
+        assert execute(*words, env=QUICK).stdout == wanted[0] + "\n"
+        report = json.loads(execute(*words, "--text", prompts[1], "--json", env=QUICK).stdout)
+        assert (report["tokens"], report["texts"]) == (made, wanted)
+
+
+def test_text_needs_a_tokenizer(built):
+    assert "it has no tokenizer" in error_of("generate", DECODERS / "llama_tied", "--text", "a")
+    assert "compiled without one" in execute(built / "net", "--text", "a", status=2).stderr
