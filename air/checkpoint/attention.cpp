@@ -1,6 +1,7 @@
 // Attention over cached keys and values, and the rotation of queries and keys.
 #include "air/checkpoint/blocks.h"
 #include "air/decoder/interface.h"
+#include "air/tensor/unfused.h"
 
 namespace air::checkpoint {
 namespace {
@@ -50,7 +51,7 @@ VALUE BLOCKS::Rotate(const MODULE& module, const std::string& name, const VALUE&
       const SCALAR straight = own * body.Load(rotation.node, {at[0], Int(0), element % pairs});
       const SCALAR across = body.Load(x.node, partner) * body.Load(rotation.node, {at[0], Int(1), element % pairs});
       const SCALAR sign = Cast(Value_of(body, element / pairs * 2 - 1), DTYPE::F32);
-      return Select(Within_guard(body, {-element + (2 * pairs - 1)}), straight + sign * across, own);
+      return Select(Within_guard(body, {-element + (2 * pairs - 1)}), Unfused(straight) + sign * across, own);
     });
   });
 }

@@ -2,6 +2,7 @@
 // [sequence, position modulo that, channel]. Positions before the first are never read, so it needs no clearing.
 #include "air/checkpoint/blocks.h"
 #include "air/decoder/interface.h"
+#include "air/tensor/unfused.h"
 
 namespace air::checkpoint {
 
@@ -16,7 +17,7 @@ VALUE BLOCKS::Convolve(const MODULE& module, const std::string& suffix, const VA
     const auto weight = [&](int64_t age) {
       return body.Load(inputs[1].node, {channel + (kept - age) * channels.total});
     };
-    SCALAR sum = weight(0) * body.Load(x.node, at);
+    SCALAR sum = Unfused(weight(0) * body.Load(x.node, at));
     for (int64_t age = 1; age <= kept; ++age) {
       const EXPR position = Position(body, at[0]) - age;
       const EXPRS slot = {Sequence(body, at[0]), position % kept, at[1]};

@@ -107,6 +107,8 @@ DECODER_INFO Settled_limits(const DESCRIPTION& model, const IMPORT_OPTIONS& opti
                                                         }),
                     .packs_prompts = true};
   if (!info.is_recurrent) info.max_step = options.max_step;
+  info.rope_depends_on_length = std::ranges::any_of(
+      model.ropes, [&](const ROPE& rope) { return rope.threshold != 0 && rope.threshold < info.max_context; });
   Plan_cache(model, options, info);
   return info;
 }

@@ -70,13 +70,7 @@ double Cache_bytes_of_layer(const DESCRIPTION& model, const LAYER& layer, DTYPE 
 void Plan_cache(const DESCRIPTION& model, const IMPORT_OPTIONS& options, DECODER_INFO& info) {
   if (options.cache != DTYPE::F32 && options.cache != DTYPE::F16 && options.cache != DTYPE::I8)
     Fail("the cache must be f32, f16 or q8");
-  if (options.pool != 0) {
-    info.tables = Page_tables(model, options.pool, info);
-    const auto depends_on_length = [&](const ROPE& rope) {
-      return rope.threshold != 0 && rope.threshold < info.max_context;
-    };
-    info.shares_prefixes = !info.is_recurrent && std::ranges::none_of(model.ropes, depends_on_length);
-  }
+  if (options.pool != 0) info.tables = Page_tables(model, options.pool, info);
   double bytes = 0;
   for (const LAYER& layer : model.layers) bytes += Cache_bytes_of_layer(model, layer, options.cache, info);
   if (bytes > TYPE_PTR::MAX_BYTES) {

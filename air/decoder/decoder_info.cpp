@@ -13,7 +13,7 @@ constexpr std::string_view END_KEY = "airc_end_tokens";
 constexpr std::string_view BATCH_KEY = "airc_max_batch";  // Version 1 had none, and did not pack prompts.
 constexpr std::string_view WINDOWS_KEY = "airc_page_windows";
 constexpr std::string_view PAGES_KEY = "airc_page_counts";
-constexpr std::string_view SHARING_KEY = "airc_shares_prefixes";
+constexpr std::string_view ROPE_KEY = "airc_rope_depends_on_length";
 
 DIM_ID Position_of(const decoding::DIM* dim) {
   return DIM_ID(static_cast<size_t>(std::ranges::find(decoding::DIMS, dim) - decoding::DIMS.begin()));
@@ -42,7 +42,6 @@ void Read_tables(SYM_PTR program, DECODER_INFO& info) {
       Fail("a table of {} pages with a window of {} is outside the limits", pages[i], windows[i]);
     info.tables.push_back({windows[i], pages[i]});
   }
-  info.shares_prefixes = program.Has_attr(SHARING_KEY);
 }
 
 }  // namespace
@@ -73,6 +72,7 @@ std::optional<DECODER_INFO> DECODER_INFO::Of(GLOB_SCOPE& glob) {
     info.max_step = std::exchange(info.max_batch, program.Attr<int64_t>(BATCH_KEY));
     info.packs_prompts = true;
   }
+  info.rope_depends_on_length = program.Has_attr(ROPE_KEY);
   Read_tables(program, info);
 
   std::vector<TYPE_PTR> types;
@@ -93,10 +93,10 @@ void DECODER_INFO::Record(GLOB_SCOPE& glob) const {
   program.Set_attr(CONTEXT_KEY, max_context);
   program.Set_attr_array<int64_t>(END_KEY, end_tokens);
   if (packs_prompts) program.Set_attr(BATCH_KEY, max_batch);
+  if (rope_depends_on_length) program.Set_attr(ROPE_KEY, true);
   if (tables.empty()) return;
   program.Set_attr_array<int64_t>(WINDOWS_KEY, Mapped(tables, &PAGE_TABLE::window));
   program.Set_attr_array<int64_t>(PAGES_KEY, Mapped(tables, &PAGE_TABLE::pages));
-  if (shares_prefixes) program.Set_attr(SHARING_KEY, true);
 }
 
 void DECODER_INFO::Forget(GLOB_SCOPE& glob) { glob.Entry_sym().Erase_attr(CONTEXT_KEY); }

@@ -33,6 +33,8 @@ struct DECODER_INFO {
   int64_t Runs() const { return is_recurrent || !packs_prompts ? 1 : std::min(max_batch, chunk); }
   // The shape of the input decoding::PAGES. It has room for a position past the context, where a sink stands.
   std::vector<int64_t> Pages_shape() const { return {std::ssize(tables), max_batch, max_context / decoding::PAGE + 1}; }
+  // Whether a page depends on nothing but the tokens up to its end.
+  bool Shares_prefixes() const { return !is_recurrent && !rope_depends_on_length; }
   // The most pages that a sequence holds at once in a table with this window.
   int64_t Most_pages(int64_t window) const;
 
@@ -45,7 +47,7 @@ struct DECODER_INFO {
   int64_t max_step = 0;       // The most tokens in one run of the decode phase, if that is more than the batch.
   bool packs_prompts = false;
   std::vector<PAGE_TABLE> tables = {};  // None unless the cache is paged. The widest window is first.
-  bool shares_prefixes = false;         // Whether a page depends on nothing but the tokens up to its end.
+  bool rope_depends_on_length = false;  // So that a prompt's keys depend on how it is cut.
 };
 
 }  // namespace air

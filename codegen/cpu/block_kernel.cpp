@@ -1,5 +1,6 @@
 #include "codegen/cpu/block_kernel.h"
 
+#include "air/tensor/unfused.h"
 #include "codegen/loop/summation.h"
 
 namespace air::codegen::cpu {
@@ -106,9 +107,9 @@ void BLOCK_KERNEL::Multiply_group(NODE_PTR sums, const BLOCK_READER& block, EXPR
           dots = _loop.Multiply_add(_mma, dots, bytes, start + static_cast<int64_t>(i) * QUAD, quads[i]);
         const SCALAR real = Cast(dots, DTYPE::F32);
         const SCALAR term = !_format.zero ? real * scale
-                            : offset      ? real * scale + offset * _loop.Read(own, sum_at)
+                            : offset      ? real * scale + Unfused(offset * _loop.Read(own, sum_at))
                                           : (real - zero * _loop.Read(own, sum_at)) * scale;
-        total = total ? total + term : term;
+        total = total ? total + term : scalings.size() > 1 ? Unfused(term) : term;
       }
       const EXPR at = row * PANEL + column;
       _loop.Write(sums, at, _loop.Read(sums, at) + total * _loop.Read(own, start + SCALE_AT));

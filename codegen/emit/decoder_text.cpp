@@ -42,7 +42,7 @@ std::string Staging_tables() {
 }
 
 std::string Page_tables(const UNIT& unit, const DECODER_INFO& decoder) {
-  std::string text = fmt::format("#define AIRC_SHARES_PREFIXES {:d}\n", decoder.shares_prefixes);
+  std::string text = fmt::format("#define AIRC_SHARES_PREFIXES {:d}\n", decoder.Shares_prefixes());
   text += "static const struct {\n  int32_t window, first, pages, most_held;\n} page_tables[] = {\n";
   int64_t first = 0;
   for (const auto& [window, pages] : decoder.tables)
@@ -117,6 +117,7 @@ JSON Decoder_json(const UNIT& unit) {
                {"max_batch", decoder.max_batch * unit.mesh[STRATEGY::DP]},
                {"end_tokens", decoder.end_tokens}};
   if (decoder.is_recurrent) json["recurrent"] = true;
+  if (decoder.rope_depends_on_length) json["rope_depends_on_length"] = true;
   if (!decoder.tables.empty()) json.update({{"kv_pool", Pool_tokens(decoder)}, {"page", decoding::PAGE}});
   return json;
 }

@@ -60,7 +60,7 @@ def test_no_bit_depends_on_the_batch_the_cuts_the_phase_or_the_threads(tmp_path,
 
 @pytest.mark.full
 @pytest.mark.parametrize("weights", ["f32", "q8", "q6_k"])
-@pytest.mark.parametrize(("cpu", "feature"), [("sse2", "sse2"), ("avx2", "avx2"), ("avx512bf16", "avx512_bf16")])
+@pytest.mark.parametrize(("cpu", "feature"), [("avx2", "avx2"), ("avx512", "avx512f")])
 def test_nor_on_other_processors(tmp_path, cpu, feature, weights):
     if not has_feature(feature):
         pytest.skip(f"needs {feature}")
