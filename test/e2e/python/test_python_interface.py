@@ -8,19 +8,23 @@ import checkpoints
 from airc import _library
 from driver import DIGITS, compile_model, execute
 
-STRUCTS = {"context": _library.Context, "decoder": _library.DecoderState, "sampler": _library.Sampler}
+STRUCTS = {
+    "context": _library.Context,
+    "controls": _library.Controls,
+    "decoder": _library.DecoderState,
+    "sampler": _library.Sampler,
+}
 
 
 def test_every_field_and_function_is_as_the_header_has_it(tmp_path):
-    folder = compile_model(checkpoints.DECODERS / "qwen3_5_defaults", tmp_path / "out")
-    facts = [f"NET_ERROR_PROCESSOR == {_library.ERROR_PROCESSOR}"]
+    folder = compile_model(checkpoints.DECODERS / "llama_tied", tmp_path / "out", "--kv-pool", 64)
+    facts = [f"NET_{name} == {getattr(_library, name)}" for name in ("ERROR_PROCESSOR", "ERROR_REWIND", "ERROR_POOL")]
     for name, struct in STRUCTS.items():
-        facts.append(f"sizeof(net_{name}) == {ctypes.sizeof(struct)}")
+        facts.append(f"sizeof(net_{name}) {'>=' if name == 'decoder' else '=='} {ctypes.sizeof(struct)}")
         for field, *_ in struct._fields_:
             ours = getattr(struct, field)
-            theirs = "lengths" if field == "length" else field
-            facts.append(f"offsetof(net_{name}, {theirs}) == {ours.offset}")
-            facts.append(f"sizeof(((net_{name}*)0)->{theirs}) == {ours.size}")
+            facts.append(f"offsetof(net_{name}, {field}) == {ours.offset}")
+            facts.append(f"sizeof(((net_{name}*)0)->{field}) == {ours.size}")
     source = folder / "facts.c"
     source.write_text('#include "net.h"\n' + "".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts))
     execute(os.environ.get("CC", "cc"), "-std=c11", "-fsyntax-only", source)

@@ -110,7 +110,7 @@ def test_a_byte_level_tokenizer_and_the_chat_template_come_from_the_file(tmp_pat
     text = Text(file)
     for sample in SAMPLES:
         assert text.encode(sample) == original.encode(sample).ids
-        assert "".join(text.decode(text.encode(sample), [])) == sample.replace("<|im_end|>", "")
+        assert "".join(map(text.decoding([]), text.encode(sample))) == sample.replace("<|im_end|>", "")
     assert text.encode_chat([{"role": "user", "content": "the"}]) == [*original.encode("the").ids, 0]
     assert isinstance("".join(load(file).generate("the", max_new_tokens=3)), str)
     with pytest.raises(airc.Error, match="splitting pattern is 'tomorrow'"):
@@ -123,4 +123,4 @@ def test_sentencepiece_merges_by_score_and_falls_back_on_bytes(tmp_path):
     keys = {"model": "llama", "scores": [0.0] * 4 + [*pieces.values()], "token_type": [2, 3, 6, 6, *[1] * 7]}
     text = Text(gguf_with(tmp_path / "model.gguf", tokens, bos_token_id=1, **keys))
     assert [tokens[number] for number in text.encode("abcé")] == ["<s>", "▁a", "bc", "<0xC3>", "<0xA9>"]
-    assert "".join(text.decode(text.encode("abcé"), [])) == "abcé"
+    assert "".join(map(text.decoding([]), text.encode("abcé"))) == "abcé"

@@ -110,7 +110,9 @@ def test_a_piece_is_never_part_of_a_character(tmp_path):
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     text = Text(tmp_path)
-    assert list(text.decode(text.encode(" é日🙂"), after=text.encode("a"))) == [" ", "é", "日", "🙂"]
+    tokens = text.encode(" é日🙂")
+    assert list(filter(None, map(text.decoding(after=text.encode("a")), tokens))) == [" ", "é", "日", "🙂"]
+    assert b"".join(map(text.token_bytes, tokens)) == " é日🙂".encode()
 
 
 @pytest.mark.parametrize("place", ["jinja", "list", "windows"])

@@ -91,7 +91,7 @@ def assert_same_tokens(folder, samples):
         for prompt in [sample, *chats]:
             tokens = encode(text, prompt)
             assert tokens == encode_with_transformers(tokenizer, prompt)
-            assert "".join(text.decode(tokens, after=[])) == tokenizer.decode(tokens, skip_special_tokens=True)
+            assert "".join(map(text.decoding([]), tokens)) == tokenizer.decode(tokens, skip_special_tokens=True)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -105,7 +105,7 @@ def test_every_file_and_class_of_a_tokenizer_counts(tmp_path, name):
 def test_a_class_gives_the_end_token_and_special_tokens_stay_out_of_the_reply(tmp_path):
     text = Text(save(tmp_path, **files(tokenizer_class="LlamaTokenizer", extra_special_tokens=["<a>"])))
     assert text.end_token == 2
-    assert "".join(text.decode(text.encode("hello<a> in"), after=[])) == "hello in"
+    assert "".join(map(text.decoding([]), text.encode("hello<a> in"))) == "hello in"
 
 
 @pytest.mark.parametrize(

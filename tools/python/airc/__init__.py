@@ -2,18 +2,23 @@
 
 from airc._command import Error, UsageError, version
 from airc._decoder import Decoder, load_decoder
+from airc._generation import Generation, Logprob
 from airc._model import Model, Tensor, compile
 from airc._reports import deps, extract, info, lineage, profile, tags
 from airc._session import InferenceSession, NodeArg, SessionOptions, get_available_providers
+from airc._tool_formats import ToolCall
 
 __all__ = [
     "Decoder",
     "Error",
+    "Generation",
     "InferenceSession",
+    "Logprob",
     "Model",
     "NodeArg",
     "SessionOptions",
     "Tensor",
+    "ToolCall",
     "UsageError",
     "compile",
     "deps",

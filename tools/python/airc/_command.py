@@ -29,6 +29,10 @@ class UsageError(Error, ValueError):
     """A wrong option."""
 
 
+class ContextError(Error):
+    """A sequence is too long for a decoder's context or for its pool."""
+
+
 @runtime_checkable
 class Proto(Protocol):
     def SerializeToString(self) -> bytes: ...

@@ -1,132 +1,140 @@
 """A compiled decoder that takes and gives text."""
 
 import copy
-import itertools
-import warnings
-from collections.abc import Iterator, Sequence
-from ctypes import byref, c_int32, sizeof
+import operator
+import os
+from collections.abc import Iterable, Sequence
+from ctypes import sizeof
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Never, Unpack
 
-import numpy as np
-
-from airc._command import Error, PathLike, UsageError, usable_cores
+from airc._batcher import Batcher
+from airc._command import ContextError, Error, PathLike, UsageError, usable_cores
 from airc._fork import Lock
-from airc._library import Context, DecoderState, Library, Sampler, allocate
+from airc._generation import Generation, TokenReader
+from airc._library import Context, Library
+from airc._options import Sampling, TextOptions, check, is_integer, unknown_keyword, wrong_type
+from airc._request import Picker, Request
+from airc._scheduler import Scheduler
+from airc._sequences import Sequences
 
 if TYPE_CHECKING:
-    from airc._text import Messages, Text
+    from airc._constraints import Constraint, Vocabulary
+    from airc._messages import Messages
+    from airc._text import Text
+    from airc._tools import Tools
 
-
-class Sampling(TypedDict, total=False):
-    """As for `airc generate`: greedy, unless there is a temperature, a top_k or a top_p."""
-
-    max_new_tokens: int | None
-    temperature: float | None
-    top_k: int
-    top_p: float
-    seed: int
-
-
-def make_sampler(
-    max_new_tokens: int | None = None, temperature: float | None = None, top_k: int = 0, top_p: float = 1, seed: int = 0
-) -> Sampler:
-    if temperature is None:
-        temperature = 1 if top_k != 0 or top_p != 1 else 0
-    for name, is_valid in {
-        "max_new_tokens": max_new_tokens is None or max_new_tokens >= 0,
-        "temperature": 0 <= temperature <= 1e6,
-        "top_k": 0 <= top_k < 2**31,
-        "top_p": 0 < top_p <= 1,
-        "seed": 0 <= seed < 2**64,
-    }.items():
-        if not is_valid:
-            raise UsageError(f"{name} is out of range")
-    return Sampler(temperature=temperature, top_k=top_k, top_p=top_p, seed=seed)
+DEFAULT_BATCH = 8
 
 
 class Decoder:
-    """What `load_decoder` returns. It keeps the KV cache of its latest tokens, so a chat prefills only what is new."""
+    """What `load_decoder` returns. Any number of threads may use it at once, and their steps are batched."""
 
     def __init__(self, library: Library, text: "Text") -> None:
         info = library.manifest["decoder"]
         self.max_context: int = info["max_context"]
+        self.max_batch: int = info["max_batch"]
         self.has_chat_template = text.template is not None
         self._library = library
         self._text = text
-        self._end_tokens = {*info["end_tokens"], text.end_token}
-        self._workspace = allocate(library.functions["decoder_workspace_size"](library.threads))
-        self._state = DecoderState(context=library.context(self._workspace))
-        self._logits = np.empty(info["vocabulary"], np.float32)
-        self._cached: list[int] = []
-        # A fork need not wait: `_cached` lists only tokens that a step in progress leaves alone.
-        self._turn = Lock()
+        self._vocabulary_size: int = info["vocabulary"]
+        self._end_tokens = {token for token in (*info["end_tokens"], text.end_token) if token is not None}
+        self._scheduler = Scheduler(Batcher(Sequences(library)))
+        self._vocabulary: Vocabulary | None = None
+        self._making_vocabulary = Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Leaves out the KV cache, which the next prompt fills again."""
         return Decoder, (copy.copy(self._library), self._text)
 
     def generate(
-        self, prompt: "str | Messages", *, chat: bool | None = None, **sampling: Unpack[Sampling]
-    ) -> Iterator[str]:
+        self, prompt: "str | Messages", *, chat: bool | None = None, **options: Unpack[TextOptions]
+    ) -> Generation[str]:
         """Yields the reply in pieces, as it is made.
 
         The prompt is a list of {"role": ..., "content": ...}, or a text. A text is the user's message if the checkpoint
         has a chat template, and is continued as it is if it has none or `chat` is False.
         """
-        if isinstance(prompt, str) and not (self.has_chat_template if chat is None else chat):
-            tokens = self._text.encode(prompt)
-            return self._text.decode(self.generate_tokens(tokens, **sampling), after=tokens)
-        tokens = self._text.encode_chat([{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt)
-        return self._text.decode(self.generate_tokens(tokens, **sampling), after=[])
+        from airc._tools import Tools
 
-    def generate_tokens(self, prompt: Sequence[int], **sampling: Unpack[Sampling]) -> Iterator[int]:
+        check(options, TextOptions)
+        if chat not in (None, False, True):
+            raise wrong_type("chat", "True, False or None", chat)
+        tools, variables = Tools(options, self._text), options.get("template_variables")
+        if isinstance(prompt, str) and not (self.has_chat_template if chat is None else chat):
+            if tools.declared or variables:
+                raise UsageError("tools and template_variables are for a chat, and this text is continued as it is")
+            return self._continue_text(self._text.encode(prompt), options)
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        tokens = self._text.encode_chat(messages, tools.declared if tools.may_call else (), variables)
+        return self._continue_text(tokens, options, tools if tools.may_call else None, starts_anew=True)
+
+    def generate_tokens(self, prompt: Sequence[int], **options: Unpack[Sampling]) -> Generation[int]:
         """Yields new tokens, up to but without an end token."""
-        tokens = [int(token) for token in prompt]
+        check(options, Sampling)
+        request = self._request(self._checked(prompt), options, self._constraint(options))
+        return Generation(self._scheduler, request, TokenReader(), self._text)
+
+    def _continue_text(
+        self, prompt: Sequence[int], options: TextOptions, tools: "Tools | None" = None, starts_anew: bool = False
+    ) -> Generation[str]:
+        from airc._reply import TextReader
+
+        tokens = self._checked(prompt)
+        constraint = self._tool_constraint(tools, options) if tools else self._constraint(options)
+        # A decoder may strip the blank at the start of a text, but a grammar that has one there means it.
+        after = [] if starts_anew and constraint is None else tokens
+        reader = TextReader(self._text, after, options.get("stop"), tools)
+        return Generation(self._scheduler, self._request(tokens, options, constraint), reader, self._text)
+
+    def _checked(self, prompt: Iterable[int]) -> list[int]:
+        try:
+            tokens = list(map(operator.index, prompt))
+        except TypeError as error:
+            raise wrong_type("the prompt", "a list of token numbers", prompt) from error
         if not tokens:
             raise UsageError("the prompt has no tokens")
         if len(tokens) > self.max_context:
-            raise self._library.error(
-                f"the prompt has {len(tokens)} tokens, but the context holds {self.max_context}; see max_context"
-            )
-        if outside := [token for token in tokens if not 0 <= token < self._logits.size]:
-            raise self._library.error(f"token {outside[0]} is outside the vocabulary of {self._logits.size}")
-        return itertools.islice(self._continue(tokens, make_sampler(**sampling)), sampling.get("max_new_tokens"))
+            sizes = f"the prompt has {len(tokens)} tokens, but the context holds {self.max_context}"
+            raise ContextError(f"{self._library.name}: {sizes}; see max_context")
+        if outside := [token for token in tokens if not 0 <= token < self._vocabulary_size]:
+            raise self._library.error(f"token {outside[0]} is outside the vocabulary of {self._vocabulary_size}")
+        return tokens
 
-    def _continue(self, tokens: list[int], sampler: Sampler) -> Iterator[int]:
-        while len(tokens) <= self.max_context:
-            # Generations take turns by the token, so one that is left unfinished holds nobody up.
-            with self._turn:
-                self._advance(tokens)
-                token: int = self._library.functions["sample"](sampler, self._logits.ctypes.data)
-            if token < 0:
-                raise self._library.error(
-                    "the logits are NaN or infinite; `airc verify` names the first module that is"
-                )
-            if token in self._end_tokens:
-                return
-            tokens.append(token)
-            yield token
-        warnings.warn(f"the context of {self.max_context} tokens is full; see max_context", stacklevel=2)
+    def _request(self, tokens: list[int], options: Sampling, constraint: "Constraint | None") -> Request:
+        picker = Picker(self._library, tokens, options, constraint)
+        return Request(tokens, picker, self._end_tokens, options.get("max_new_tokens"), self.max_context)
 
-    def _advance(self, tokens: list[int]) -> None:
-        """Computes the logits after these tokens, and keeps what the cache already has of them."""
-        kept = min(len(self._cached), len(tokens) - 1)
-        if self._cached[:kept] != tokens[:kept]:
-            kept = next(index for index in range(kept) if self._cached[index] != tokens[index])
-        if self._library.manifest["decoder"].get("recurrent"):
-            # Its state cannot be rewound, and stands for no tokens at all while a step changes it.
-            kept = kept if kept == len(self._cached) else 0
-            self._cached = []
-        del self._cached[kept:]
-        self._state.length = kept
-        new = (c_int32 * (len(tokens) - kept))(*tokens[kept:])
-        if len(new) == 1:
-            status = self._library.functions["decode"](self._state, byref(c_int32()), new, 1, self._logits.ctypes.data)
-        else:
-            status = self._library.functions["prefill"](self._state, 0, new, len(new), self._logits.ctypes.data)
-        self._library.check(status)
-        self._cached = tokens.copy()
+    def _constraint(self, options: Sampling) -> "Constraint | None":
+        if all(options.get(name) is None for name in ("json_schema", "grammar", "regex")):
+            return None
+        from airc._constraints import grammar_for
+
+        return self._llguidance().constraint(grammar_for(options))
+
+    def _tool_constraint(self, tools: "Tools", options: TextOptions) -> "Constraint | None":
+        if options.get("grammar") is not None or options.get("regex") is not None:
+            raise UsageError("a grammar or a regex leaves no room for tool calls; json_schema does")
+        answer = None if tools.must_call else options.get("json_schema")
+        is_free_at_first = not tools.must_call and answer is None
+        if is_free_at_first and not tools.is_strict:
+            return None
+        vocabulary = self._llguidance()
+
+        def marker_token(marker: str) -> int | None:
+            token = self._text.added_token(marker)
+            return token if token is not None and vocabulary.tokenizer.is_special_token(token) else None
+
+        triggers = tools.format.openings[:1] if is_free_at_first else ()
+        return vocabulary.constraint(tools.grammar(marker_token, answer), triggers)
+
+    def _llguidance(self) -> "Vocabulary":
+        from airc._constraints import Vocabulary
+
+        with self._making_vocabulary:
+            if self._vocabulary is None:
+                self._vocabulary = Vocabulary(self._text.serialized(), self._vocabulary_size, self._end_tokens)
+            return self._vocabulary
 
 
 def load_decoder(
@@ -134,30 +142,57 @@ def load_decoder(
     *,
     threads: int | None = None,
     weights: Literal["f32", "f16", "bf16", "q8", "q4", "q4_k", "q5_k", "q6_k"] | None = None,
-    kv: Literal["f32", "f16"] | None = None,
+    kv: Literal["f32", "f16", "q8"] | None = None,
     max_context: int | None = None,
+    max_batch: int | None = None,
+    kv_pool: int | None = None,
     cpu: str | None = None,
     revision: str | None = None,
     precision: str | None = None,
     lora: PathLike | None = None,
     tokenizer: PathLike | None = None,
+    **unknown: Never,
 ) -> Decoder:
     """Compiles and loads a checkpoint folder, a GGUF file or a model of the Hugging Face Hub. It uses every core.
 
     It also loads a folder that `airc compile` has written. `tokenizer` then names the checkpoint or the GGUF file.
     """
+    for name in unknown:
+        raise unknown_keyword(name, list(load_decoder.__kwdefaults__ or ()))
+    sizes = {"max_context": max_context, "max_batch": max_batch, "kv_pool": kv_pool}
+    for name, size in {**sizes, "threads": threads}.items():
+        if size is not None and not is_integer(size):
+            raise wrong_type(name, "an integer", size)
+    for name, place in {"the model": model, "tokenizer": "" if tokenizer is None else tokenizer}.items():
+        if not isinstance(place, str | os.PathLike):
+            raise wrong_type(name, "a path", place)
+
     try:
         from airc._hub import fetch
-        from airc._text import Text
 
         path = fetch(model, revision)
     except ImportError as error:
-        raise Error(f"{error}; run `pip install tokenizers huggingface_hub jinja2`") from error
-    text = Text(path if tokenizer is None else Path(tokenizer).expanduser())
-    options = {"weights": weights, "kv": kv, "max_context": max_context, "cpu": cpu, "precision": precision}
-    library = Library.build(path, usable_cores() if threads is None else threads, {**options, "lora": lora})
+        raise missing_package(error) from error
+    is_compiled = path.is_dir() and not (path / "config.json").exists()
+    if max_batch is None and not is_compiled:
+        sizes["max_batch"] = DEFAULT_BATCH
+    options = {**sizes, "weights": weights, "kv": kv, "cpu": cpu, "precision": precision, "lora": lora}
+    text = load_text(path if tokenizer is None else Path(tokenizer).expanduser())
+    library = Library.build(path, usable_cores() if threads is None else threads, options)
     if "decoder" not in library.manifest:
         raise library.error("it is not a decoder; airc.compile loads it")
-    if library.manifest["decoder"]["max_batch"] != 1 or library.context_size != sizeof(Context):
-        raise library.error("compile it again with this release of airc, and without --max-batch")
+    if library.context_size != sizeof(Context):
+        raise library.error("compile it again with this release of airc")
     return Decoder(library, text)
+
+
+def missing_package(error: ImportError) -> Error:
+    return Error(f"{error}; run `pip install tokenizers huggingface_hub jinja2`")
+
+
+def load_text(path: Path) -> "Text":
+    try:
+        from airc._text import Text
+    except ImportError as error:
+        raise missing_package(error) from error
+    return Text(path)

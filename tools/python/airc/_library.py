@@ -1,9 +1,11 @@
 """A generated library with its weights, through ctypes."""
 
+import contextlib
 import functools
 import json
 import mmap
 import os
+import sys
 from collections.abc import Mapping
 from ctypes import POINTER, Structure, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p, sizeof
 from pathlib import Path
@@ -18,7 +20,8 @@ from airc._loader import load
 
 Bytes: TypeAlias = NDArray[np.uint8]
 ALIGNMENT = 64
-ERROR_PROCESSOR = 13
+ERROR_PROCESSOR, ERROR_REWIND, ERROR_POOL = 13, 15, 16
+MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 
 
 class Context(Structure):
@@ -43,19 +46,32 @@ class Context(Structure):
 
 
 class DecoderState(Structure):
-    """For one sequence, on one rank."""
+    """The start of the struct, which is longer for more sequences and for other caches."""
 
     _fields_ = (
         ("context", Context),
         ("graph", c_void_p),
         ("graph_rows", c_int64),
-        ("length", c_int32),
-        ("reached", c_int32),  # Only a recurrent decoder has it.
+        ("lengths", c_int32 * 1),
     )
 
 
 class Sampler(Structure):
     _fields_ = (("temperature", c_float), ("top_k", c_int32), ("top_p", c_float), ("seed", c_uint64))
+
+
+class Controls(Structure):
+    _fields_ = (
+        ("tokens", c_void_p),
+        ("token_count", c_int32),
+        ("prompt_count", c_int32),
+        ("repetition_penalty", c_float),
+        ("presence_penalty", c_float),
+        ("frequency_penalty", c_float),
+        ("bias", c_void_p),
+        ("mask", c_void_p),
+        ("min_p", c_float),
+    )
 
 
 # The result, then the arguments.
@@ -70,12 +86,20 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "strides_for": (c_int, c_int, c_void_p, c_void_p, POINTER(c_int64)),
     "verify_weights": (c_int, c_void_p, c_size_t),
     "status_message": (c_char_p, c_int),
+    "decoder_size": (c_size_t,),
     "decoder_workspace_size": (c_size_t, c_int),
     "prefill": (c_int, POINTER(DecoderState), c_int32, c_void_p, c_int32, c_void_p),
+    "prefill_batch": (c_int, POINTER(DecoderState), c_void_p, c_void_p, c_void_p, c_int32, c_void_p),
     "decode": (c_int, POINTER(DecoderState), c_void_p, c_void_p, c_int32, c_void_p),
+    "decode_many": (c_int, POINTER(DecoderState), c_void_p, c_void_p, c_void_p, c_int32, c_void_p),
+    "reset": (c_int, POINTER(DecoderState), c_int32),
+    "reuse": (c_int32, POINTER(DecoderState), c_int32, c_void_p, c_int32),
+    "free_tokens": (c_int32, POINTER(DecoderState)),
     "sample": (c_int32, POINTER(Sampler), c_void_p),
+    "sample_with": (c_int32, POINTER(Sampler), POINTER(Controls), c_void_p),
+    "log_probabilities": (c_int, c_void_p, c_void_p),
 }
-THREADED = {"run_tensors", "call", "prefill", "decode"}
+THREADED = {"run_tensors", "call", "prefill", "prefill_batch", "decode", "decode_many"}
 
 
 def allocate(size: int) -> Bytes:
@@ -83,6 +107,14 @@ def allocate(size: int) -> Bytes:
     memory = np.empty(size + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     return memory[start : start + size]
+
+
+def reserve(size: int) -> Bytes:
+    """Zeroed, and in small pages, so that only the part in use takes memory."""
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE)
+    with contextlib.suppress(AttributeError, OSError):  # Not every system has huge pages.
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
 
 
 def aligned(data: Bytes) -> Bytes:
@@ -107,8 +139,10 @@ class Library:
         except OSError as error:
             raise self.error(f"cannot load the compiled model: {error}") from error
         self.cache_size: int = manifest.get("cache", {}).get("bytes", 0)
-        # Zeroed, and in small pages, so that only the part in use is resident.
-        self.cache = np.frombuffer(mmap.mmap(-1, max(self.cache_size, 1), mmap.MAP_PRIVATE), np.uint8)
+        try:
+            self.cache = reserve(max(self.cache_size, 1))
+        except OSError as error:
+            raise self.error(f"cannot reserve {self.cache_size} bytes for the cache: {error.strerror}") from error
         self._prefix = manifest["name"] + "_"
         self.functions = {
             name: self._function(name) for name in SIGNATURES if hasattr(self._library, self._prefix + name)

@@ -1,50 +1,27 @@
 """A checkpoint's tokenizer and chat template."""
 
-import datetime
-import json
+import functools
+import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeAlias
+from typing import Any
 
-import jinja2
-from jinja2.ext import Extension
-from jinja2.nodes import Node
-from jinja2.parser import Parser
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 from tokenizers.decoders import DecodeStream
 
-from airc._command import Error
+from airc._command import Error, UsageError
 from airc._gguf_tokenizer import load_gguf_tokenizer
+from airc._messages import Messages, plain_messages, with_tools_described
+from airc._options import Json
 from airc._text_files import is_gguf, read_config, read_text
 from airc._tokenizer import load_tokenizer
+from airc._tool_formats import format_for
 
-Messages: TypeAlias = Sequence[Mapping[str, Any]]
-
-
-class GenerationTag(Extension):
-    """Templates mark the assistant's words with this, for training."""
-
-    tags = {"generation"}  # noqa: RUF012
-
-    def parse(self, parser: Parser) -> list[Node]:
-        next(parser.stream)
-        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
-
-
-def refuse(message: str) -> NoReturn:
-    raise jinja2.TemplateError(message)
-
-
-def template_environment() -> jinja2.Environment:
-    """As transformers has it. A template is a stranger's code, so it runs in a sandbox."""
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[GenerationTag, "jinja2.ext.loopcontrols"]
-    )
-    environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False} | options)
-    environment.globals["raise_exception"] = refuse
-    environment.globals["strftime_now"] = lambda form: datetime.datetime.now().strftime(form)
-    return environment
+# Byte-level BPE spells a printable byte as itself, and the others as the characters from 256 on.
+PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+UNPRINTABLE = {256 + index: byte for index, byte in enumerate(sorted(set(range(256)) - set(PRINTABLE)))}
+# From this length on, other threads run while a text is encoded.
+LONG_TEXT = 1 << 17
 
 
 def find_template(folder: Path, config: Mapping[str, Any]) -> str | None:
@@ -85,27 +62,79 @@ class Text:
         if (fill := self._special_tokens.get("fill_token")) and fill in text:
             warnings.warn(f"{fill} stays one token; airc does not rearrange a prompt for infilling", stacklevel=3)
         try:
+            if len(text) >= LONG_TEXT:
+                return list(self._tokenizer.encode_batch_fast([text], add_special_tokens=adds_special_tokens)[0].ids)
             return list(self._tokenizer.encode(text, add_special_tokens=adds_special_tokens).ids)
         except Exception as error:  # tokenizers raises nothing narrower.
             raise Error(f"{self._folder}: the tokenizer: {error}") from error
 
-    def encode_chat(self, messages: Messages) -> list[int]:
+    def encode_chat(self, messages: Messages, tools: Sequence[Json] = (), variables: Json | None = None) -> list[int]:
         if self.template is None:
             raise Error(f"{self._folder}: it has no chat template, so it can only continue a text")
-        # transformers drops keys that are None, which a template would print or take for a tool call.
-        messages = [{key: value for key, value in message.items() if value is not None} for message in messages]
-        try:
-            template = template_environment().from_string(self.template)
-            text = template.render(
-                messages=messages, add_generation_prompt=True, tools=None, documents=None, **self._special_tokens
-            )
-        except jinja2.TemplateError as error:
-            raise Error(f"{self._folder}: the chat template: {error}") from error
+        if taken := {"messages", "tools"}.intersection(variables or ()):
+            raise UsageError(f"template_variables cannot set {taken.pop()}")
+        format = format_for(self.template)
+        plain = plain_messages(messages, self.template, format)
+        given = {"add_generation_prompt": True, "documents": None, **self._special_tokens, **(variables or {})}
+        text = self._render(self.template, messages=plain, tools=list(tools) or None, **given)
+        if tools and text == self._render(self.template, messages=plain, tools=None, **given):
+            text = self._render(self.template, messages=with_tools_described(plain, tools, format), tools=None, **given)
         return self.encode(text, adds_special_tokens=False)
 
-    def decode(self, tokens: Iterable[int], after: list[int]) -> Iterator[str]:
-        """Yields whole characters. Whether a token starts with a blank may depend on what it comes `after`."""
-        stream = DecodeStream(ids=after, skip_special_tokens=True)
-        for token in tokens:
-            if piece := stream.step(self._tokenizer, token):
-                yield piece
+    def _render(self, template: str, /, **variables: object) -> str:
+        try:
+            from airc._template import render
+        except ImportError as error:
+            raise Error(f"{error}; run `pip install jinja2`") from error
+        try:
+            return render(template, variables)
+        except Exception as error:  # A template's expressions can raise anything.
+            raise Error(f"{self._folder}: the chat template: {error}") from error
+
+    def decoding(self, after: list[int], shown: Collection[str] = ()) -> Callable[[int], str]:
+        """Gives the whole characters that each token completes. Of the special tokens, it gives only those `shown`.
+
+        Whether a token starts with a blank may depend on what it comes `after`.
+        """
+        hidden = self._special_numbers - {self._tokenizer.token_to_id(token) for token in shown}
+        stream = DecodeStream(ids=[token for token in after if token not in hidden], skip_special_tokens=False)
+
+        def decode(token: int) -> str:
+            try:
+                return "" if token in hidden else stream.step(self._tokenizer, token) or ""
+            except Exception as error:  # tokenizers raises nothing narrower.
+                raise Error(f"{self._folder}: the tokenizer: {error}") from error
+
+        return decode
+
+    def token_bytes(self, token: int) -> bytes:
+        """They may be part of a character."""
+        name: str = self._tokenizer.id_to_token(token) or ""
+        if token in self._added:
+            return name.encode()
+        if self._is_byte_level:
+            return name.translate(UNPRINTABLE).encode("latin-1", "replace")
+        return bytes.fromhex(name[3:5]) if re.fullmatch("<0x[0-9A-F]{2}>", name) else name.replace("▁", " ").encode()
+
+    def added_token(self, name: str) -> int | None:
+        token: int | None = self._tokenizer.token_to_id(name)
+        return token if token in self._added else None
+
+    def is_special(self, name: str) -> bool:
+        return self.added_token(name) in self._special_numbers
+
+    def serialized(self) -> str:
+        return str(self._tokenizer.to_str())
+
+    @functools.cached_property
+    def _added(self) -> dict[int, bool]:
+        """Whether each added token is special."""
+        return {number: token.special for number, token in self._tokenizer.get_added_tokens_decoder().items()}
+
+    @functools.cached_property
+    def _special_numbers(self) -> set[int]:
+        return {number for number, is_special in self._added.items() if is_special}
+
+    @functools.cached_property
+    def _is_byte_level(self) -> bool:
+        return self._tokenizer.decoder is not None and self._tokenizer.decoder.decode(["aĠ"]) == "a "

@@ -3,29 +3,20 @@
 import argparse
 import contextlib
 import sys
-import warnings
 from collections.abc import Iterator
 
 from airc._command import Error, UsageError
-from airc._decoder import Decoder, Sampling, load_decoder, make_sampler
+from airc._decoder import Decoder
+from airc._load_arguments import add_load_arguments, load_from
+from airc._options import Sampling, check
 
 __all__: list[str] = []
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m airc.chat", description=__doc__)
-    parser.add_argument(
-        "model", metavar="MODEL", help="a checkpoint folder, a GGUF file, or a name on the Hugging Face Hub"
-    )
-    parser.add_argument("--lora", metavar="DIR", help="a PEFT adapter to merge")
+    add_load_arguments(parser)
     parser.add_argument("--system", metavar="TEXT", help="the system message (default: the template's)")
-    parser.add_argument(
-        "--weights",
-        choices=["f32", "f16", "bf16", "q8", "q4", "q4_k", "q5_k", "q6_k"],
-        help="default: as they are stored",
-    )
-    parser.add_argument("--threads", metavar="N", type=int, help="default: one for each core")
-    parser.add_argument("--max-context", metavar="N", type=int, help="default: the model's limit, up to 4096")
     parser.add_argument("--max-new-tokens", metavar="N", type=int, default=512, help="in a reply (default: 512)")
     parser.add_argument("--temperature", metavar="T", type=float, help="default: greedy, or 1 with --top-k or --top-p")
     parser.add_argument("--top-k", metavar="K", type=int, default=0)
@@ -78,16 +69,11 @@ def main() -> int:
         top_p=given.top_p,
         seed=given.seed,
     )
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     with contextlib.suppress(ImportError):
         import readline  # noqa: F401 (It gives input() its line editing.)
     try:
-        make_sampler(**sampling)  # A wrong option should not wait for the compiler.
-        if sys.stderr.isatty():
-            print(f"Loading {given.model}", file=sys.stderr)
-        decoder = load_decoder(
-            given.model, threads=given.threads, weights=given.weights, lora=given.lora, max_context=given.max_context
-        )
+        check(sampling, Sampling)  # A wrong option should not wait for the compiler.
+        decoder = load_from(given)
         if not decoder.has_chat_template:
             if given.system is not None:
                 raise Error(f"{given.model} has no chat template, so it takes no --system")
