@@ -19,6 +19,7 @@ from benchmark import (
     report,
     results,
     scaling,
+    serving,
     tags,
     tiny,
     training,
@@ -108,6 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     subject.add_argument("--perplexity", action="store_true", help="compare SmolLM2's perplexity instead")
     subject.add_argument("--parallel", action="store_true", help="time SmolLM2 on two ranks, and the planner, instead")
+    subject.add_argument("--serving", action="store_true", help="time the server with 1 and 8 clients instead")
     subject.add_argument("--tags", action="store_true", help="time the profile's timers and `airc tags` instead")
     subject.add_argument("--scaling", action="store_true", help="time compiling and building awkward models instead")
     subject.add_argument(
@@ -135,7 +137,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--list-missing", action="store_true", help="only name the models that have yet to be made")
     args = parser.parse_args()
-    other = args.perplexity or args.tags or args.parallel or args.scaling or args.tiny or args.training
+    other = args.perplexity or args.tags or args.parallel or args.scaling or args.tiny or args.training or args.serving
     if not (args.rows or args.decoder or args.zoo or args.render or other):
         args.rows, args.decoder = list(networks.JOBS), DECODERS
     if args.weights and "135m" not in args.decoder:
@@ -164,6 +166,8 @@ def needed_files(args: argparse.Namespace) -> set[str]:
         return {zoo_models.file_name(name, form) for name, own in args.zoo for form in (own, "f32")}
     if args.parallel:
         return {models.SMOLLM2}
+    if args.serving:
+        return {serving.MODEL}
     if args.scaling:
         return {scaling.BASELINE}
     needed = {
@@ -225,6 +229,8 @@ def main() -> None:
                 tags.benchmark(args.threads, args.rounds, Path(scratch))
             if args.scaling:
                 scaling.benchmark(args.rounds, Path(scratch))
+            if args.serving:
+                serving.benchmark(args.threads, args.rounds)
             if args.tiny:
                 tiny.benchmark(args.tiny, Path(scratch))
             if args.training:

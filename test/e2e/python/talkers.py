@@ -1,6 +1,7 @@
 """Tiny checkpoints whose tokens are bytes, so that they can say anything, and ways to watch and script a decoder."""
 
 import contextlib
+import http.client
 import json
 import threading
 import time
@@ -109,3 +110,21 @@ def serving(decoder, **changes):
         finally:
             server.should_exit = True
             thread.join()
+
+
+@contextlib.contextmanager
+def sent(address, body, path="/v1/chat/completions", method="POST", kind="application/json"):
+    with contextlib.closing(http.client.HTTPConnection(address.removeprefix("http://"), timeout=60)) as connection:
+        connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, {"Content-Type": kind})
+        yield connection
+
+
+def ask(*arguments, **keywords):
+    with sent(*arguments, **keywords) as connection:
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
+def load_of(address):
+    health = json.loads(ask(address, None, "/health", "GET")[1])
+    return health["running"], health["waiting"]

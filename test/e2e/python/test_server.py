@@ -1,8 +1,6 @@
 """The server, on loopback, through the `openai` package."""
 
-import contextlib
 import copy
-import http.client
 import json
 import re
 import signal
@@ -21,7 +19,7 @@ import checkpoints
 from airc._server_models import ChatBody, CompletionBody
 from driver import ROOT, execute
 from process_tree import started
-from talkers import END, TOOLS, WEATHER, record_calls, script, serving, wait_until
+from talkers import END, TOOLS, WEATHER, ask, load_of, record_calls, script, sent, serving, wait_until
 
 HELLO = [{"role": "user", "content": "Hi"}]
 CHAT = {"model": "tiny", "messages": HELLO}
@@ -50,24 +48,6 @@ def client_of(address, key="unused"):
 def client(address):
     with client_of(address) as client:
         yield client
-
-
-@contextlib.contextmanager
-def sent(address, body, path="/v1/chat/completions", method="POST", kind="application/json"):
-    with contextlib.closing(http.client.HTTPConnection(address.removeprefix("http://"), timeout=60)) as connection:
-        connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body, {"Content-Type": kind})
-        yield connection
-
-
-def ask(*arguments, **keywords):
-    with sent(*arguments, **keywords) as connection:
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-
-
-def load_of(address):
-    health = json.loads(ask(address, None, "/health", "GET")[1])
-    return health["running"], health["waiting"]
 
 
 def events(address, body, path="/v1/chat/completions"):
@@ -301,6 +281,15 @@ def test_the_command_listens_on_loopback_checks_its_key_and_ends_at_ctrl_c(talke
         assert "cannot listen on 127.0.0.1" in execute(*command, "--port", port, env=ENVIRONMENT, status=1).stderr
         process.send_signal(signal.SIGINT)
         assert (process.communicate(timeout=60), process.returncode) == (("", ""), 130)
+
+
+def test_the_manuals_client_runs(decoder, capsys):
+    (example,) = re.findall(r"```python\n(.*?)```", Path(ROOT, "doc/serving.md").read_text(), re.DOTALL)
+    with serving(decoder, name="smol") as address, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "127.0.0.1")
+        script(patch, decoder, "Rayleigh")
+        exec(example.replace("http://127.0.0.1:8000", address), {})
+    assert capsys.readouterr().out == "Rayleigh"
 
 
 def test_every_option_is_in_the_manual():

@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import functools
-import importlib.metadata
 import os
 import re
 import shutil
@@ -83,6 +82,8 @@ def program() -> str:
     """$AIRC, or else the one that was installed with this package, or else one on the path."""
     if named := os.environ.get("AIRC"):
         return named
+    import importlib.metadata  # It takes as long as the rest of this package.
+
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         for file in importlib.metadata.files("airc") or []:
             if file.name == "airc" and Path(file.locate()).is_file():

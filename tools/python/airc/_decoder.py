@@ -1,6 +1,7 @@
 """A compiled decoder that takes and gives text."""
 
 import copy
+import functools
 import operator
 import os
 from collections.abc import Iterable, Sequence
@@ -177,13 +178,16 @@ def load_decoder(
     if max_batch is None and not is_compiled:
         sizes["max_batch"] = DEFAULT_BATCH
     options = {**sizes, "weights": weights, "kv": kv, "cpu": cpu, "precision": precision, "lora": lora}
-    text = load_text(path if tokenizer is None else Path(tokenizer).expanduser())
-    library = Library.build(path, usable_cores() if threads is None else threads, options)
+    source = path if tokenizer is None else Path(tokenizer).expanduser()
+    text = functools.cache(lambda: load_text(source))
+    if not (source / "tokenizer.json").exists():
+        text()  # If there is no tokenizer, the error should not wait for the compiler.
+    library = Library.build(path, usable_cores() if threads is None else threads, options, meanwhile=text)
     if "decoder" not in library.manifest:
         raise library.error("it is not a decoder; airc.compile loads it")
     if library.context_size != sizeof(Context):
         raise library.error("compile it again with this release of airc")
-    return Decoder(library, text)
+    return Decoder(library, text())
 
 
 def missing_package(error: ImportError) -> Error:

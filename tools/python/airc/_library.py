@@ -6,8 +6,10 @@ import json
 import mmap
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent import futures
 from ctypes import POINTER, Structure, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p, sizeof
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -125,6 +127,19 @@ def aligned(data: Bytes) -> Bytes:
     return copy
 
 
+def read_beside(file: BufferedReader, into: Bytes, work: Callable[[], object] | None) -> int:
+    if work is None:
+        return file.readinto(into.data)
+    with futures.ThreadPoolExecutor(1) as pool:
+        try:
+            reading = pool.submit(file.readinto, into.data)
+        except RuntimeError:  # Python starts no thread once it has begun to exit.
+            work()
+            return file.readinto(into.data)
+        work()
+        return reading.result()
+
+
 class Library:
     """Its pickle needs no file. A copy shares the code and the weights, and has a zeroed cache of its own."""
 
@@ -152,14 +167,17 @@ class Library:
             self.check(ERROR_PROCESSOR)
 
     @classmethod
-    def build(cls, model: Source, threads: int, options: Mapping[str, object]) -> Self:
+    def build(
+        cls, model: Source, threads: int, options: Mapping[str, object], meanwhile: Callable[[], object] | None = None
+    ) -> Self:
+        """`meanwhile` runs while another thread reads the weights."""
         with call(model) as airc:
             answer = airc.run("load", {**options, "threads": threads, "output_dir": airc.folder / "built"})
             code_file, weights_file, text, _ = answer.split("\0")
             code, manifest = Path(code_file).read_bytes(), json.loads(os.fsencode(text))
             weights = allocate(manifest["weights"]["bytes"])
             with Path(weights_file).open("rb") as file:
-                size = file.readinto(weights.data)
+                size = read_beside(file, weights, meanwhile)
         library = cls(name_of(model), threads, manifest, code, weights)
         if library.is_users_folder:
             library.check(library.functions["verify_weights"](weights.ctypes.data, size))

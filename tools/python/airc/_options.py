@@ -1,6 +1,5 @@
 """The keywords of `generate` and `generate_tokens`, and their checks."""
 
-import difflib
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
@@ -92,6 +91,8 @@ def wrong_type(name: str, wanted: str, value: object) -> UsageError:
 
 
 def unknown_keyword(name: str, known: Sequence[str]) -> UsageError:
+    import difflib
+
     near = difflib.get_close_matches(name, known, 1)
     return UsageError(f"there is no keyword {name!r} here" + (f"; did you mean {near[0]!r}?" if near else ""))
 

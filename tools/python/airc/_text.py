@@ -96,12 +96,12 @@ class Text:
 
         Whether a token starts with a blank may depend on what it comes `after`.
         """
-        hidden = self._special_numbers - {self._tokenizer.token_to_id(token) for token in shown}
-        stream = DecodeStream(ids=[token for token in after if token not in hidden], skip_special_tokens=False)
+        names = {self.added_token(name): name for name in shown if self.is_special(name)}
+        stream = DecodeStream(ids=after, skip_special_tokens=True)
 
         def decode(token: int) -> str:
             try:
-                return "" if token in hidden else stream.step(self._tokenizer, token) or ""
+                return names.get(token) or stream.step(self._tokenizer, token) or ""
             except Exception as error:  # tokenizers raises nothing narrower.
                 raise Error(f"{self._folder}: the tokenizer: {error}") from error
 
@@ -121,19 +121,15 @@ class Text:
         return token if token in self._added else None
 
     def is_special(self, name: str) -> bool:
-        return self.added_token(name) in self._special_numbers
+        token = self.added_token(name)
+        return token is not None and not self._tokenizer.decode([token], skip_special_tokens=True)
 
     def serialized(self) -> str:
         return str(self._tokenizer.to_str())
 
     @functools.cached_property
-    def _added(self) -> dict[int, bool]:
-        """Whether each added token is special."""
-        return {number: token.special for number, token in self._tokenizer.get_added_tokens_decoder().items()}
-
-    @functools.cached_property
-    def _special_numbers(self) -> set[int]:
-        return {number for number, is_special in self._added.items() if is_special}
+    def _added(self) -> set[int]:
+        return set(self._tokenizer.get_added_tokens_decoder())
 
     @functools.cached_property
     def _is_byte_level(self) -> bool:

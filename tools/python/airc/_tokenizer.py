@@ -11,6 +11,7 @@ from tokenizers import AddedToken, Tokenizer, processors
 from airc._command import Error
 from airc._text_files import read_config
 from airc._tokenizer_classes import CLASSES, GENERIC, Json, TokenizerClass, class_name
+from airc._tokenizer_file import TokenizerFile
 
 Token: TypeAlias = "str | AddedToken"
 
@@ -108,14 +109,6 @@ class DeclaredTokens:
         tokenizer.add_tokens([AddedToken(token, special=True) if isinstance(token, str) else token for token in new])
 
 
-def rebuilt(serialized: Json, pipeline: Json) -> Json:
-    vocabulary = serialized["model"]["vocab"]
-    if isinstance(vocabulary, list):
-        vocabulary = {token: number for number, (token, _score) in enumerate(vocabulary)}
-    model = {"type": "BPE", "vocab": vocabulary, "merges": serialized["model"].get("merges", []), **pipeline["model"]}
-    return {"post_processor": serialized.get("post_processor"), **pipeline, "model": model}
-
-
 def finish(tokenizer: Tokenizer, kind: TokenizerClass, tokens: DeclaredTokens) -> None:
     if kind.resets_special_tokens:
         tokenizer.add_tokens(
@@ -146,8 +139,9 @@ def load_tokenizer(folder: Path, config: Json) -> tuple[Tokenizer, dict[str, str
         raise Error(
             f"{folder}: there is no tokenizer.json; save_pretrained writes one, or `tokenizer` names a folder with one"
         )
-    serialized = read_config(file)
-    is_byte_level = '"ByteLevel"' in json.dumps([value for key, value in serialized.items() if key != "model"])
+    stored = TokenizerFile(file)
+    serialized = stored.head
+    is_byte_level = '"ByteLevel"' in json.dumps(serialized)
     name = class_name(read_config(folder / "config.json"), config, is_byte_level)
     kind = CLASSES.get(name)
     try:
@@ -155,9 +149,8 @@ def load_tokenizer(folder: Path, config: Json) -> tuple[Tokenizer, dict[str, str
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise Error(f"{folder}: the added or special tokens of the tokenizer's files are malformed: {error}") from error
     try:
-        if kind:
-            serialized = rebuilt(serialized, kind.pipeline(config | {"unk_token": tokens.named.get("unk_token")}))
-        tokenizer = Tokenizer.from_str(json.dumps(serialized))
+        pipeline = kind.pipeline(config | {"unk_token": tokens.named.get("unk_token")}) if kind else None
+        tokenizer = stored.as_it_is() if pipeline is None else stored.with_pipeline(pipeline)
     except Exception as error:  # tokenizers raises nothing narrower.
         raise Error(f"{file}: it is not a valid tokenizer: {error}") from error
     tokenizer.no_truncation()

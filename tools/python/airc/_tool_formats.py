@@ -164,7 +164,7 @@ FORMATS = {
     "deepseek_v3": deepseek("tool['type'] + '<\uff5ctool", "function|@name\n```json\n@arguments\n```", "\n"),
     "deepseek_v3_1": deepseek("tool▁calls▁begin", "@name|@arguments", ""),
     "gpt_oss": Format(
-        "to=functions.",
+        "<|channel|>",
         (" to=functions.",),
         ("<|channel|>", "<|constrain|>", "<|message|>"),
         " to=functions.@name<|channel|>commentary json<|message|>@arguments",
