@@ -112,6 +112,22 @@ def while_others_run(kind, path):
         other.result()
 
 
+def exits_beside_readers(path):
+    """Daemons that read for ever must neither keep Python from exiting nor crash it."""
+    decoder = load("decoder", path)
+    wanted, is_busy = use(decoder), threading.Semaphore(0)
+
+    def keep_reading():
+        while use(decoder) == wanted:
+            is_busy.release()
+        os._exit(1)
+
+    for _ in range(3):
+        threading.Thread(target=keep_reading, daemon=True).start()
+    for _ in range(10):
+        is_busy.acquire()
+
+
 def while_a_session_compiles(path, gate):
     """$CC removes the gate's first file, and then waits until the second is gone."""
     session, feeds = load("session", path), {"x": np.ones(6, "f4"), "shape": np.array([2, 3])}

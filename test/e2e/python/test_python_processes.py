@@ -51,6 +51,10 @@ def test_a_forked_child_gives_the_same_results_on_its_own_threads(lookup_model, 
     run_user(scenario, kind, checkpoint if kind == "decoder" else lookup_model)
 
 
+def test_python_exits_while_daemons_generate(checkpoint):
+    run_user("exits_beside_readers", checkpoint)
+
+
 def test_the_same_holds_for_llvms_openmp(lookup_model):
     require("clang")
     if execute("clang", "-fopenmp", "-E", "-xc", "-", typed="#include <omp.h>", status=None).returncode:

@@ -162,6 +162,18 @@ def test_a_template_gets_the_tools_and_the_calls_with_their_arguments_as_a_dict(
     assert rendered(talker, TOOLS) == f"T weather,clock\nu Hi</s>a {calls}</s>t rain</s>t noon</s>a "
 
 
+def test_a_template_may_insist_on_tools_and_calls(talker, monkeypatch):
+    monkeypatch.setattr(talker._text, "template", "{{ tools | length }} {{ messages[1].tool_calls[0].function.name }}")
+    assert rendered(talker, TOOLS) == "2 weather"
+
+
+def test_a_tool_needs_no_description(talker, monkeypatch):
+    monkeypatch.setattr(
+        talker._text, "template", '{% for tool in tools or [] %}{{ "// " + tool.function.description }}{% endfor %}'
+    )
+    assert rendered(talker, TOOLS) == "// // "
+
+
 def test_a_template_that_knows_no_tools_gets_them_as_text(talker, monkeypatch):
     monkeypatch.setattr(talker._text, "template", "{% for m in messages %}{{ m.role }}: {{ m.content }}|{% endfor %}")
     asked, called, results, _ = rendered(talker, TOOLS[1:]).split("|")

@@ -72,8 +72,8 @@ def _gnu_runtimes() -> Iterator[ctypes.CDLL]:
 
 
 def end_workers() -> bool:
-    """Ends the calling thread's workers, if the runtime can. Its next run starts new ones."""
-    return all(
+    """Ends the calling thread's workers, if it can. Its next run starts new ones."""
+    return not _needs_substitute() and all(
         hasattr(runtime, "omp_pause_resource_all") and runtime.omp_pause_resource_all(OMP_PAUSE_SOFT) == 0
         for runtime in _gnu_runtimes()
     )
@@ -116,7 +116,7 @@ def _before_fork() -> None:
     global _child_loses_workers
     no_fork.acquire()
     _taken_for_fork.callback(no_fork.release)
-    _child_loses_workers = _needs_substitute() or not end_workers()
+    _child_loses_workers = not end_workers()
     for lock in _locks:
         if lock.fork_waits:
             _taken_for_fork.enter_context(lock)

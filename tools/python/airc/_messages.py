@@ -54,18 +54,14 @@ def plain_message(given: object, template: str) -> Message:
     return message
 
 
-def plain_messages(messages: object, template: str, format: Format) -> list[Message]:
-    """A template that knows nothing of calls and their results gets them as text."""
+def plain_messages(messages: object, template: str) -> list[Message]:
+    """A template that knows nothing of tools gets their results from the user."""
     if not isinstance(messages, Iterable) or isinstance(messages, str | bytes | Mapping):
         raise wrong_type("the prompt", "a string or a list of messages", messages)
     takes_results = re.search(r"""\btools\b|["']tool["']""", template)
     plain: list[Message] = []
     follows_result = False
     for message in (plain_message(message, template) for message in messages):
-        if "tool_calls" in message and "tool_calls" not in template:
-            functions = [call["function"] for call in message.pop("tool_calls")]
-            calls = [(call["name"], json.dumps(call["arguments"], ensure_ascii=False)) for call in functions]
-            message["content"] += format.spell(calls)
         is_result = message["role"] == "tool" and not takes_results
         if is_result:
             earlier = plain.pop()["content"] + "\n" if follows_result else ""
@@ -74,6 +70,23 @@ def plain_messages(messages: object, template: str, format: Format) -> list[Mess
         plain.append(message)
         follows_result = is_result
     return plain
+
+
+def without_calls(message: Message) -> Message:
+    return {key: value for key, value in message.items() if key != "tool_calls"}
+
+
+def with_calls_spelt(message: Message, format: Format) -> Message:
+    """For a template that leaves calls out."""
+    functions = [call["function"] for call in message.get("tool_calls", ())]
+    calls = [(call["name"], json.dumps(call["arguments"], ensure_ascii=False)) for call in functions]
+    return without_calls(message) | {"content": f"{message['content']}{format.spell(calls)}"} if calls else message
+
+
+def plain_tools(tools: Sequence[Json], template: str) -> list[Json] | None:
+    """A description is optional, but a template that names it may fail without one."""
+    defaults = {"description": ""} if "description" in template else {}
+    return [{**tool, "function": {**tool["function"], **defaults, **tool["function"]}} for tool in tools] or None
 
 
 def with_tools_described(messages: list[Message], tools: Sequence[Json], format: Format) -> list[Message]:

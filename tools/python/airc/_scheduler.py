@@ -5,6 +5,7 @@ and Ctrl-C in a step can harm only its own request. Once a second reader waits, 
 all, until no request is left that can run. The server's readers, which cannot block, always have that thread.
 """
 
+import contextlib
 import os
 import threading
 import weakref
@@ -18,6 +19,16 @@ from airc._request import Request
 LOOKAHEAD = 16
 
 _schedulers: "weakref.WeakSet[Scheduler]" = weakref.WeakSet()
+
+
+class SteppingThread(threading.Thread):
+    """It is no daemon, since Python must not exit in the middle of a step."""
+
+
+def has_users() -> bool:
+    """Whether Python waits for a thread that is not ours. If not, any readers are daemons, and step for themselves."""
+    others = (thread for thread in threading.enumerate() if not isinstance(thread, SteppingThread))
+    return any(not thread.daemon and thread.is_alive() for thread in others)
 
 
 class Scheduler:
@@ -83,12 +94,12 @@ class Scheduler:
             if any(request.is_awaited and request is not own for request in self._requests):
                 # Idle workers of a second team would take the cores from the first.
                 end_workers()
-                self._start_thread()
+                with contextlib.suppress(RuntimeError):  # Without a thread, readers take turns.
+                    self._start_thread()
 
     def _start_thread(self) -> None:
-        # Python waits for the thread as it exits. From then on, readers step for themselves.
-        if threading.main_thread().is_alive():
-            thread = threading.Thread(target=self._step_for_all, name="airc-scheduler", daemon=False)
+        if has_users():
+            thread = SteppingThread(target=self._step_for_all, name="airc-scheduler", daemon=False)
             thread.start()
             self._stepper = thread
 
@@ -106,7 +117,7 @@ class Scheduler:
                 self._changed.notify_all()
                 self._forget_finished()
                 active = list(filter(self._can_run, self._requests))
-                if not active or not threading.main_thread().is_alive():
+                if not active or not has_users():
                     self._stepper = None
                     return
             try:

@@ -11,7 +11,7 @@ from tokenizers.decoders import DecodeStream
 
 from airc._command import Error, UsageError
 from airc._gguf_tokenizer import load_gguf_tokenizer
-from airc._messages import Messages, plain_messages, with_tools_described
+from airc._messages import Messages, plain_messages, plain_tools, with_calls_spelt, with_tools_described, without_calls
 from airc._options import Json
 from airc._text_files import is_gguf, read_config, read_text
 from airc._tokenizer import load_tokenizer
@@ -73,12 +73,23 @@ class Text:
             raise Error(f"{self._folder}: it has no chat template, so it can only continue a text")
         if taken := {"messages", "tools"}.intersection(variables or ()):
             raise UsageError(f"template_variables cannot set {taken.pop()}")
-        format = format_for(self.template)
-        plain = plain_messages(messages, self.template, format)
+        format, plain = format_for(self.template), plain_messages(messages, self.template)
         given = {"add_generation_prompt": True, "documents": None, **self._special_tokens, **(variables or {})}
-        text = self._render(self.template, messages=plain, tools=list(tools) or None, **given)
-        if tools and text == self._render(self.template, messages=plain, tools=None, **given):
-            text = self._render(self.template, messages=with_tools_described(plain, tools, format), tools=None, **given)
+        render = functools.partial(self._render, self.template, tools=plain_tools(tools, self.template), **given)
+        text = render(messages=plain)
+
+        def is_the_same(**changed: object) -> bool:
+            try:
+                return render(**changed) == text
+            except Error:
+                return False
+
+        # What makes no difference to the template goes into the messages' text.
+        if (bare := list(map(without_calls, plain))) != plain and is_the_same(messages=bare):
+            plain = [with_calls_spelt(message, format) for message in plain]
+            text = render(messages=plain)
+        if tools and is_the_same(messages=plain, tools=None):
+            text = render(messages=with_tools_described(plain, tools, format))
         return self.encode(text, adds_special_tokens=False)
 
     def _render(self, template: str, /, **variables: object) -> str:

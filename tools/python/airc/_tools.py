@@ -120,7 +120,7 @@ class Tools:
 
     def _call_at(self, text: str, at: int) -> tuple[ToolCall, int] | None:
         for parser in filter(None, (json_object, self.format.parser)):
-            with contextlib.suppress(ValueError, RecursionError):
+            with contextlib.suppress(ValueError, TypeError, RecursionError):
                 name, arguments, end = parser(text, at, self._schemas)
                 if name in self._schemas and isinstance(arguments, dict):
                     # Mistral's templates take only nine letters and digits.
