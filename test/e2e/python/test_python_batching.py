@@ -169,41 +169,48 @@ def test_the_cache_takes_only_the_memory_in_use(talker):
     assert 0 < resident_pages() <= cache.size // page // talker.max_batch
 
 
-class TestPool:
-    @pytest.fixture(scope="class")
-    def compiled(self, talker_folder):
-        return talkers.load(talker_folder, kv="q8", kv_pool=160)
+@pytest.fixture(scope="module")
+def compiled_with_pool(talker_folder):
+    return talkers.load(talker_folder, kv="q8", kv_pool=160)
 
-    @pytest.fixture
-    def pooled(self, compiled):
-        decoder = copy.copy(compiled)
-        yield decoder
-        sequences = decoder._scheduler.batcher.sequences
-        for slot in sequences.slots:
-            sequences.clear(slot)
-        assert sequences.free_tokens() == 160
 
-    def test_the_youngest_is_preempted_and_its_answer_stays_the_same(self, pooled):
-        prompts = [prompt_of(20 + seed, seed) for seed in range(3)]
-        assert together(pooled, prompts, 70) == alone(pooled, prompts, 70)
-        assert pooled._scheduler.batcher.preemptions > 0
+@pytest.fixture
+def pooled(compiled_with_pool):
+    decoder = copy.copy(compiled_with_pool)
+    yield decoder
+    sequences = decoder._scheduler.batcher.sequences
+    for slot in sequences.slots:
+        sequences.clear(slot)
+    assert sequences.free_tokens() == 160
 
-    def test_a_common_prefix_is_prefilled_once(self, pooled, monkeypatch):
-        prompts = [prompt_of(64, 0) + prompt_of(3, seed) for seed in range(1, 4)]
-        calls = record_calls(monkeypatch, pooled)
-        assert together(pooled, prompts) == alone(pooled, prompts)
-        assert sum(sum(counts) for kind, counts in calls if kind == "prefill") == 64 + 3 * 3
 
-    def test_what_cannot_fit_alone_is_an_error(self, pooled):
-        answer(pooled, prompt_of(100, 1))
-        with pytest.raises(airc.Error, match="170 tokens does not fit in the pool of 160"):
-            answer(pooled, prompt_of(170, 0))
-        made = pooled.generate_tokens(prompt_of(158, 0), **ENDLESS)
-        with pytest.raises(airc.Error, match="161 tokens does not fit"):
-            list(made)
-        assert (made.completion_tokens, made.finish_reason) == (3, "error")
+def test_the_youngest_is_preempted_and_its_answer_stays_the_same(pooled):
+    prompts = [prompt_of(20 + seed, seed) for seed in range(3)]
+    assert together(pooled, prompts, 70) == alone(pooled, prompts, 70)
+    assert pooled._scheduler.batcher.preemptions > 0
 
-    def test_a_rewind_past_a_sliding_window_prefills_again(self, tmp_path):
-        decoder, prompt = talkers.load(talkers.checkpoint(tmp_path, "mistral_window"), kv_pool=512), prompt_of(100, 0)
-        answer(decoder, prompt, 4)
-        assert answer(decoder, prompt[:60]) == alone(decoder, [prompt[:60]])[0]
+
+def test_a_common_prefix_is_prefilled_once(pooled, monkeypatch):
+    prompts = [prompt_of(64, 0) + prompt_of(3, seed) for seed in range(1, 4)]
+    calls = record_calls(monkeypatch, pooled)
+    assert together(pooled, prompts) == alone(pooled, prompts)
+    assert sum(sum(counts) for kind, counts in calls if kind == "prefill") == 64 + 3 * 3
+
+
+def test_what_cannot_fit_alone_is_an_error(pooled):
+    answer(pooled, prompt_of(100, 1))
+    with pytest.raises(airc.Error, match="170 tokens does not fit in the pool of 160"):
+        answer(pooled, prompt_of(170, 0))
+    made = pooled.generate_tokens(prompt_of(158, 0), **ENDLESS)
+    with pytest.raises(airc.Error, match="161 tokens does not fit"):
+        list(made)
+    assert (made.completion_tokens, made.finish_reason) == (3, "error")
+
+
+def test_a_rewind_past_a_sliding_window_prefills_again(tmp_path, monkeypatch):
+    decoder, prompt = talkers.load(talkers.checkpoint(tmp_path, "mistral_window"), kv_pool=512), prompt_of(100, 0)
+    answer(decoder, prompt, 4)
+    calls = record_calls(monkeypatch, decoder)
+    assert answer(decoder, prompt[:60]) == alone(decoder, [prompt[:60]])[0]
+    assert calls[0] == ("prefill", [1])
+    assert calls[1][0] == "prefill"

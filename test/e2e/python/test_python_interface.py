@@ -33,4 +33,4 @@ def test_every_field_and_function_is_as_the_header_has_it(tmp_path):
     header = (folder / "net.h").read_text() + (differentiated / "net.h").read_text()
     for name, (_, *arguments) in _library.SIGNATURES.items():
         (parameters,) = set(re.findall(rf"^\w[\w *]* net_{name}\((.*?)\);", header, re.M | re.S))
-        assert len(parameters.split(",")) == len(arguments), name
+        assert (0 if parameters == "void" else len(parameters.split(","))) == len(arguments), name

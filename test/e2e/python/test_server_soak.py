@@ -90,7 +90,7 @@ def test_no_answer_is_wrong_no_page_is_lost_and_memory_does_not_grow(talker_fold
             kilobytes.append(int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]))
         print(f"{dict(visits)}; resident kB after each quarter: {kilobytes}")
 
-        # This needs every page, and that every place in the queue.
+        # The first needs every page, and the second every place in the queue.
         filling = {"model": "tiny", "prompt": [5] * POOL, "max_tokens": 1, "logit_bias": {END: -100}, "logprobs": 0}
         assert len(whole(address, filling)[1]) == 1
         assert len(whole(address, filling | {"prompt": [5], "n": 8 + 64})[1]) == 8 + 64

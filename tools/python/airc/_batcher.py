@@ -6,7 +6,7 @@ import operator
 from airc._command import ContextError, Error
 from airc._library import ERROR_POOL, ERROR_REWIND
 from airc._request import Request
-from airc._sequences import EXTRA_ROWS, Sequences, Slot
+from airc._sequences import Sequences, Slot
 
 # The tokens of prompts in one step: while others wait to decode, and otherwise.
 SHORT_PREFILL, LONG_PREFILL = 128, 512
@@ -139,7 +139,8 @@ class Batcher:
     def _pieces(self, prompts: list[Request], budget: int) -> dict[Request, int]:
         """Prompts share the budget equally, so a short one need not wait for a long one."""
         prompts, counts = prompts[: budget // SMALLEST_PIECE], {}
-        if self.sequences.needs_whole_prompts:
+        # A reader that is alone has nobody to make way for. A server always expects more.
+        if self.sequences.needs_whole_prompts or (len(self.held) == 1 and not prompts[0].listener):
             return {request: self._to_prefill(request) for request in prompts}
         for index, request in enumerate(sorted(prompts, key=self._to_prefill)):
             counts[request] = min(self._to_prefill(request), budget // (len(prompts) - index))
@@ -147,7 +148,7 @@ class Batcher:
         return counts
 
     def _decode_counts(self, requests: list[Request]) -> dict[Request, int]:
-        counts, spare = {}, EXTRA_ROWS
+        counts, spare = {}, len(self.sequences.slots) - 1
         for request in requests:
             counts[request] = min(self._pending(request), 1 + spare)
             spare -= counts[request] - 1

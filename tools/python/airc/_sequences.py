@@ -9,9 +9,6 @@ import numpy as np
 
 from airc._library import DecoderState, Library, allocate
 
-# How many more tokens than sequences a decode step may have.
-EXTRA_ROWS = 31
-
 
 @dataclass(eq=False)
 class Slot:
@@ -38,10 +35,11 @@ class Sequences:
         self.is_recurrent = bool(info.get("recurrent"))
         self.pool: int | None = info.get("kv_pool")
         self.page: int = info.get("page", 1)
-        self.decodes_many = "decode_many" in library.functions and not self.is_recurrent
+        # Whether a decode takes up to max_batch tokens of one sequence, and that is more than one.
+        self.decodes_many = "decode_many" in library.functions and not self.is_recurrent and len(self.slots) > 1
         # Such a prompt is rotated for the length that it has after each call.
         self.needs_whole_prompts = bool(info.get("rope_depends_on_length"))
-        self.logits = np.empty((len(self.slots) + EXTRA_ROWS, info["vocabulary"]), np.float32)
+        self.logits = np.empty((2 * len(self.slots), info["vocabulary"]), np.float32)
         self._logits_address = self.logits.ctypes.data
         self._call = library.functions
         self._workspace = allocate(self._call["decoder_workspace_size"](library.threads))
