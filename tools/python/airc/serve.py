@@ -1,6 +1,8 @@
 """Serves a decoder over HTTP, with OpenAI's API."""
 
 import argparse
+import contextlib
+import ctypes
 import ipaddress
 import os
 import sys
@@ -10,6 +12,7 @@ from airc._command import Error, UsageError
 from airc._load_arguments import add_load_arguments, load_from
 
 __all__: list[str] = []
+M_ARENA_MAX = -8
 
 
 def number(least: int, most: int = sys.maxsize) -> Callable[[str], int]:
@@ -39,11 +42,18 @@ def parse_arguments() -> argparse.Namespace:
     return given
 
 
+def share_one_heap() -> None:
+    """glibc gives new threads heaps of their own, up to eight for each core, and each grows to its own peak."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
+
+
 def serve(given: argparse.Namespace) -> None:
     try:
         from airc._server import Settings, listen, make_server
     except ImportError as error:
         raise Error(f"{error}; run `pip install fastapi uvicorn`, or install airc with its extra `serve`") from error
+    share_one_heap()
     # A port that is taken should not wait for the compiler.
     with listen(given.host, given.port) as listener:
         host, port = listener.getsockname()[:2]
