@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import functools
-import importlib.metadata
 import os
 import re
 import shutil
@@ -27,6 +26,10 @@ class Error(RuntimeError):
 
 class UsageError(Error, ValueError):
     """A wrong option."""
+
+
+class ContextError(Error):
+    """A sequence is too long for a decoder's context or for its pool."""
 
 
 @runtime_checkable
@@ -79,6 +82,8 @@ def program() -> str:
     """$AIRC, or else the one that was installed with this package, or else one on the path."""
     if named := os.environ.get("AIRC"):
         return named
+    import importlib.metadata  # It takes as long as the rest of this package.
+
     with contextlib.suppress(importlib.metadata.PackageNotFoundError):
         for file in importlib.metadata.files("airc") or []:
             if file.name == "airc" and Path(file.locate()).is_file():

@@ -1,11 +1,15 @@
 """A generated library with its weights, through ctypes."""
 
+import contextlib
 import functools
 import json
 import mmap
 import os
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
+from concurrent import futures
 from ctypes import POINTER, Structure, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint64, c_void_p, sizeof
+from io import BufferedReader
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -18,7 +22,8 @@ from airc._loader import load
 
 Bytes: TypeAlias = NDArray[np.uint8]
 ALIGNMENT = 64
-ERROR_PROCESSOR = 13
+ERROR_PROCESSOR, ERROR_REWIND, ERROR_POOL = 13, 15, 16
+MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)
 
 
 class Context(Structure):
@@ -43,19 +48,32 @@ class Context(Structure):
 
 
 class DecoderState(Structure):
-    """For one sequence, on one rank."""
+    """The start of the struct, which is longer for more sequences and for other caches."""
 
     _fields_ = (
         ("context", Context),
         ("graph", c_void_p),
         ("graph_rows", c_int64),
-        ("length", c_int32),
-        ("reached", c_int32),  # Only a recurrent decoder has it.
+        ("lengths", c_int32 * 1),
     )
 
 
 class Sampler(Structure):
     _fields_ = (("temperature", c_float), ("top_k", c_int32), ("top_p", c_float), ("seed", c_uint64))
+
+
+class Controls(Structure):
+    _fields_ = (
+        ("tokens", c_void_p),
+        ("token_count", c_int32),
+        ("prompt_count", c_int32),
+        ("repetition_penalty", c_float),
+        ("presence_penalty", c_float),
+        ("frequency_penalty", c_float),
+        ("bias", c_void_p),
+        ("mask", c_void_p),
+        ("min_p", c_float),
+    )
 
 
 # The result, then the arguments.
@@ -70,12 +88,20 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "strides_for": (c_int, c_int, c_void_p, c_void_p, POINTER(c_int64)),
     "verify_weights": (c_int, c_void_p, c_size_t),
     "status_message": (c_char_p, c_int),
+    "decoder_size": (c_size_t,),
     "decoder_workspace_size": (c_size_t, c_int),
     "prefill": (c_int, POINTER(DecoderState), c_int32, c_void_p, c_int32, c_void_p),
+    "prefill_batch": (c_int, POINTER(DecoderState), c_void_p, c_void_p, c_void_p, c_int32, c_void_p),
     "decode": (c_int, POINTER(DecoderState), c_void_p, c_void_p, c_int32, c_void_p),
+    "decode_many": (c_int, POINTER(DecoderState), c_void_p, c_void_p, c_void_p, c_int32, c_void_p),
+    "reset": (c_int, POINTER(DecoderState), c_int32),
+    "reuse": (c_int32, POINTER(DecoderState), c_int32, c_void_p, c_int32),
+    "free_tokens": (c_int32, POINTER(DecoderState)),
     "sample": (c_int32, POINTER(Sampler), c_void_p),
+    "sample_with": (c_int32, POINTER(Sampler), POINTER(Controls), c_void_p),
+    "log_probabilities": (c_int, c_void_p, c_void_p),
 }
-THREADED = {"run_tensors", "call", "prefill", "decode"}
+THREADED = {"run_tensors", "call", "prefill", "prefill_batch", "decode", "decode_many"}
 
 
 def allocate(size: int) -> Bytes:
@@ -85,12 +111,33 @@ def allocate(size: int) -> Bytes:
     return memory[start : start + size]
 
 
+def reserve(size: int) -> Bytes:
+    """Zeroed, and in small pages, so that only the part in use takes memory."""
+    memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE | MAP_NORESERVE)
+    with contextlib.suppress(AttributeError, OSError):  # Not every system has huge pages.
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+    return np.frombuffer(memory, np.uint8)
+
+
 def aligned(data: Bytes) -> Bytes:
     if data.ctypes.data % ALIGNMENT == 0:
         return data
     copy = allocate(data.size)
     copy[:] = data
     return copy
+
+
+def read_beside(file: BufferedReader, into: Bytes, work: Callable[[], object] | None) -> int:
+    if work is None:
+        return file.readinto(into.data)
+    with futures.ThreadPoolExecutor(1) as pool:
+        try:
+            reading = pool.submit(file.readinto, into.data)
+        except RuntimeError:  # Python starts no thread once it has begun to exit.
+            work()
+            return file.readinto(into.data)
+        work()
+        return reading.result()
 
 
 class Library:
@@ -107,8 +154,10 @@ class Library:
         except OSError as error:
             raise self.error(f"cannot load the compiled model: {error}") from error
         self.cache_size: int = manifest.get("cache", {}).get("bytes", 0)
-        # Zeroed, and in small pages, so that only the part in use is resident.
-        self.cache = np.frombuffer(mmap.mmap(-1, max(self.cache_size, 1), mmap.MAP_PRIVATE), np.uint8)
+        try:
+            self.cache = reserve(max(self.cache_size, 1))
+        except OSError as error:
+            raise self.error(f"cannot reserve {self.cache_size} bytes for the cache: {error.strerror}") from error
         self._prefix = manifest["name"] + "_"
         self.functions = {
             name: self._function(name) for name in SIGNATURES if hasattr(self._library, self._prefix + name)
@@ -118,14 +167,17 @@ class Library:
             self.check(ERROR_PROCESSOR)
 
     @classmethod
-    def build(cls, model: Source, threads: int, options: Mapping[str, object]) -> Self:
+    def build(
+        cls, model: Source, threads: int, options: Mapping[str, object], meanwhile: Callable[[], object] | None = None
+    ) -> Self:
+        """`meanwhile` runs while another thread reads the weights."""
         with call(model) as airc:
             answer = airc.run("load", {**options, "threads": threads, "output_dir": airc.folder / "built"})
             code_file, weights_file, text, _ = answer.split("\0")
             code, manifest = Path(code_file).read_bytes(), json.loads(os.fsencode(text))
             weights = allocate(manifest["weights"]["bytes"])
             with Path(weights_file).open("rb") as file:
-                size = file.readinto(weights.data)
+                size = read_beside(file, weights, meanwhile)
         library = cls(name_of(model), threads, manifest, code, weights)
         if library.is_users_folder:
             library.check(library.functions["verify_weights"](weights.ctypes.data, size))
