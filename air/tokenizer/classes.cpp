@@ -119,7 +119,7 @@ std::string Class_name(const PARSED_JSON& model_config, const PARSED_JSON& confi
   // A checkpoint that brings its own tokenizer code is taken at its word, even where that code is not run.
   if (!Is_truthy(code.is_object() ? Member(code, "AutoTokenizer") : code)) {
     if (overrides) return usual;
-    if (name == "LlamaTokenizer" && is_byte_level) return generic;
+    if (name == "LlamaTokenizer" && is_byte_level) name = generic;
   }
   return name == "PreTrainedTokenizer" || name == "PythonBackend" || name == "BloomTokenizer" ? generic : name;
 }

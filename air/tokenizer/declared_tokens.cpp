@@ -73,7 +73,9 @@ NUMBERED_TOKENS Older_listed_tokens(const TOKENIZER_FILES& files, const PARSED_J
     if (token.is_string() || token.contains(FROM_MAP_KEY)) special.insert(Content_of(token));
   }
   NUMBERED_TOKENS listed;
+  std::set<int64_t> numbers;
   for (const auto& [text, number] : files.added_tokens.items()) {
+    if (!numbers.insert(number.get<int64_t>()).second) Fail("added_tokens.json gives two tokens one number");
     const bool is_special = special.contains(text);
     listed.emplace_back(number, PARSED_JSON{{"content", text}, {"special", is_special}, {"normalized", !is_special}});
   }

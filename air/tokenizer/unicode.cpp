@@ -174,6 +174,7 @@ std::u32string Code_points(std::string_view text) {
   const auto* const bytes = reinterpret_cast<const uint8_t*>(text.data());
   for (size_t at = 0; at < text.size();) {
     UChar32 code = 0;
+    // NOLINTNEXTLINE(bugprone-inc-dec-in-conditions): within ICU's macro
     U8_NEXT_OR_FFFD(bytes, at, text.size(), code);
     codes += static_cast<char32_t>(code);
   }

@@ -17,4 +17,9 @@ namespace air::codegen {
 
 inline airc_tables As_tables(std::span<const uint32_t> words) { return reinterpret_cast<airc_tables>(words.data()); }
 
+// The most that airc_stream_token writes: each byte of a token, and each that was held, may become a U+FFFD.
+inline size_t Stream_text_size(std::span<const uint32_t> words) {
+  return 3 * (size_t{words[airc_at_longest_text]} + 3) + 1;
+}
+
 }  // namespace air::codegen

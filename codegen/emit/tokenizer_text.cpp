@@ -44,7 +44,7 @@ std::string Tokenizer_declarations(const UNIT& unit) {
   };
   define("TOKENIZER", 1);
   if (words[airc_at_leading_blank] != airc_keep_blanks) define("LEADING_BLANK", 1);
-  define("STREAM_TEXT_SIZE", airc_stream_text_size(As_tables(words)));
+  define("STREAM_TEXT_SIZE", Stream_text_size(words));
   define("ENCODE_SCRATCH_SIZE(length)", fmt::format("((size_t){}u * ((size_t)(length) + {}u))",
                                                     airc_scratch_per_byte(As_tables(words)), words[airc_at_extra]));
   return text + "\n" + Named_prelude("tokenizer.h", unit.name);

@@ -38,7 +38,7 @@ std::vector<int32_t> TOKENIZER::Encode(std::string_view text, ENCODE_OPTIONS opt
 bool TOKENIZER::Is_special(int32_t token) const { return airc_is_special(As_tables(_tables), token) != 0; }
 
 std::string TOKENIZER::Stream(STREAM& stream, int32_t token) const {
-  std::string text(airc_stream_text_size(As_tables(_tables)), '\0');
+  std::string text(Stream_text_size(_tables), '\0');
   text.resize(airc_stream_token(As_tables(_tables), &stream.has_begun, stream.held.data(), token, text.data()));
   return text;
 }

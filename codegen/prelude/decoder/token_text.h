@@ -18,11 +18,6 @@ static inline int airc_is_special(airc_tables tables, int32_t token) {
   return airc_has_token(tables, token) && airc_entry(tables, airc_entry(tables, airc_at_texts) + (size_t)token) & 1;
 }
 
-/* Each byte of a token, and each that was held, may become a U+FFFD. */
-static inline size_t airc_stream_text_size(airc_tables tables) {
-  return 3 * ((size_t)airc_entry(tables, airc_at_longest_text) + 3) + 1;
-}
-
 /* Writes the characters of a few bytes, and returns their length. Puts an unfinished one in `held`, if there is one. */
 static inline size_t airc_write_characters(airc_tables tables, const unsigned char* bytes, size_t count,
                                            unsigned char* held, unsigned char* to) {

@@ -210,7 +210,7 @@ def test_the_other_files_count_as_in_python_or_a_note_says_so(tmp_path, seed):
         checkpoints.edit_json(model / "tokenizer.json", **steps | {"padding": None})
         tokenizer, _ = load_tokenizer(model, read_json(model / "tokenizer_config.json"))
     notes = airc("compile", model, "-o", tmp_path / "out", "--emit", "tensor").stderr
-    if not re.search("own steps, which give some texts other tokens|no file gives a number", notes):
+    if not re.search("own steps, which give some texts other|no file gives a number|two tokens one number", notes):
         assert_agrees(Compiled(model, tmp_path / "out"), tokenizer, texts * 2 + texts[1:], decodes=False)
 
 
