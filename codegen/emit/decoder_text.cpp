@@ -97,7 +97,7 @@ std::string Decoder_tables(const UNIT& unit) {
   std::string text = Enumerators(decoder);
   if (unit.dialect.Has_device()) text += Staging_tables();
   if (!decoder.tables.empty()) text += Page_tables(unit, decoder);
-  text += fmt::format("\n#define AIRC_CHUNK {}\n#define AIRC_RUNS {}\n#define AIRC_STEP {}\n", decoder.chunk,
+  text += fmt::format("\n#define AIRC_CHUNK {}\n#define AIRC_RUNS {}\n#define AIRC_STEP_TOKENS {}\n", decoder.chunk,
                       decoder.Runs(), decoder.Limits().decode_tokens);
   return text + fmt::format("static const int32_t end_tokens[] = {{{}-1}};\n",
                             Join(decoder.end_tokens, "", [](int64_t token) { return fmt::format("{}, ", token); }));

@@ -1,6 +1,6 @@
 /* On a GPU, a phase's inputs and logits pass through the end of the workspace. Their addresses never change, and
  * positions are data, so one graph serves every step. */
-#define AIRC_MOST_ROWS (AIRC_CHUNK > AIRC_STEP ? AIRC_CHUNK : AIRC_STEP)
+#define AIRC_MOST_ROWS (AIRC_CHUNK > AIRC_STEP_TOKENS ? AIRC_CHUNK : AIRC_STEP_TOKENS)
 #define AIRC_PLACES (airc_place_count * AIRC_RUNS)
 #define AIRC_STAGING_BYTES sizeof(airc_staging)
 
@@ -92,11 +92,11 @@ model_status model_release_decode(model_decoder* decoder) {
 }
 
 model_status model_capture_decode(model_decoder* decoder, int32_t count) {
-  if (decoder == NULL || decoder->context.stream == NULL || count < 1 || count > AIRC_STEP * MODEL_DP)
+  if (decoder == NULL || decoder->context.stream == NULL || count < 1 || count > AIRC_STEP_TOKENS * MODEL_DP)
     return MODEL_ERROR_ARGUMENT;
   if (!is_connected(decoder)) return MODEL_ERROR_COMMUNICATION;
   const cudaStream_t stream = (cudaStream_t)decoder->context.stream;
-  const int64_t own = (count + MODEL_DP - 1) / MODEL_DP, piece = airc_microbatch(own, MODEL_PP, AIRC_STEP);
+  const int64_t own = (count + MODEL_DP - 1) / MODEL_DP, piece = airc_microbatch(own, MODEL_PP, AIRC_STEP_TOKENS);
   int64_t dims[airc_dim_count] = {0};
   dims[airc_dim_decode_tokens] = own < piece ? own : piece;
   airc_staging* staging = NULL;

@@ -47,7 +47,7 @@ size_t model_decoder_workspace_size(int threads) {
 }
 
 /* The tokens of one run of a phase: some of each of several sequences. */
-enum { airc_most_tokens = AIRC_CHUNK > AIRC_STEP ? AIRC_CHUNK : AIRC_STEP };
+enum { airc_most_tokens = AIRC_CHUNK > AIRC_STEP_TOKENS ? AIRC_CHUNK : AIRC_STEP_TOKENS };
 typedef struct airc_pass {
   int32_t size, row_count, run_count;
   int32_t tokens[airc_most_tokens], slots[airc_most_tokens], positions[airc_most_tokens], rows[airc_most_tokens];
@@ -109,7 +109,7 @@ static model_status run_passes(model_decoder* decoder, const airc_append* append
   int64_t left = 0;
   for (int32_t i = 0; i < append->count; ++i)
     left += append->sequences[i] % MODEL_DP == replica ? append->counts[i] - reused[i] : 0;
-  const int32_t room = (int32_t)airc_microbatch(left, MODEL_PP, append->is_decode ? AIRC_STEP : AIRC_CHUNK);
+  const int32_t room = (int32_t)airc_microbatch(left, MODEL_PP, append->is_decode ? AIRC_STEP_TOKENS : AIRC_CHUNK);
   airc_pass pass;
   memset(&pass, 0, sizeof pass);
   for (int32_t i = 0; i < append->count; ++i) {

@@ -31,7 +31,7 @@ AIRC_GATE static size_t phase_workspace_size(int threads) {
   if (!airc_processor_fits()) return SIZE_MAX;
   int64_t prefill[airc_dim_count] = {0}, decode[airc_dim_count] = {0};
   prefill[airc_dim_prefill_tokens] = prefill[airc_dim_prefill_rows] = AIRC_CHUNK;
-  decode[airc_dim_decode_tokens] = AIRC_STEP;
+  decode[airc_dim_decode_tokens] = AIRC_STEP_TOKENS;
   const size_t a = model_workspace_size(prefill, threads), b = model_workspace_size(decode, threads);
   return a > b ? a : b;
 }
