@@ -24,6 +24,7 @@
 #include "codegen/placement.h"
 #include "codegen/scalar_launches.h"
 #include "codegen/schedule.h"
+#include "codegen/split_reductions.h"
 
 namespace air::codegen {
 namespace {
@@ -61,8 +62,19 @@ FUNC_SCOPE Pack(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
   const TARGET& target = Place(func.Glob(), options.target);
   return target.is_cuda ? gpu::Pack_operands(func, target) : cpu::Pack_operands(func, target);
 }
+FUNC_SCOPE Round(const FUNC_SCOPE& func, const TARGET& target) {
+  return target.is_cuda ? gpu::Round_products(func) : cpu::Round_products(func, target);
+}
+// For a pass whose result suits any target, and so records none.
+const TARGET* Target_if_any(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
+  return options.target.empty() ? Recorded_target(func.Glob()) : &Find_target(options.target);
+}
+FUNC_SCOPE Split_long_reductions(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
+  const TARGET* target = Target_if_any(func, options);
+  return Split_reductions(func, target != nullptr && target->is_cuda);
+}
 FUNC_SCOPE Strip_mine(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
-  const TARGET* target = options.target.empty() ? Recorded_target(func.Glob()) : &Find_target(options.target);
+  const TARGET* target = Target_if_any(func, options);
   return opt::Strip_mine(func, target != nullptr && target->lanes == 1 && !target->is_cuda);
 }
 FUNC_SCOPE Schedule(const FUNC_SCOPE& func, const LOWER_OPTIONS& options) {
@@ -96,13 +108,13 @@ constexpr std::array PASSES = {
     PASS{"fuse", LEVEL::TENSOR, Plain<opt::Fuse>},
     PASS{"tabulate", LEVEL::TENSOR, Plain<cpu::Tabulate>},
     PASS{"split-taps", LEVEL::TENSOR, Plain<cpu::Split_taps>},
-    PASS{"round", LEVEL::TENSOR, Targeted<cpu::Round_products>},
+    PASS{"round", LEVEL::TENSOR, Targeted<Round>},
     PASS{"merge-products", LEVEL::TENSOR, Plain<cpu::Merge_products>},
     PASS{"winograd", LEVEL::TENSOR, Targeted<cpu::Use_winograd>},
     PASS{"winograd-filters", LEVEL::TENSOR, Targeted<cpu::Use_winograd_for_filters>},
     PASS{"split-batches", LEVEL::TENSOR, Plain<cpu::Split_batches>},
     PASS{"split-depth", LEVEL::TENSOR, Targeted<cpu::Split_depth>},
-    PASS{"split-reductions", LEVEL::TENSOR, Plain<cpu::Split_reductions>},
+    PASS{"split-reductions", LEVEL::TENSOR, Split_long_reductions},
     PASS{"merge", LEVEL::TENSOR, Plain<gpu::Merge_launches>},
     PASS{"pack", LEVEL::TENSOR, Pack},
     PASS{"hoist-invariants", LEVEL::TENSOR, Plain<opt::Hoist_invariants>},
@@ -296,14 +308,14 @@ void Lower(GLOB_SCOPE& glob, const LOWER_OPTIONS& options) {
     const bool has_bf16 = Choose_staged_mma(target, DTYPE::BF16, DTYPE::BF16) != nullptr;
     if (target.lanes > 1) run("tabulate");
     if (target.lanes > 1) run_on(OPCODE::CONTRACT, "split-taps");
-    if (has_bf16) run("round");  // Those up to `pack` plan for the instruction that it picks.
+    if (has_bf16 || target.is_cuda) run("round");  // Those up to `pack` plan for the instruction that it picks.
     if (target.lanes > 1 && !DECODER_INFO::Of(glob)) run_on(OPCODE::CONTRACT, "merge-products");
     // A microcontroller has no room for larger weights, and no cache.
     if (target.lanes > 1) run_on(OPCODE::CONTRACT, "winograd");
     if (target.lanes > 1) run_on(OPCODE::BEGIN_SECTION, "winograd-filters");
     if (target.lanes > 1) run_on(OPCODE::BEGIN_SECTION, "split-batches");
     if (target.lanes > 1) run_on(OPCODE::CONTRACT, "split-depth");
-    if (target.lanes > 1) run_on(OPCODE::REDUCE, "split-reductions");
+    if (target.lanes > 1 || target.is_cuda) run_on(OPCODE::REDUCE, "split-reductions");
     if (target.is_cuda && !Has_sections(glob.Entry())) run("merge");
     run("pack");  // After fusion, which settles each operand's strides.
     if (Has_sections(glob.Entry())) run_on(OPCODE::REPEAT, "hoist-invariants");

@@ -16,8 +16,13 @@ namespace {
 // The most specialised first, and the naive one last.
 std::vector<FAMILY> Families(const TARGET& target) {
   if (target.is_cuda) {
-    return {gpu::Blas_family(), gpu::Attention_family(), gpu::Gemv_family(),      gpu::Gemm_family(),
-            gpu::Row_family(),  gpu::Transpose_family(), gpu::Pointwise_family(), gpu::Naive_family()};
+    return {gpu::Blas_family(),      gpu::Matrix_attention_family(),
+            gpu::Attention_family(), gpu::Experts_family(),
+            gpu::Gemv_family(),      gpu::Gemm_family(),
+            gpu::Row_family(),       gpu::Window_family(),
+            gpu::Transpose_family(), gpu::Pointwise_family(),
+            gpu::Sort_family(),      gpu::Scan_family(),
+            gpu::Scatter_family(),   gpu::Naive_family()};
   }
   return {cpu::Matrix_attention_family(),
           cpu::Matrix_family(),
@@ -33,13 +38,15 @@ std::vector<FAMILY> Families(const TARGET& target) {
           Naive_family()};
 }
 
+bool Keeps_order(const FAMILY& family, const BODY& body) { return family.takes_serial_axes || body.Serial_axes() == 0; }
+
 SCHEDULE Choose(const BODY& body, bool has_plain_result, const TARGET& target, bool is_naive) {
   // Below this much arithmetic, the two barriers around a shared kernel cost more than sharing saves.
   constexpr int64_t TASK_WORK = 1 << 15;
   const EXPR elements = body.Points();
-  is_naive = is_naive || elements == 0 || body.Serial_axes() > 0;
+  is_naive = is_naive || elements == 0;
   for (const FAMILY& family : is_naive ? std::vector{Families(target).back()} : Families(target)) {
-    if (family.needs_plain_result && !has_plain_result) continue;
+    if ((family.needs_plain_result && !has_plain_result) || !Keeps_order(family, body)) continue;
     std::optional<SCHEDULE> schedule = family.plan(body, target);
     if (!schedule) continue;
     schedule->family = family.name;
@@ -53,10 +60,12 @@ SCHEDULE Choose(const BODY& body, bool has_plain_result, const TARGET& target, b
 
 FAMILY Family_of(const SCHEDULE& schedule, const BODY& body, const TARGET& target) {
   for (const FAMILY& family : Families(target)) {
-    if (family.name != schedule.family) continue;
+    if (family.name != schedule.family || !Keeps_order(family, body)) continue;
     const auto planned = family.plan(body, target);
-    if (!planned || planned->scratch != schedule.scratch || planned->staged_input != schedule.staged_input) continue;
-    if (planned->tile == schedule.tile || (family.can_build != nullptr && family.can_build(schedule))) return family;
+    if (!planned || planned->staged_input != schedule.staged_input) continue;
+    if ((planned->tile == schedule.tile && planned->scratch == schedule.scratch) ||
+        (family.can_build != nullptr && family.can_build(schedule, *planned)))
+      return family;
   }
   Fail("the schedule {} with tile [{}] is not one that {} has for its kernel", Quote(schedule.family),
        Join(schedule.tile), target.name);

@@ -12,6 +12,11 @@ target_compile_definitions(airc_tests PRIVATE AIRC_TEST_DIR="${CMAKE_CURRENT_SOU
 target_compile_options(airc_tests PRIVATE -O0)
 target_precompile_headers(airc_tests PRIVATE ${precompiled_headers} <random> <gmock/gmock.h> <gtest/gtest.h>)
 
+# For the end-to-end tests on real models.
+add_executable(airc_warp_report EXCLUDE_FROM_ALL warp_report.cpp support/warp_accesses.cpp)
+target_include_directories(airc_warp_report PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(airc_warp_report PRIVATE air_tensor)
+
 # ThreadSanitizer cannot share a binary with AddressSanitizer, so the code that threads share is built again.
 add_executable(airc_thread_tests EXCLUDE_FROM_ALL air/memory/version_tracker_test.cpp ../air/memory/version_tracker.cpp)
 target_include_directories(airc_thread_tests PRIVATE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)

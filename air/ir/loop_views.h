@@ -109,7 +109,29 @@ struct ROWS_STEP {
   EXPR adds;       // If it is 0, the sums start afresh.
 };
 
-// A `sort_row`. Each list is of the result and then of the keys.
+// A `copy_async` of `count` elements to shared memory. It writes zeros, and reads nothing, unless every guard is >= 0.
+struct ASYNC_COPY {
+  static ASYNC_COPY Of(NODE_PTR node) {
+    return {node.Operand(0), node.Operand(1), node.Expr(0), node.Expr(1), node.Exprs(2), node.Int(3)};
+  }
+
+  NODE_PTR to, from;
+  EXPR to_at, from_at;
+  EXPRS guard;
+  int64_t count;
+};
+
+// A `load_matrices`. Each thread of the warp gives the start of one row of 16 bytes.
+struct MATRIX_LOAD {
+  static MATRIX_LOAD Of(NODE_PTR node) { return {node.Operand(0), node.Expr(0), node.Int(1) != 0}; }
+
+  NODE_PTR pointer;
+  EXPR at;
+  bool is_transposed;
+};
+
+// A `sort_row` or a `sort_in_block`. Each list is of the result and then of the keys. The latter has one more size: the
+// pairs of words that its third operand has room for.
 struct ROW_SORT {
   static ROW_SORT Of(NODE_PTR node) { return {node.Exprs(0), node.Exprs(1)}; }
 

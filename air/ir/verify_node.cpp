@@ -248,9 +248,18 @@ bool Scalar_types_fit(NODE_PTR node) {
   }
 }
 
+bool Sort_types_fit(NODE_PTR node) {
+  const auto has_words = [](NODE_PTR row) { return Is_pointer(row) && row.Dtype() == DTYPE::I64; };
+  return std::ranges::all_of(node.Operands(), has_words) && node.As<ROW_SORT>().sizes.size() == node.Operand_count() &&
+         node.As<ROW_SORT>().strides.size() == 2;
+}
+
 bool Gpu_types_fit(NODE_PTR node) {
   const TYPE_PTR type = node.Type();
   const NODES in = node.Operands();
+  const auto has_16_bytes = [](NODE_PTR value) {
+    return Is_value(value) && value.Type().Lanes() * Size_of(value.Dtype()) == 16;
+  };
   switch (node.Opcode()) {
     case OPCODE::BLOCK: return type.Is(TYPE_KIND::INDEX);
     case OPCODE::SHARED:
@@ -267,7 +276,21 @@ bool Gpu_types_fit(NODE_PTR node) {
     case OPCODE::BLAS_PRODUCT:
       return std::ranges::all_of(in, Is_pointer) && node.As<BLAS_CALL>().sizes.size() == 4 &&
              node.As<BLAS_CALL>().left_strides.size() == 3 && node.As<BLAS_CALL>().right_strides.size() == 3;
-    default: return node.Is(OPCODE::BARRIER);
+    case OPCODE::COPY_ASYNC: {
+      const int64_t count = node.As<ASYNC_COPY>().count;
+      const auto has_bytes = [&](int64_t bytes) { return count == bytes / Size_of(in[0].Dtype()) && count > 0; };
+      return in[0].Is(OPCODE::SHARED) && Is_pointer(in[1]) && in[0].Type() == in[1].Type() &&
+             (has_bytes(4) || has_bytes(8) || has_bytes(16));
+    }
+    case OPCODE::WAIT_COPIES: return node.Int() >= 0;
+    case OPCODE::LOAD_MATRICES:
+      return in[0].Is(OPCODE::SHARED) && in[0].Dtype() == type.Dtype() && has_16_bytes(node) &&
+             (!node.As<MATRIX_LOAD>().is_transposed || Is_half(type.Dtype()));
+    case OPCODE::MULTIPLY_IN_WARP:
+      return Is_value(in[0]) && in[0].Type() == type && type.Lanes() == 8 && Size_of(type.Dtype()) == 4 &&
+             has_16_bytes(in[1]) && has_16_bytes(in[2]);
+    case OPCODE::SORT_IN_BLOCK: return Sort_types_fit(node);
+    default: return node.Is(OPCODE::BARRIER) || node.Is(OPCODE::COMMIT_COPIES);
   }
 }
 
@@ -327,9 +350,7 @@ bool Loop_types_fit(NODE_PTR node) {
              std::ranges::all_of(node.Ints(), [&](int64_t lane) { return lane >= 0 && lane / 2 < type.Lanes(); });
     case OPCODE::MULTIPLY_ROWS:
     case OPCODE::ROUND_BLOCK: return std::ranges::all_of(in, Is_pointer);
-    case OPCODE::SORT_ROW:
-      return std::ranges::all_of(in, [](NODE_PTR row) { return Is_pointer(row) && row.Dtype() == DTYPE::I64; }) &&
-             node.As<ROW_SORT>().sizes.size() == 2 && node.As<ROW_SORT>().strides.size() == 2;
+    case OPCODE::SORT_ROW: return Sort_types_fit(node);
     case OPCODE::MULTIPLY_BLOCK:
       return std::ranges::all_of(in, Is_pointer) && (node.Str() == "q8" || node.Str() == "q4");
     case OPCODE::WRITE:

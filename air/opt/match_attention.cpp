@@ -7,12 +7,19 @@
 namespace air::opt {
 namespace {
 
+// A product of 16-bit floats widens its operands and rounds its sum.
+NODE_PTR Without_half_cast(NODE_PTR value) {
+  const bool converts = value.Is(OPCODE::CAST) && (Is_half(value.Dtype()) || Is_half(value.Operand(0).Dtype()));
+  return converts ? value.Operand(0) : value;
+}
+
 // The dot of a node that is a plain product over one axis.
 NODE_PTR Plain_dot(NODE_PTR node) {
   if (!node.Is(OPCODE::CONTRACT)) return {};
-  const NODE_PTR dot = node.Func().Last().Operand(0);
-  const bool is_plain = dot.Is(OPCODE::DOT) && dot.Operand_count() == 3 && dot.Operand(0).Is(OPCODE::LOAD) &&
-                        dot.Operand(1).Is(OPCODE::LOAD);
+  const NODE_PTR dot = Without_half_cast(node.Func().Last().Operand(0));
+  const bool is_plain = dot.Is(OPCODE::DOT) && dot.Operand_count() == 3 &&
+                        Without_half_cast(dot.Operand(0)).Is(OPCODE::LOAD) &&
+                        Without_half_cast(dot.Operand(1)).Is(OPCODE::LOAD);
   return is_plain ? dot : NODE_PTR();
 }
 
@@ -54,7 +61,7 @@ std::optional<NODE_PTR> Replace(const MATCH& match, TENSOR_BUILDER& build) {
   if (!dot) return std::nullopt;
   const BODY product(node.Func());
   const NODE_PTR key_axis = dot.Operand(2);
-  const LOAD load = dot.Operand(0).As<LOAD>();
+  const LOAD load = Without_half_cast(dot.Operand(0)).As<LOAD>();
   const NODE_PTR weights = node.Operand(product.Position(load.tensor));
   const NODE_PTR guarded = Guarded(match, weights);
   const NODE_PTR softmax = guarded ? guarded : weights;
@@ -83,7 +90,8 @@ std::optional<NODE_PTR> Replace(const MATCH& match, TENSOR_BUILDER& build) {
     splice.Bind(product.Axes(), index);
     splice.Bind({key_axis}, keys.index);
     const SCALAR score = loader(chain.back(), splice.Indices(load.index), {});
-    return body.Attend(score, splice.Value(dot.Operand(1)), keys.nodes[0], static_cast<bool>(guarded));
+    return Cast(body.Attend(score, splice.Value(dot.Operand(1)), keys.nodes[0], static_cast<bool>(guarded)),
+                node.Dtype());
   });
 }
 

@@ -59,9 +59,6 @@ FUNC_SCOPE Merge_products(const FUNC_SCOPE& apart);
 // Replaces each costly function of one byte by a lookup in a table.
 FUNC_SCOPE Tabulate(const FUNC_SCOPE& func);
 
-// Cuts each long reduction that has few results into blocks, which threads can share.
-FUNC_SCOPE Split_reductions(const FUNC_SCOPE& func);
-
 // Rewrites each product that Gemm_family can then take: the right operand as panels, the left as a plain load.
 // For a constant operand that is done at compile time; otherwise it becomes a launch.
 FUNC_SCOPE Pack_operands(const FUNC_SCOPE& padded, const TARGET& target);

@@ -27,7 +27,7 @@ struct MATRIX_PLAN : PRODUCT {
   static std::optional<MATRIX_PLAN> Of(const BODY& body, const TARGET& target) {
     auto product = PRODUCT::Of_plain(body, DTYPE::I32);
     if (!product) product = PRODUCT::Of_plain(body);
-    if (!product) product = PICKED_ROWS::Product_in(body);
+    if (!product) product = PRODUCT::Of_encoded(body);
     if (!product || product->depth.empty() || body.Value().Is(OPCODE::PLACE)) return std::nullopt;
     const auto form = MATRIX_FORM::Of(target, *product, product->bits);
     if (!form || (product->Has_bytes() ? !form->Packed_load(body, *product) : product->bits == 0)) return std::nullopt;

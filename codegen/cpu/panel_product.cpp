@@ -91,7 +91,7 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   // The sums of the most rows take half of a first cache. The fewest make it worth fetching a panel.
   constexpr int64_t MIN_ROWS = 24;
   constexpr int64_t MAX_ROWS = 132;
-  const auto product = PICKED_ROWS::Product_in(body);
+  const auto product = PRODUCT::Of_encoded(body);
   if (!product) return std::nullopt;
   PANEL_PLAN plan(body, target, *product, 1);
   const int64_t row_bytes = std::max<int64_t>(plan.Staged_row_floats().Range().max, 1) * Size_of(DTYPE::F32);
@@ -108,7 +108,7 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
 class PANEL_BUILDER : PANEL_PLAN {
  public:
   PANEL_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
-      : PANEL_PLAN(body, loop.Target(), PICKED_ROWS::Product_in(body).value(), schedule.tile[0]),
+      : PANEL_PLAN(body, loop.Target(), PRODUCT::Of_encoded(body).value(), schedule.tile[0]),
         _loop(loop),
         _body(body),
         _zero(steps.Lift(0)),

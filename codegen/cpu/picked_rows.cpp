@@ -3,31 +3,13 @@
 #include "codegen/loop/access.h"
 
 namespace air::codegen::cpu {
-namespace {
-
-EXPR Picked_matrix(const PRODUCT& product) {
-  const EXPRS index = product.right.As<LOAD>().index;
-  return index.size() == 3 ? index[0] : EXPR();
-}
-
-}  // namespace
-
-std::optional<PRODUCT> PICKED_ROWS::Product_in(const BODY& body) {
-  const auto product = PRODUCT::Of(body);
-  if (!product || product->Format() == nullptr || body.Value().Is(OPCODE::PLACE)) return std::nullopt;
-  const LOAD load = product->right.As<LOAD>();
-  const EXPR matrix = Picked_matrix(*product);
-  // A guard may only say that the stack lacks the matrix.
-  if (!load.guard.empty() && (!matrix || load.guard != Inside({matrix}, {load.tensor.Shape()[0]}))) return std::nullopt;
-  return matrix && (body.Free(matrix) & ~body.Free(product->batch)) != 0 ? std::nullopt : product;
-}
 
 NODES PICKED_ROWS::Axes(const BODY& body, const PRODUCT& product) {
   return Axes_in(body, body.Axes(), ~body.Free(product.column));
 }
 
 EXPR PICKED_ROWS::List_words(const BODY& body, const PRODUCT& product) {
-  return Volume(body, Axes(body, product)) * (Picked_matrix(product) ? 1 : 0);
+  return Volume(body, Axes(body, product)) * (product.Picked_matrix() ? 1 : 0);
 }
 
 PICKED_ROWS::PICKED_ROWS(LOOP_BUILDER& loop, const BODY& body, const PRODUCT& product, NODE_PTR scratch, EXPR list_at)
@@ -36,7 +18,7 @@ PICKED_ROWS::PICKED_ROWS(LOOP_BUILDER& loop, const BODY& body, const PRODUCT& pr
       _product(product),
       _axes(Axes(body, product)),
       _count(Volume(body, _axes)),
-      _picked(Picked_matrix(product)),
+      _picked(product.Picked_matrix()),
       _list(_picked ? loop.Advance_as(DTYPE::I32, scratch, list_at) : NODE_PTR()) {}
 
 void PICKED_ROWS::For_each_matrix(const std::function<void(EXPR, EXPR)>& multiply) const {

@@ -9,8 +9,6 @@ namespace air::codegen::cpu {
 // the same one are multiplied together.
 class PICKED_ROWS {
  public:
-  // Of a body that is such a product.
-  static std::optional<PRODUCT> Product_in(const BODY& body);
   // The batch's too.
   static NODES Axes(const BODY& body, const PRODUCT& product);
   // The scratch memory for the list of one matrix's rows.

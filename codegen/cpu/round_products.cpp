@@ -5,7 +5,6 @@
 #include "air/decoder/interface.h"
 #include "air/ir/precision.h"
 #include "codegen/cpu/families.h"
-#include "codegen/cpu/picked_rows.h"
 #include "codegen/loop/access.h"
 #include "codegen/loop/attention_parts.h"
 #include "codegen/product/choose_precision.h"
@@ -43,7 +42,7 @@ class ROUNDING {
     if (node.Is(OPCODE::ATTENTION)) return Attention_pays(body, _target, needed) ? needed : 0;
     auto product = PRODUCT::Of_plain(body);
     const bool is_packed = product && Is_from_weights(node, product->right, _is_constant);
-    if (!product) product = PICKED_ROWS::Product_in(body);
+    if (!product) product = PRODUCT::Of_encoded(body);
     if (!product) return 0;
     // Such a format rounds activations to 8 bits anyway, so bf16 loses no more.
     const FORMAT* format = product->Format();
@@ -67,19 +66,7 @@ class ROUNDING {
 
 FUNC_SCOPE Round_products(const FUNC_SCOPE& func, const TARGET& target) {
   const ROUNDING rounding(func, target);
-  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
-    const NODE_PTR node = match.Node();
-    const int64_t bits = Has_float_product(node) ? rounding.Bits(node, PRECISION::Of(node).bits) : 0;
-    if (bits == 0) return std::nullopt;
-    const BODY body(node.Func());
-    const NODE_PTR dot = node.Func().Nodes(OPCODE::DOT).back();
-    build.Declare(node.Type().Tensor_attrs());
-    return build.Compute(node.Shape(), [&](BODY_BUILDER& into, const EXPRS& index) {
-      SPLICE splice = Splice_of(match, into, body.Axes(), index);
-      splice.Replace(dot, With_bits(splice.Value(dot), bits));
-      return splice.Value(body.Value());
-    });
-  });
+  return With_bits(func, [&](NODE_PTR node) { return rounding.Bits(node, PRECISION::Of(node).bits); });
 }
 
 double Share_that_gains(const FUNC_SCOPE& func, const TARGET& target, const PRECISION& precision,

@@ -52,9 +52,9 @@ struct WINDOW_PLAN {
   static constexpr int64_t MAX_POSITIONS = 7;
 
   static WINDOW_PLAN Of(const SCHEDULE& schedule) { return {schedule.tile.at(0)}; }
-  static bool Is_valid(const SCHEDULE& schedule) {
-    return schedule.tile.size() == 1 && Of(schedule).positions_per_tile >= MIN_POSITIONS &&
-           Of(schedule).positions_per_tile <= MAX_POSITIONS;
+  static bool Is_valid(const SCHEDULE& schedule, const SCHEDULE& planned) {
+    return schedule.scratch == planned.scratch && schedule.tile.size() == 1 &&
+           Of(schedule).positions_per_tile >= MIN_POSITIONS && Of(schedule).positions_per_tile <= MAX_POSITIONS;
   }
 
   int64_t positions_per_tile;

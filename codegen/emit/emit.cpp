@@ -43,6 +43,7 @@ std::string Makefile_text(const UNIT& unit, const std::string& source) {
            {"@linker", std::string(unit.dialect.part_linker)},
            {"@compiler", std::string(unit.mesh.Ranks() > 1 ? unit.dialect.mpi_compiler : "")},
            {"@libraries", Cuda_libraries(unit)},
+           {"@arch", std::string(unit.target.architecture)},
            {"@source", source},
            {"@program", unit.name},
            {"@flags", Kernel_flags(unit.target)}})

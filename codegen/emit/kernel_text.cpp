@@ -172,7 +172,9 @@ class KERNEL_PRINTER {
     constexpr size_t MAX_LENGTH = 72;
     if (Literal_value(node)) return true;
     // Every thread must get to these, so they cannot go into one side of a choice.
-    if (node.Is(OPCODE::SHUFFLE) || node.Is(OPCODE::ARRIVE)) return false;
+    if (node.Is(OPCODE::SHUFFLE) || node.Is(OPCODE::ARRIVE) || node.Is(OPCODE::LOAD_MATRICES) ||
+        node.Is(OPCODE::MULTIPLY_IN_WARP))
+      return false;
     return !node.Type().Is(TYPE_KIND::INDEX) && _uses[node.Id()] == 1 && value.size() <= MAX_LENGTH &&
            _epoch[_last_user[node.Id()]] == _epoch[node.Id()];
   }
@@ -194,6 +196,7 @@ class KERNEL_PRINTER {
         return;
       case OPCODE::END: --_depth; return Line("}}");
       case OPCODE::VACATE:
+      case OPCODE::COMMIT_COPIES:
       case OPCODE::CLAIM_TILES:
       case OPCODE::RELEASE_TILES: return Line("airc_{}();", node.Meta().name);
       case OPCODE::ZERO_TILE: return Line("airc_zero_tile({});", node.Int());
@@ -223,11 +226,18 @@ class KERNEL_PRINTER {
                     Index(step.adds));
       }
       case OPCODE::SORT_ROW:
-        return Line("airc_sort_row({}, {}, {});", Texts(in), Indices(node.As<ROW_SORT>().sizes),
+      case OPCODE::SORT_IN_BLOCK:
+        return Line("airc_{}({}, {}, {});", node.Meta().name, Texts(in), Indices(node.As<ROW_SORT>().sizes),
                     Indices(node.As<ROW_SORT>().strides));
       case OPCODE::BARRIER:
         if (_signature.takes_barrier) return Line("AIRC_BARRIER(barrier, threads)");
         return Line("__sync{}();", node.Int() == 0 ? "threads" : "warp");
+      case OPCODE::COPY_ASYNC: {
+        const ASYNC_COPY copy = node.As<ASYNC_COPY>();
+        return Line("airc_copy_async<{}>({}, {}, {}, {});", copy.count, Address(copy.to, copy.to_at), Text(copy.from),
+                    Index(copy.from_at), Guard(copy.guard));
+      }
+      case OPCODE::WAIT_COPIES: return Line("airc_wait_copies<{}>();", node.Int());
       case OPCODE::MULTIPLY_FRAGMENTS: return Line("airc_multiply_fragments({});", Texts(in));
       case OPCODE::WRITE_FRAGMENT: {
         const FRAGMENT_ACCESS write = node.As<FRAGMENT_ACCESS>();
@@ -282,6 +292,12 @@ class KERNEL_PRINTER {
         const MMA_STEP step = node.As<MMA_STEP>();
         return Fill(Find_mma(step.mma).spelling, Text(step.sums), Address(step.left, step.at), Text(step.right));
       }
+      case OPCODE::LOAD_MATRICES: {
+        const MATRIX_LOAD load = node.As<MATRIX_LOAD>();
+        return fmt::format("airc_load_matrices<{}>({})", load.is_transposed, Address(load.pointer, load.at));
+      }
+      case OPCODE::MULTIPLY_IN_WARP:
+        return Fill(Find_mma(node.Str()).spelling, Text(node.Operand(0)), Text(node.Operand(1)), Text(node.Operand(2)));
       case OPCODE::SHUFFLE:
         return fmt::format("airc_shuffle<{}>({}, {})", C_type(node.Dtype()), Text(node.Operand(0)), node.Int());
       case OPCODE::ARRIVE:

@@ -69,6 +69,9 @@ class SOURCE_PRINTER {
     Include("arithmetic.h");
     Include("scalar.h");
     for (const std::string_view file : _unit.dialect.kernel_prelude) Include(file);
+    Include("async_copy.cuh", _unit.Has_opcode(OPCODE::COMMIT_COPIES));
+    Include("tensor_cores.cuh", _unit.Has_opcode(OPCODE::MULTIPLY_IN_WARP) || _unit.Has_opcode(OPCODE::FRAGMENT));
+    Include("sort.cuh", _unit.Has_opcode(OPCODE::SORT_IN_BLOCK));
     Include("fragment.cuh", _unit.Has_opcode(OPCODE::FRAGMENT));
     Include("blas.cuh", _unit.Has_opcode(OPCODE::BLAS_PRODUCT));
     Include("vector.h", target.lanes > 1);

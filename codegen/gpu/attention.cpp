@@ -10,12 +10,10 @@
 // and the last block to finish combines them.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "codegen/gpu/families.h"
-#include "codegen/gpu/run.h"
+#include "codegen/gpu/online_softmax.h"
 #include "codegen/loop/access.h"
-#include "codegen/loop/attention_parts.h"
 
 namespace air::codegen::gpu {
 namespace {
@@ -77,9 +75,6 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
   return schedule;
 }
 
-// Exponentials are taken from this. A row that has seen only -inf then has weights of 0, not NaN.
-SCALAR Base_of(SCALAR maximum) { return Select(Equal(maximum, -HUGE_VAL), maximum.Like(0), maximum); }
-
 class ATTENTION_BUILDER : ATTENTION_PLAN {
  public:
   ATTENTION_BUILDER(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule)
@@ -116,11 +111,10 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     _run_rows = {first_row, end_row};
     _sums.emplace(_gpu, warp_rows, thread_columns);
     for (int64_t i = 0; i < warp_rows; ++i) {
-      LOWERING at = Row(_first_row + i);
-      const auto [from, to] = at.Key_range(attend);
-      _from = _from ? Min(_from, from) : from;
-      _to = _to ? Max(_to, to) : to;
-      _own.push_back({at, from, to, VARIABLE(_gpu.Real(-HUGE_VAL)), VARIABLE(_gpu.Real(0))});
+      const ONLINE_SOFTMAX& row =
+          _own.emplace_back(_gpu, static_cast<const ATTENTION&>(*this), Row(_first_row + i), WARP);
+      _from = _from ? Min(_from, row.from) : row.from;
+      _to = _to ? Max(_to, row.to) : row.to;
     }
     _from = _loop.Let(_from, key_count + 1);
     _to = _loop.Let(_to, key_count + 1);
@@ -151,13 +145,6 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     });
   }
 
-  struct ROW {
-    LOWERING at;
-    EXPR from, to;
-    VARIABLE maximum;
-    VARIABLE weight_sum;  // Of this thread's keys.
-  };
-
   // A row or a column past the end repeats the last, and is not stored.
   LOWERING Row(EXPR in_block) const {
     return _head.At(rows, _loop.Let(Min(_run_rows.first + in_block, _run_rows.second - 1), row_count));
@@ -165,14 +152,9 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   EXPR Column(EXPR in_block) const { return _block.columns * (thread_columns * WARP) + in_block; }
 
   void Stage_queries() {
-    const int64_t width = Run_width(_gpu.body, {query}, depth, WARP, Size_of(DTYPE::F32));
-    _loop.For(_warp.number, _gpu.Int(block_rows), _gpu.Int(WARPS), _gpu.Int(block_rows), [&](EXPR row) {
-      LOWERING at = Row(row);
-      _gpu.Reduce_together(_warp, at, query);
-      _gpu.Distribute(_warp, depth_count / width, [&](EXPR vector) {
-        _gpu.Write(_queries, row * pitch + vector * width, RUN(_gpu, at, depth, vector, width).Values(query));
-      });
-    });
+    For_each_query(
+        _gpu, *this, block_rows, [&](EXPR row) { return Row(row); },
+        [&](EXPR row, EXPR step, const SCALARS& values) { _gpu.Write(_queries, row * pitch + step, values); });
     _gpu.Barrier();
   }
 
@@ -193,10 +175,9 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     _gpu.Barrier();
   }
 
-  REGISTERS Dots(EXPR own_key) const {
+  REGISTERS Dots(const LOWERING& at) const {
     const REGISTERS dots(_gpu, warp_rows, 1);
     const int64_t width = depth_count % 4 == 0 ? 4 : 1;
-    const LOWERING at = _cache.At(keys, own_key);
     _loop.Serial(depth_count / width, [&](EXPR vector) {
       SCALARS elements = _keys ? SCALARS() : RUN(_gpu, at, depth, vector, width).Values(key);
       for (int64_t i = 0; _keys && i < width; ++i)
@@ -215,55 +196,45 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     if (_keys) Stage_keys(tile);
     const EXPR position = tile * WARP + _warp.member;
     const EXPR own_key = _loop.Let(Min(Max(position, _from), _to - 1), key_count);
-    const REGISTERS dots = Dots(own_key);
+    const LOWERING page = On_page(_cache, tile * WARP);
+    const REGISTERS dots = Dots(page.At(keys, own_key));
     const EXPR warp_weights = _warp.number * (WARP * warp_rows);
     _gpu.Warp_barrier();
+    // A row of weights for each query, so that neither writing nor reading them meets a bank conflict.
+    const auto weight_at = [&](int64_t row, EXPR line) { return warp_weights + line + row * WARP; };
     for (int64_t i = 0; i < warp_rows; ++i) {
-      const ROW& row = _own[static_cast<size_t>(i)];
-      const SCALAR raw = row.at.At(keys, own_key).With(dot, dots.At(i, 0).Get()).Value(score);
-      const SCALAR seen =
-          Select(Within_guard(_loop, row.from <= position && position < row.to), raw, raw.Like(-HUGE_VAL));
-      const SCALAR old_maximum = row.maximum.Get();
-      const SCALAR maximum = Max(old_maximum, _gpu.Combine_in_warp(OPCODE::MAX, seen));
-      const SCALAR scale = Exp(old_maximum - Base_of(maximum));
-      const SCALAR weight = Exp(seen - Base_of(maximum));
-      row.maximum.Set(maximum);
-      row.weight_sum.Set(row.weight_sum.Get() * scale + weight);
+      const ONLINE_SOFTMAX& row = _own[static_cast<size_t>(i)];
+      SCALARS weight = {row.Score(position, own_key, dots.At(i, 0).Get())};
+      const SCALAR scale = row.Weigh(weight);
       for (int64_t j = 0; j < thread_columns; ++j) _sums->At(i, j).Set(_sums->At(i, j).Get() * scale);
-      _loop.Write(_weights, warp_weights + _warp.member * warp_rows + i, weight);
+      _loop.Write(_weights, weight_at(i, _warp.member), weight[0]);
     }
     _gpu.Warp_barrier();
     // A sum for each tile keeps the chain of additions short.
     const REGISTERS tile_sums(_gpu, warp_rows, thread_columns);
     _loop.Range(Max(_from - tile * WARP, 0), Min(_to - tile * WARP, WARP), _gpu.Int(WARP), [&](EXPR line) {
-      const int64_t width = std::gcd(warp_rows, int64_t{4});
       SCALARS weights;
-      for (int64_t i = 0; i < warp_rows; i += width)
-        weights = Joined(weights, _gpu.Read(_weights, warp_weights + line * warp_rows + i, width));
-      const LOWERING at = _cache.At(keys, tile * WARP + line);
+      for (int64_t i = 0; i < warp_rows; ++i) weights.push_back(_loop.Read(_weights, weight_at(i, line)));
+      const LOWERING at = page.At(keys, tile * WARP + line);
       SCALARS values;
       for (int64_t j = 0; j < thread_columns; ++j)
         values.push_back(at.At(column, Min(Column(_warp.member + j * WARP), column_count - 1)).Value(value));
       tile_sums.Add_outer_product(weights, values);
     });
-    for (int64_t i = 0; i < warp_rows; ++i) {
-      for (int64_t j = 0; j < thread_columns; ++j)
-        _sums->At(i, j).Set(_sums->At(i, j).Get() + tile_sums.At(i, j).Get());
-    }
+    for (int64_t i = 0; i < warp_rows; ++i) _sums->Add(i, tile_sums.Part(i, 0, thread_columns));
   }
 
   void Store(LOWERING row, EXPR in_block, SCALAR sum, SCALAR weight_sum) const {
     _gpu.If_below({Column(in_block)}, {column_count}, [&] {
-      const auto [from, to] = row.Key_range(attend);
-      const SCALAR has_weights = Zeroes_nan() ? 0.0 < weight_sum : Within_guard(_loop, from < to);
-      row.At(column, Column(in_block)).With(attend, Select(has_weights, sum / weight_sum, sum.Like(0))).Store();
+      const SCALAR mean = Weighted_mean(_gpu, *this, row, sum, weight_sum);
+      row.At(column, Column(in_block)).With(attend, mean).Store();
     });
   }
 
   void Store_own_rows() const {
     for (int64_t i = 0; i < warp_rows; ++i) {
-      const ROW& row = _own[static_cast<size_t>(i)];
-      const SCALAR weight_sum = _gpu.Combine_in_warp(OPCODE::ADD, row.weight_sum.Get());
+      const ONLINE_SOFTMAX& row = _own[static_cast<size_t>(i)];
+      const SCALAR weight_sum = row.Total_weight();
       _gpu.If_below({_run_rows.first + _first_row + i}, {_run_rows.second}, [&] {
         for (int64_t j = 0; j < thread_columns; ++j)
           Store(row.at, _warp.member + j * WARP, _sums->At(i, j).Get(), weight_sum);
@@ -273,9 +244,9 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
 
   void Write_partial(NODE_PTR partials) const {
     for (int64_t i = 0; i < warp_rows; ++i) {
-      const ROW& row = _own[static_cast<size_t>(i)];
+      const ONLINE_SOFTMAX& row = _own[static_cast<size_t>(i)];
       const EXPR start = ((_block.split * WARPS + _warp.number) * warp_rows + i) * Partial_floats();
-      const SCALAR weight_sum = _gpu.Combine_in_warp(OPCODE::ADD, row.weight_sum.Get());
+      const SCALAR weight_sum = row.Total_weight();
       for (int64_t j = 0; j < thread_columns; ++j)
         _loop.Write(partials, start + _warp.member + j * WARP, _sums->At(i, j).Get());
       _gpu.If_below({_warp.member}, {_gpu.Int(1)}, [&] {
@@ -318,7 +289,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   EXPR _first_row;  // The warp's, in the block.
   NODE_PTR _queries, _weights, _keys;
   std::optional<REGISTERS> _sums;
-  std::vector<ROW> _own;
+  std::vector<ONLINE_SOFTMAX> _own;
   EXPR _from, _to;  // The keys that any of the warp's rows sees.
 };
 

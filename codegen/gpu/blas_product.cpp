@@ -45,7 +45,7 @@ std::optional<BLAS_PRODUCT> BLAS_PRODUCT::Of(const BODY& body) {
   // Below this many multiply-adds, a launch of its own for the epilogue costs more than the library gains.
   constexpr int64_t MIN_WORK = int64_t{1} << 24;
   const auto product = PRODUCT::Of_plain(body);
-  if (!product || body.Value().Is(OPCODE::PLACE) || Gemv_product(body) ||
+  if (!product || product->bits != 0 || body.Value().Is(OPCODE::PLACE) || Gemv_product(body) ||
       Likely(body.Points() * Volume(body, product->depth)) < MIN_WORK)
     return std::nullopt;
   const auto left = Matrix_of(body, product->left, {product->batch, product->rows, product->depth});

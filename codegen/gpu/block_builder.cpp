@@ -32,9 +32,11 @@ EXPR BLOCK_BUILDER::Let(EXPR value) const {
   return loop.Let(value, max < RANGE::UNBOUNDED ? Int(max + 1) : EXPR());
 }
 
-EXPRS BLOCK_BUILDER::Block_position(const EXPRS& grid) const {
-  EXPRS position = Delinearize(block, grid);
-  for (size_t i = 0; i < grid.size(); ++i) position[i] = loop.Let(position[i], grid[i]);
+EXPRS BLOCK_BUILDER::Position(EXPR task, const EXPRS& grid) const {
+  EXPRS position = Delinearize(task, grid);
+  for (size_t i = 0; i < grid.size(); ++i)
+    position[i] =
+        grid[i] == 1 ? Int(0) : loop.Let(position[i], grid[i].Vars().empty() ? grid[i] : Int(grid[i].Range().max));
   return position;
 }
 
@@ -44,16 +46,20 @@ void BLOCK_BUILDER::If_below(const EXPRS& index, const EXPRS& ends, const std::f
   loop.If(Within_guard(loop, guard), work);
 }
 
+void BLOCK_BUILDER::For_each_thread(EXPR count, const LOOP_BUILDER::BLOCK& work) const {
+  const EXPR task = block * threads + thread;
+  If_below({task}, {count}, [&] { work(loop.Let(task, count)); });
+}
+
 void BLOCK_BUILDER::Distribute(const TEAM& team, EXPR count, const LOOP_BUILDER::BLOCK& work) const {
   if (count.Range().max <= team.size) return If_below({team.member}, {count}, [&] { work(team.member); });
   loop.For(team.member, count, Int(team.size), count, work);
 }
 
 NODE_PTR BLOCK_BUILDER::Shared(DTYPE dtype, int64_t count) {
-  constexpr int64_t FRAGMENT_ALIGNMENT = 32;
   const int64_t bytes = count * Size_of(dtype);
   const int64_t offset = _shared_bytes;
-  _shared_bytes += (bytes + FRAGMENT_ALIGNMENT - 1) / FRAGMENT_ALIGNMENT * FRAGMENT_ALIGNMENT;
+  _shared_bytes += (bytes + ACCESS_BYTES - 1) / ACCESS_BYTES * ACCESS_BYTES;
   return loop.Make(OPCODE::SHARED, loop.Glob().Pointer_type(dtype), {}, loop.Fields().Int(offset).Int(bytes));
 }
 
@@ -88,25 +94,52 @@ SCALARS BLOCK_BUILDER::Unpack(SCALAR packed) const {
   return values;
 }
 
-SCALAR BLOCK_BUILDER::Combine_in_warp(OPCODE combiner, SCALAR value, int64_t step) const {
-  for (int64_t mask = WARP / 2; mask >= step; mask /= 2) {
-    const NODE_PTR other = loop.Make(OPCODE::SHUFFLE, value.Node().Type(), {value.Node()}, loop.Fields().Int(mask));
-    value = Apply(combiner, {value, {loop, other}});
-  }
+SCALAR BLOCK_BUILDER::Shuffle(SCALAR value, int64_t mask) const {
+  return {loop, loop.Make(OPCODE::SHUFFLE, value.Node().Type(), {value.Node()}, loop.Fields().Int(mask))};
+}
+
+SCALAR BLOCK_BUILDER::Combine_in_warp(OPCODE combiner, SCALAR value, int64_t step, int64_t span) const {
+  for (int64_t mask = span / 2; mask >= step; mask /= 2) value = Apply(combiner, {value, Shuffle(value, mask)});
   return value;
 }
 
-SCALAR BLOCK_BUILDER::Combine(const TEAM& team, OPCODE combiner, SCALAR value) {
-  value = Combine_in_warp(combiner, value);
+SCALARS BLOCK_BUILDER::Of_each_warp(const TEAM& team, SCALAR value) {
   const int64_t warps = team.size / WARP;
-  if (warps == 1) return value;
+  if (warps == 1) return {value};
   const NODE_PTR partials = Shared(value.Dtype(), threads / WARP);
   If_below({thread % WARP}, {Int(1)}, [&] { loop.Write(partials, thread / WARP, value); });
   Barrier();
-  value = loop.Read(partials, team.number * warps);
-  for (int64_t warp = 1; warp < warps; ++warp)
-    value = Apply(combiner, {value, loop.Read(partials, team.number * warps + warp)});
-  return value;
+  SCALARS values;
+  for (int64_t warp = 0; warp < warps; ++warp) values.push_back(loop.Read(partials, team.number * warps + warp));
+  return values;
+}
+
+SCALAR BLOCK_BUILDER::Combine(const TEAM& team, OPCODE combiner, SCALAR value) {
+  SCALAR total;
+  for (const SCALAR part : Of_each_warp(team, Combine_in_warp(combiner, value)))
+    total = total ? Apply(combiner, {total, part}) : part;
+  return total;
+}
+
+BLOCK_BUILDER::PREFIX BLOCK_BUILDER::Scan(const TEAM& team, OPCODE combiner, SCALAR value) {
+  SCALAR own = value;
+  const auto add_if = [&](const CONDITION& is_earlier, SCALAR earlier) {
+    own = Select(Within_guard(loop, is_earlier), Apply(combiner, {earlier, own}), own);
+  };
+  for (int64_t mask = 1; mask < WARP; mask *= 2) {
+    const SCALAR other = Shuffle(value, mask);
+    add_if(team.member % (2 * mask) >= mask, other);
+    value = Apply(combiner, {value, other});
+  }
+  if (team.size > WARP) Barrier();  // The scan before may still be reading.
+  SCALAR total;
+  int64_t members = 0;
+  for (const SCALAR part : Of_each_warp(team, value)) {
+    total = total ? Apply(combiner, {total, part}) : part;
+    members += WARP;
+    if (members < team.size) add_if(team.member >= members && team.member < members + WARP, total);
+  }
+  return {own, total};
 }
 
 void BLOCK_BUILDER::Reduce_together(const TEAM& team, LOWERING& at, NODE_PTR root) {
@@ -137,27 +170,22 @@ void BLOCK_BUILDER::Reduce_together(const TEAM& team, LOWERING& at, NODE_PTR roo
   }
 }
 
-NODE_PTR BLOCK_BUILDER::Read_fragment(NODE_PTR pointer, EXPR at, int64_t stride, bool is_right) const {
-  return loop.Make(OPCODE::READ_FRAGMENT, pointer.Type(), {pointer},
-                   loop.Fields().Expr(at).Int(stride).Int(is_right ? 1 : 0));
-}
-
-void BLOCK_BUILDER::Multiply_fragments(NODE_PTR sums, NODE_PTR left, NODE_PTR right) const {
-  loop.Make(OPCODE::MULTIPLY_FRAGMENTS, loop.Glob().None_type(), {sums, left, right});
-}
-
-void BLOCK_BUILDER::Write_fragment(NODE_PTR pointer, EXPR at, int64_t stride, NODE_PTR sums) const {
-  loop.Make(OPCODE::WRITE_FRAGMENT, loop.Glob().None_type(), {pointer, sums}, loop.Fields().Expr(at).Int(stride));
-}
-
-REGISTERS::REGISTERS(const BLOCK_BUILDER& gpu, int64_t rows, int64_t columns) : _columns(columns) {
-  for (int64_t i = 0; i < rows * columns; ++i) _sums.emplace_back(gpu.Real(0));
+REGISTERS::REGISTERS(SCALAR initial, int64_t rows, int64_t columns) : _columns(columns) {
+  for (int64_t i = 0; i < rows * columns; ++i) _sums.emplace_back(initial);
 }
 
 SCALARS REGISTERS::Part(int64_t row, int64_t first, int64_t count) const {
   SCALARS values;
   for (int64_t column = first; column < first + count; ++column) values.push_back(At(row, column).Get());
   return values;
+}
+
+void REGISTERS::Add(int64_t row, const SCALARS& terms) const {
+  auto sum = _sums.begin() + row * _columns;
+  for (const SCALAR term : terms) {
+    sum->Set(sum->Get() + term);
+    ++sum;
+  }
 }
 
 void REGISTERS::Add_outer_product(const SCALARS& left, const SCALARS& right) const {

@@ -31,17 +31,21 @@ class BLOCK_BUILDER {
   SCALAR Real(double value) const { return Literal(loop, DTYPE::F32, value); }
   // An expression as a variable of its own, which keeps its range.
   EXPR Let(EXPR value) const;
-  // The block's position in a row-major grid.
-  EXPRS Block_position(const EXPRS& grid) const;
+  // The position of a task, or of the block, in a row-major grid.
+  EXPRS Position(EXPR task, const EXPRS& grid) const;
+  EXPRS Block_position(const EXPRS& grid) const { return Position(block, grid); }
   TEAM Team(int64_t size) const { return {Let(thread / size), Let(thread % size), size}; }
   // Runs `work` if each index is below its end.
   void If_below(const EXPRS& index, const EXPRS& ends, const std::function<void()>& work) const;
+  // Gives each thread of the grid one of `count` tasks.
+  void For_each_thread(EXPR count, const LOOP_BUILDER::BLOCK& work) const;
   // A loop over [0, count) that the members share, with a stride of the team's size.
   void Distribute(const TEAM& team, EXPR count, const LOOP_BUILDER::BLOCK& work) const;
 
   NODE_PTR Shared(DTYPE dtype, int64_t count);
-  // Later shared arrays reuse the memory of all so far.
-  void Reuse_shared() { _shared_bytes = 0; }
+  int64_t Shared_bytes() const { return _shared_bytes; }
+  // Later shared arrays reuse the memory of those from this byte on.
+  void Reuse_shared(int64_t from) { _shared_bytes = from; }
   // Every thread of the block, or of the warp, must get to these.
   void Barrier() const { loop.Barrier(); }
   void Warp_barrier() const { loop.Make(OPCODE::BARRIER, loop.Glob().None_type(), {}, loop.Fields().Int(1)); }
@@ -53,18 +57,23 @@ class BLOCK_BUILDER {
   void Write(NODE_PTR pointer, EXPR at, const SCALARS& values) const;
   SCALAR Pack(const SCALARS& values) const;
   SCALARS Unpack(SCALAR packed) const;
+  SCALAR Zeros(DTYPE dtype, int64_t count) const {
+    return Pack(SCALARS(static_cast<size_t>(count), Literal(loop, dtype, 0.0)));
+  }
 
-  // Combines the values of a warp's threads that are a multiple of `step` apart. Each gets the total.
-  SCALAR Combine_in_warp(OPCODE combiner, SCALAR value, int64_t step = 1) const;
+  // Combines the values of the threads that are a multiple of `step` apart, within each `span` of a warp. Each gets the
+  // total.
+  SCALAR Combine_in_warp(OPCODE combiner, SCALAR value, int64_t step = 1, int64_t span = WARP) const;
+  // The same for a team. All the block's threads must get to this and to Scan, unless a team is one warp.
+  SCALAR Combine(const TEAM& team, OPCODE combiner, SCALAR value);
+  struct PREFIX {
+    SCALAR own;  // Of the members up to this one.
+    SCALAR total;
+  };
+  PREFIX Scan(const TEAM& team, OPCODE combiner, SCALAR value);
   // Has each team compute the reductions that `root` needs and `at` already decides, and gives them to `at`. All the
   // block's threads must get here, unless a team is one warp.
   void Reduce_together(const TEAM& team, LOWERING& at, NODE_PTR root);
-
-  // A warp's f32 matrix, which starts as zeros; and a left or right operand for it, from a row-major array.
-  NODE_PTR Fragment() const { return loop.Make(OPCODE::FRAGMENT, loop.Glob().Pointer_type(DTYPE::F32)); }
-  NODE_PTR Read_fragment(NODE_PTR pointer, EXPR at, int64_t stride, bool is_right) const;
-  void Multiply_fragments(NODE_PTR sums, NODE_PTR left, NODE_PTR right) const;
-  void Write_fragment(NODE_PTR pointer, EXPR at, int64_t stride, NODE_PTR sums) const;
 
   LOOP_BUILDER& loop;
   const BODY& body;
@@ -73,7 +82,9 @@ class BLOCK_BUILDER {
   EXPR block;
 
  private:
-  SCALAR Combine(const TEAM& team, OPCODE combiner, SCALAR value);
+  SCALAR Shuffle(SCALAR value, int64_t mask) const;
+  // What each warp of the team has.
+  SCALARS Of_each_warp(const TEAM& team, SCALAR value);
 
   int64_t _shared_bytes = 0;
 };
@@ -81,10 +92,12 @@ class BLOCK_BUILDER {
 // Accumulators that stay in registers.
 class REGISTERS {
  public:
-  REGISTERS(const BLOCK_BUILDER& gpu, int64_t rows, int64_t columns);
+  REGISTERS(const BLOCK_BUILDER& gpu, int64_t rows, int64_t columns) : REGISTERS(gpu.Real(0), rows, columns) {}
+  REGISTERS(SCALAR initial, int64_t rows, int64_t columns);
 
   const VARIABLE& At(int64_t row, int64_t column) const { return _sums[static_cast<size_t>(row * _columns + column)]; }
   SCALARS Part(int64_t row, int64_t first, int64_t count) const;
+  void Add(int64_t row, const SCALARS& terms) const;
   void Add_outer_product(const SCALARS& left, const SCALARS& right) const;
   const std::vector<VARIABLE>& Variables() const { return _sums; }
 

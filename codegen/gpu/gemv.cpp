@@ -5,7 +5,8 @@
 //   add up the threads' sums, and store epilogue(sums)
 //
 // A thread reads neighbouring columns in one access. So every byte of the matrix is read once, and a block format
-// becomes floats only in registers.
+// becomes floats only in registers. If there are few strips of a deep matrix, several blocks split the chunks of each,
+// and the last to arrive adds up their sums.
 #include <algorithm>
 #include <bit>
 
@@ -56,13 +57,29 @@ EXPRS Blocks(const BODY& body, const PRODUCT& product, int64_t rows, int64_t col
 
 // What a SCHEDULE stores of the plan, after the threads.
 struct GEMV_SIZES {
-  static GEMV_SIZES Of(std::span<const int64_t> list) { return {list[1], list[2], list[3]}; }
-  std::vector<int64_t> List() const { return {THREADS, rows, columns, thread_columns}; }
+  static GEMV_SIZES Of(std::span<const int64_t> list) {
+    return {list[1], list[2], list[3], list.size() > 4 ? list[4] : 1};
+  }
+  std::vector<int64_t> List() const {
+    const std::vector<int64_t> list = {THREADS, rows, columns, thread_columns};
+    return splits == 1 ? list : Joined(list, {splits});
+  }
 
   int64_t rows, columns, thread_columns;
+  int64_t splits;  // Of the depth.
 };
 
-std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
+// As many as give each multiprocessor two blocks. It depends on no symbolic size, and so neither does the rounding.
+int64_t Splits(const BODY& body, const PRODUCT& product, EXPR blocks, const TARGET& target) {
+  constexpr int64_t MIN_SHARE = 512;
+  constexpr int64_t MAX_SPLITS = 16;
+  int64_t splits = std::min(int64_t{2} * target.multiprocessors / std::max<int64_t>(blocks.Range().max, 1), MAX_SPLITS);
+  for (const NODE_PTR dot : product.dots)
+    splits = std::min(splits, Volume(body, dot.As<FOLD>().axes).Constant().value_or(0) / MIN_SHARE);
+  return std::max<int64_t>(splits, 1);
+}
+
+std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& target) {
   // One for each multiprocessor of a large GPU.
   constexpr int64_t ENOUGH_BLOCKS = 128;
   const auto product = Gemv_product(body);
@@ -76,7 +93,18 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
   // Memory comes in pieces of two accesses, so a narrower strip would read what it does not use.
   int64_t columns = PANEL;
   while (columns > 2 * std::max(width, QUAD) && Likely(blocks(columns)) < ENOUGH_BLOCKS) columns /= 2;
-  return Grid(blocks(columns), GEMV_SIZES{rows, columns, width}.List());
+  const int64_t splits = Splits(body, *product, blocks(columns), target);
+  SCHEDULE schedule = Grid(blocks(columns) * splits, GEMV_SIZES{rows, columns, width, splits}.List());
+  if (splits > 1) {
+    const int64_t floats = schedule.tasks.Range().max * std::ssize(product->dots) * rows * columns;
+    schedule.scratch = schedule.tasks.Lift(floats * Size_of(DTYPE::F32));
+  }
+  return schedule;
+}
+
+// Release 0.1 never split the depth.
+bool Is_unsplit(const SCHEDULE& stored, const SCHEDULE& planned) {
+  return stored.scratch == 0 && stored.tile == std::vector(planned.tile.begin(), planned.tile.begin() + 4);
 }
 
 class GEMV_BUILDER {
@@ -88,12 +116,14 @@ class GEMV_BUILDER {
         _rows(GEMV_SIZES::Of(schedule.tile).rows),
         _columns(GEMV_SIZES::Of(schedule.tile).columns),
         _width(GEMV_SIZES::Of(schedule.tile).thread_columns),
-        _place(_gpu.Block_position(Blocks(body, _product, _rows, _columns))),
+        _splits(GEMV_SIZES::Of(schedule.tile).splits),
+        _place(_gpu.Block_position(Joined(Blocks(body, _product, _rows, _columns), {_gpu.Int(_splits)}))),
         _batch(LOWERING(loop, body).At(_product.batch, _place[0])),
         _slice(_gpu.Team(_columns / _width)),
         _row_team(_gpu.Team(THREADS / _rows)) {
     for (const NODE_PTR dot : _product.dots) _chunk = std::max(_chunk, Depth(dot).Range().max);
-    _chunk = (std::min(_chunk, MAX_STAGED_FLOATS / _rows) + GROUP - 1) / GROUP * GROUP;
+    const int64_t share = (_chunk + _splits - 1) / _splits;
+    _chunk = (std::min(share, MAX_STAGED_FLOATS / _rows) + GROUP - 1) / GROUP * GROUP;
     _staged = _gpu.Shared(DTYPE::F32, _rows * _chunk);
     _parts = _gpu.Shared(DTYPE::F32, WARPS * _rows * _columns);
   }
@@ -112,6 +142,33 @@ class GEMV_BUILDER {
       const VARIABLE& total = totals.emplace_back(_gpu.Real(0));
       _loop.If(Is_needed(dot), [&] { Add_up(Multiply(dot, row), total); });
     }
+    if (_splits == 1) return Store(totals);
+    Add_up_splits(totals);
+  }
+
+ private:
+  void Add_up_splits(const std::vector<VARIABLE>& totals) const {
+    const int64_t cells = _rows * _columns;
+    const EXPR strip = _gpu.block / _splits;
+    const auto for_own_sums = [&](EXPR block, const std::function<void(const VARIABLE&, EXPR)>& work) {
+      EXPR at = block * (std::ssize(totals) * cells) + _gpu.thread;
+      _gpu.If_below({_gpu.thread}, {_gpu.Int(cells)}, [&] {
+        for (const VARIABLE& total : totals) work(total, std::exchange(at, at + cells));
+      });
+    };
+    for_own_sums(_gpu.block, [&](const VARIABLE& total, EXPR at) { _loop.Write(_loop.Scratch(), at, total.Get()); });
+    _loop.If(_gpu.Arrive(strip, _gpu.Int(_splits)), [&] {
+      for (const VARIABLE& total : totals) total.Set(_gpu.Real(0));
+      _loop.Serial(_gpu.Int(_splits), [&](EXPR split) {
+        for_own_sums(strip * _splits + split,
+                     [&](const VARIABLE& total, EXPR at) { total.Set(total.Get() + _loop.Read(_loop.Scratch(), at)); });
+      });
+      Store(totals);
+    });
+  }
+
+  void Store(const std::vector<VARIABLE>& totals) const {
+    const EXPR row_count = Volume(_gpu.body, _product.rows);
     const TEAM line = _gpu.Team(_columns);
     const EXPRS at = {_place[2] * _rows + line.number, _place[1] * _columns + line.member};
     const EXPRS ends = {row_count, _product.column.Type().Bound()};
@@ -123,7 +180,6 @@ class GEMV_BUILDER {
     });
   }
 
- private:
   NODES Depth_axes(NODE_PTR dot) const { return Axes_in(_gpu.body, dot.As<FOLD>().axes); }
   EXPR Depth(NODE_PTR dot) const { return Volume(_gpu.body, Depth_axes(dot)); }
 
@@ -148,7 +204,10 @@ class GEMV_BUILDER {
     const bool is_quantised = has_panels && Has_blocks(dot.Operand(1).Operand(0).Type().Encoding());
     const bool has_blocks = is_quantised && _width == QUAD;
     const SUMMATION summation(_loop, OPCODE::DOT, sums.Variables(), PRODUCT_CHAINS);
-    summation.Serial(Max(Ceil_div(Depth(dot), _chunk), 1), _chunk * _slice.size / THREADS, [&](EXPR chunk) {
+    const EXPR chunks = Max(Ceil_div(Depth(dot), _chunk), 1);
+    const auto first_chunk = [&](EXPR split) { return chunks * split / _splits; };
+    const int64_t terms = _chunk * _slice.size / THREADS;
+    summation.Range(first_chunk(_place[3]), first_chunk(_place[3] + 1), chunks, terms, [&](EXPR chunk) {
       const EXPR first = chunk * _chunk;
       const EXPR steps = Min(Depth(dot) - first, _chunk);
       _gpu.Barrier();
@@ -273,7 +332,7 @@ class GEMV_BUILDER {
   PRODUCT _product;
   LOOP_BUILDER& _loop;
   BLOCK_BUILDER _gpu;
-  int64_t _rows, _columns, _width;
+  int64_t _rows, _columns, _width, _splits;
   EXPRS _place;
   LOWERING _batch;
   TEAM _slice;         // Threads that are at one step of depth.
@@ -303,6 +362,8 @@ std::optional<PRODUCT> Gemv_product(const BODY& body) {
   return is_thin && std::ranges::all_of(dots, suits) ? product : std::nullopt;
 }
 
-FAMILY Gemv_family() { return {"gemv", Plan, Build, false}; }
+FAMILY Gemv_family() {
+  return {.name = "gemv", .plan = Plan, .build = Build, .uses_vectors = false, .can_build = Is_unsplit};
+}
 
 }  // namespace air::codegen::gpu

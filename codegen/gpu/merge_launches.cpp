@@ -18,7 +18,8 @@ std::optional<PRODUCT> Thin_product(NODE_PTR node) {
   const BODY body(node.Func());
   auto product = Gemv_product(body);
   const auto checks_columns = [&](NODE_PTR check) { return body.Depends(check, product->column); };
-  if (!product || product->column != body.Axes().back() || !product->column.Type().Bound().Constant() ||
+  if (!product || Experts_product(body) || product->column != body.Axes().back() ||
+      !product->column.Type().Bound().Constant() ||
       std::ranges::any_of(node.Func().Nodes(OPCODE::CHECK), checks_columns))
     return std::nullopt;
   return product;

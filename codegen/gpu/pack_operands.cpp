@@ -1,4 +1,3 @@
-
 #include "air/opt/inline.h"
 #include "codegen/gpu/families.h"
 #include "codegen/gpu/run.h"
@@ -8,7 +7,8 @@
 namespace air::codegen::gpu {
 namespace {
 
-// The weights become [batch..., depth..., column], in their own type.
+// The weights become [batch..., depth..., column], in their own type. Tensor cores read bytes fastest with the depth
+// last.
 FUNC_SCOPE Lay_out_weights(const FUNC_SCOPE& func) {
   const auto is_constant = Constant_nodes(func);
   return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
@@ -16,15 +16,18 @@ FUNC_SCOPE Lay_out_weights(const FUNC_SCOPE& func) {
     if (!node.Is(OPCODE::CONTRACT) || is_constant[node.Id()] || node.Type().Elements() == 0) return std::nullopt;
     const BODY body(node.Func());
     auto product = PRODUCT::Of_plain(body);
+    if (!product) product = PRODUCT::Of_any_bytes(body);
     if (!product) return std::nullopt;
+    const bool is_depth_last = product->Has_bytes() && !product->depth.empty();
     const NODES depth = std::exchange(product->depth, product->Depth_along_left());
     const NODES axes = Joined(Joined(product->batch, depth), {product->column});
     const NODE_PTR stored = product->Stored_right();
-    const bool is_laid_out = stored.Is(OPCODE::LOAD) && Is_along(stored, product->column) && depth == product->depth;
+    const NODE_PTR innermost = is_depth_last ? depth.back() : product->column;
+    const bool is_laid_out = stored.Is(OPCODE::LOAD) && Is_along(stored, innermost) && depth == product->depth;
     if (!Is_from_weights(node, stored, is_constant) || is_laid_out || axes.size() > TYPE_PTR::MAX_RANK ||
         !Volume(body, axes).Constant())
       return std::nullopt;
-    return Pack_product(match, build, body, *product, {});
+    return Pack_product(match, build, body, *product, {.is_depth_last = is_depth_last});
   });
 }
 

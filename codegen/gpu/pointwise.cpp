@@ -42,16 +42,10 @@ std::optional<SCHEDULE> Plan(const BODY& body, const TARGET& /*target*/) {
   return Grid(Ceil_div(plan.rows * plan.vectors, THREADS), {THREADS, plan.width});
 }
 
-// Gives each thread of the grid one of `count` tasks.
-void For_each_thread(const BLOCK_BUILDER& gpu, EXPR count, const LOOP_BUILDER::BLOCK& work) {
-  const EXPR task = gpu.block * gpu.threads + gpu.thread;
-  gpu.If_below({task}, {count}, [&] { work(gpu.loop.Let(task, count)); });
-}
-
 void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
   const BLOCK_BUILDER gpu(loop, body, schedule);
   const POINTWISE_PLAN plan(body);
-  For_each_thread(gpu, plan.rows * plan.vectors, [&](EXPR task) {
+  gpu.For_each_thread(plan.rows * plan.vectors, [&](EXPR task) {
     const EXPRS at = Delinearize(task, EXPRS{plan.rows, plan.vectors});
     const LOWERING row = LOWERING(loop, body).At(plan.outer, loop.Let(at[0], plan.rows));
     const EXPR vector = loop.Let(at[1], plan.vectors);
@@ -71,14 +65,17 @@ std::optional<SCHEDULE> Plan_naive(const BODY& body, const TARGET& /*target*/) {
 }
 
 void Build_naive(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
-  For_each_thread(BLOCK_BUILDER(loop, body, schedule), Volume(body, Split_by_folds(body).first),
-                  [&](EXPR task) { Build_naive_task(loop, body, task); });
+  BLOCK_BUILDER(loop, body, schedule).For_each_thread(Volume(body, Split_by_folds(body).first), [&](EXPR task) {
+    Build_naive_task(loop, body, task);
+  });
 }
 
 }  // namespace
 
 FAMILY Pointwise_family() { return {"pointwise", Plan, Build, false}; }
 
-FAMILY Naive_family() { return {"naive", Plan_naive, Build_naive, false}; }
+FAMILY Naive_family() {
+  return {.name = "naive", .plan = Plan_naive, .build = Build_naive, .uses_vectors = false, .takes_serial_axes = true};
+}
 
 }  // namespace air::codegen::gpu

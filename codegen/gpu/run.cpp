@@ -84,10 +84,13 @@ void RUN::Store() {
 }
 
 bool RUN::Has_data_index(NODE_PTR load) const {
-  return std::ranges::any_of(load.Inputs(), [&](NODE_PTR input) { return !input.Is(OPCODE::AXIS) && Varies(input); });
+  return std::ranges::any_of(load.Inputs(), [&](NODE_PTR input) {
+    return !input.Is(OPCODE::AXIS) && Varies(input) && !_any.Has_value(input);
+  });
 }
 
 bool RUN::Is_one_access(EXPR offset, DTYPE dtype) const {
+  if (_width == 1) return true;
   return offset.Stride(LANE) == offset.Lift(1) && LOOP_BUILDER::At_lane(offset, 0) % _width == 0 &&
          _width * Size_of(dtype) <= ACCESS_BYTES;
 }
@@ -110,10 +113,10 @@ void RUN::Prepare(NODE_PTR root) {
   for (const NODE_PTR load : loads) Read_at_once(load);
 }
 
-void RUN::Read_at_once(NODE_PTR load) {
+std::optional<RUN::ACCESS> RUN::Access(NODE_PTR load) {
   const TYPE_PTR type = load.Operand(0).Type();
   if (Has_blocks(type.Encoding()) || Has_data_index(load) || !Is_one_access(_any.Offset(load), type.Storage_dtype()))
-    return;
+    return std::nullopt;
   EXPRS guard;
   for (const EXPR part : load.As<LOAD>().guard) {
     const EXPR open = _any.Index(part);
@@ -122,10 +125,16 @@ void RUN::Read_at_once(NODE_PTR load) {
     const bool is_steady = !open.Uses(LANE) || open.Is_nonnegative() ||
                            (open.Stride(LANE) == open.Lift(1) && first % _width == 0) ||
                            (open.Stride(LANE) == open.Lift(-1) && (first + 1) % _width == 0);
-    if (!is_steady) return;
+    if (!is_steady) return std::nullopt;
   }
-  SCALARS values = _gpu.Read(_any.Pointer(load), _elements[0].Offset(load), _width, guard);
-  if (type.Is_encoded()) std::ranges::transform(values, values.begin(), Widen);
+  return ACCESS{_any.Pointer(load), _elements[0].Offset(load), guard};
+}
+
+void RUN::Read_at_once(NODE_PTR load) {
+  const auto access = Access(load);
+  if (!access) return;
+  SCALARS values = _gpu.Read(access->pointer, access->at, _width, access->guard);
+  if (load.Operand(0).Type().Is_encoded()) std::ranges::transform(values, values.begin(), Widen);
   With(load, values);
 }
 

@@ -15,6 +15,14 @@ class RUN {
   SCALARS Values(NODE_PTR node);
   void Store();
 
+  struct ACCESS {
+    NODE_PTR pointer;
+    EXPR at;
+    EXPRS guard;
+  };
+  // Where the elements of a load lie, if one access reads them all.
+  std::optional<ACCESS> Access(NODE_PTR load);
+
  private:
   bool Varies(NODE_PTR node) const { return (_gpu.body.Free(node) & _axes) != 0; }
   bool Has_data_index(NODE_PTR load) const;

@@ -15,23 +15,30 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& /*schedule*/) {
   loop.Parallel(Volume(body, Split_by_folds(body).first), [&](EXPR task) { Build_naive_task(loop, body, task); });
 }
 
-void Sort_row(LOOP_BUILDER& loop, const BODY& body, const LOWERING& row) {
+}  // namespace
+
+void Sort_row(LOOP_BUILDER& loop, const BODY& body, const LOWERING& row, NODE_PTR work, EXPR room) {
   const FOLD fold = body.Value().As<FOLD>();
   const NODE_PTR keys = fold.values[0];
   const NODE_PTR ranks = body.Axes().back();
   const auto stride = Flat_stride(body, keys.As<LOAD>().Offset(), fold.axes);
   if (!stride || !stride->Vars().empty()) Fail("the keys of a sort must lie a constant step apart");
   LOWERING first = row.At({ranks}, stride->Lift(0)).At(fold.axes, stride->Lift(0));
-  const NODES rows = {loop.Advance(loop.Destination(), first.Result_offset()),
-                      loop.Advance(first.Pointer(keys), first.Offset(keys))};
+  NODES rows = {loop.Advance(loop.Destination(), first.Result_offset()),
+                loop.Advance(first.Pointer(keys), first.Offset(keys))};
+  EXPRS sizes = Extents({ranks, fold.axes[0]});
+  if (work) {
+    rows.push_back(work);
+    sizes.push_back(room);
+  }
   const EXPRS strides = {loop.Destination_type().Strides().back(), *stride};
-  loop.Make(OPCODE::SORT_ROW, loop.Glob().None_type(), rows,
-            loop.Fields().Exprs(Extents({ranks, fold.axes[0]})).Exprs(strides));
+  loop.Make(work ? OPCODE::SORT_IN_BLOCK : OPCODE::SORT_ROW, loop.Glob().None_type(), rows,
+            loop.Fields().Exprs(sizes).Exprs(strides));
 }
 
-}  // namespace
-
-FAMILY Naive_family() { return {"naive", Plan, Build, false}; }
+FAMILY Naive_family() {
+  return {.name = "naive", .plan = Plan, .build = Build, .uses_vectors = false, .takes_serial_axes = true};
+}
 
 void Build_naive_task(LOOP_BUILDER& loop, const BODY& body, EXPR task) {
   const auto axes = Split_by_folds(body);

@@ -49,7 +49,7 @@ class PACKER {
   };
 
   // Bytes go four to a step along the last axis of the depth.
-  bool Has_bytes() const { return _product.Has_bytes() && !_packing.form; }
+  bool Has_bytes() const { return _product.Has_bytes() && _packing.panel_width > 0 && !_packing.form; }
   EXPRS Quad() const { return Has_bytes() ? EXPRS{_build.Glob().Int(PRODUCT::QUAD)} : EXPRS(); }
   EXPRS Steps() const {
     EXPRS steps = Extents(_product.depth);
@@ -76,14 +76,19 @@ class PACKER {
       const EXPRS within = {column, flat(_product.depth, depth)};
       return batch.empty() ? within : Joined({flat(_product.batch, batch)}, within);
     }
-    if (_packing.panel_width == 0) return Joined(Joined(batch, depth), {column});
+    if (_packing.panel_width == 0) return Matrix_order(batch, column, depth);
     EXPRS at = Joined(Joined(batch, {column / _packing.panel_width}), depth);
     at.insert(at.end() - std::ssize(Quad()), column % _packing.panel_width);
     return at;
   }
 
+  template <typename T>
+  std::vector<T> Matrix_order(const std::vector<T>& batch, T column, const std::vector<T>& depth) const {
+    return _packing.is_depth_last ? Joined(Joined(batch, {column}), depth) : Joined(Joined(batch, depth), {column});
+  }
+
   NODE_PTR Matrices() const {
-    const NODES axes = Joined(Joined(_product.batch, _product.depth), {_product.column});
+    const NODES axes = Matrix_order(_product.batch, _product.column, _product.depth);
     return _build.Compute(Extents(axes), [&](BODY_BUILDER& into, const EXPRS& index) {
       return Splice_of(_match, into, axes, index).Value(Stored());
     });

@@ -17,6 +17,8 @@ struct PACKING {
   bool has_weights = true;
   // Whether to copy a left operand of floats whose depth would step through many pages.
   bool has_cache = false;
+  // Without a width: [batch..., column, depth...] instead.
+  bool is_depth_last = false;
 };
 
 // The packer: builds the matched node again, on its right operand in that layout.

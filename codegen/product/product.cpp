@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "air/ir/rewrite.h"
 #include "codegen/loop/access.h"
+#include "codegen/product/choose_precision.h"
 
 namespace air::codegen {
 
@@ -24,6 +26,22 @@ SPLICE Splice_of(const MATCH& match, BODY_BUILDER& into, const NODES& axes, cons
 SCALAR With_bits(SCALAR dot, int64_t bits) {
   BUILDER& build = dot.Builder();
   return {build, build.Make(OPCODE::DOT, dot.Node().Type(), dot.Node().Operands(), build.Fields().Int(bits))};
+}
+
+FUNC_SCOPE With_bits(const FUNC_SCOPE& func, const std::function<int64_t(NODE_PTR)>& bits_of) {
+  return Rewrite(func, [&](const MATCH& match, TENSOR_BUILDER& build) -> std::optional<NODE_PTR> {
+    const NODE_PTR node = match.Node();
+    const int64_t bits = Has_float_product(node) ? bits_of(node) : 0;
+    if (bits == 0) return std::nullopt;
+    const BODY body(node.Func());
+    const NODE_PTR dot = node.Func().Nodes(OPCODE::DOT).back();
+    build.Declare(node.Type().Tensor_attrs());
+    return build.Compute(node.Shape(), [&](BODY_BUILDER& into, const EXPRS& index) {
+      SPLICE splice = Splice_of(match, into, body.Axes(), index);
+      splice.Replace(dot, With_bits(splice.Value(dot), bits));
+      return splice.Value(body.Value());
+    });
+  });
 }
 
 bool Is_direct_load(NODE_PTR node) {
@@ -79,6 +97,16 @@ std::optional<PRODUCT> PRODUCT::Of_plain(const BODY& body, DTYPE sums) {
   return std::ranges::any_of(Subtree(product->right), is_encoded) ? std::nullopt : product;
 }
 
+std::optional<PRODUCT> PRODUCT::Of_encoded(const BODY& body) {
+  const auto product = Of(body);
+  if (!product || product->Format() == nullptr || body.Value().Is(OPCODE::PLACE)) return std::nullopt;
+  const LOAD load = product->right.As<LOAD>();
+  const EXPR matrix = product->Picked_matrix();
+  // A guard may only say that the stack lacks the matrix.
+  if (!load.guard.empty() && (!matrix || load.guard != Inside({matrix}, {load.tensor.Shape()[0]}))) return std::nullopt;
+  return matrix && (body.Free(matrix) & ~body.Free(product->batch)) != 0 ? std::nullopt : product;
+}
+
 std::optional<PRODUCT> PRODUCT::Of_any_bytes(const BODY& body) {
   const NODES folds = body.Folds();
   if (folds.size() != 1 || !folds[0].Is(OPCODE::DOT) || folds[0].Dtype() != DTYPE::I32) return std::nullopt;
@@ -104,6 +132,11 @@ const FORMAT* PRODUCT::Format() const {
   const EXPR step = column.Glob().Tensor_type(DTYPE::F32, Extents(depth)).Offset(Vars(depth));
   const bool is_in_order = index.end()[-2] == column.Var() && index.back() == step;
   return is_in_order ? &Format_of(right.Operand(0).Type().Encoding()) : nullptr;
+}
+
+EXPR PRODUCT::Picked_matrix() const {
+  const EXPRS index = right.As<LOAD>().index;
+  return index.size() == 3 ? index[0] : EXPR();
 }
 
 bool PRODUCT::Has_plain_left() const {

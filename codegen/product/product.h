@@ -17,6 +17,8 @@ struct PRODUCT {
   static std::optional<PRODUCT> Of(const BODY& body);
   // The same without other reductions, and with a right operand that is not encoded: of floats, or of bytes.
   static std::optional<PRODUCT> Of_plain(const BODY& body, DTYPE sums = DTYPE::F32);
+  // Of a product with an encoded matrix, or with one of a stack that its batch picks.
+  static std::optional<PRODUCT> Of_encoded(const BODY& body);
   // Of a body with one dot of bytes, whose left ones may be signed too.
   static std::optional<PRODUCT> Of_any_bytes(const BODY& body);
 
@@ -35,6 +37,8 @@ struct PRODUCT {
   std::optional<int64_t> Panel_width(const BODY& body) const;
   // The right operand's format, if it is a load of an encoded [..., column, depth].
   const FORMAT* Format() const;
+  // Which matrix of an encoded stack it reads. Unset if there is only one.
+  EXPR Picked_matrix() const;
 
   static NODE_PTR Unwidened(NODE_PTR value) {
     return value.Is(OPCODE::CAST) && Is_half(value.Operand(0).Dtype()) ? value.Operand(0) : value;
@@ -58,6 +62,8 @@ bool Is_from_weights(NODE_PTR node, NODE_PTR value, const ID_MAP<NODE_ID, bool>&
 SPLICE Splice_of(const MATCH& match, BODY_BUILDER& into, const NODES& axes, const EXPRS& index);
 // The same dot, with leave to round its operands to this many bits.
 SCALAR With_bits(SCALAR dot, int64_t bits);
+// Gives the last dot of each float product the bits that `bits_of` returns for its node, unless that is 0.
+FUNC_SCOPE With_bits(const FUNC_SCOPE& func, const std::function<int64_t(NODE_PTR node)>& bits_of);
 // A load without a guard or an encoding, at an index that depends on no data.
 bool Is_direct_load(NODE_PTR node);
 

@@ -141,7 +141,8 @@ BUILD_COMMAND For_cuda(const UNIT& unit, ARTEFACT artefact) {
   const bool is_library = artefact == ARTEFACT::LIBRARY;
   const std::string host =
       is_library ? "-Xcompiler -fPIC" : fmt::format("-ccbin {} -DOMPI_SKIP_MPICXX", Environment("MPICXX", "mpicxx"));
-  const std::string command = Environment("NVCC", "nvcc") + " -O2 " + Environment("NVCCFLAGS", "-arch=sm_80");
+  const std::string command = Environment("NVCC", "nvcc") + " -O2 " +
+                              Environment("NVCCFLAGS", fmt::format("-arch={}", unit.target.architecture).c_str());
   return {fmt::format("{} {}", Nvcc_without_fast_math(command), host),
           (is_library ? "-shared" : "") + Cuda_libraries(unit), "the CUDA compiler",
           "install the CUDA toolkit, or set NVCC"};

@@ -33,7 +33,7 @@ void LOADED_GPU::Copy(std::byte* to, std::span<const std::byte> from) const {
 }
 
 std::string LOADED_GPU::Last_failure() const {
-  const char* reason = AIRC_LOADED(airc_last_failure)();
+  const char* reason = _library.Function<const char*()>("model_device_error")();
   return reason == nullptr ? "" : fmt::format(": {}", reason);
 }
 

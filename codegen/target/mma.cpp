@@ -12,13 +12,16 @@ namespace {
 using namespace feature;
 using enum DTYPE;
 
-// The wrappers are in codegen/prelude/isa. Those for bytes take the unsigned operand first.
+// The wrappers are in codegen/prelude/isa and codegen/prelude/cuda. Those for bytes take the unsigned operand first.
 // clang-format off
 constexpr auto MMAS = std::to_array<MMA>({
   // name           needs       m   n   k   left  right sums bits cost temporaries
   {"fma",           0,          1,  0,  1,  F32,  F32,  F32, 32,  1,   0, ""},
-  {"wmma_f16",      SM_80,      16, 16, 16, F16,  F16,  F32, 16,  1,   0, ""},
-  {"wmma_bf16",     SM_80,      16, 16, 16, BF16, BF16, F32, 16,  1,   0, ""},
+  {"mma_f16",       SM_80,      16, 16, 16, F16,  F16,  F32, 16,  1,   0, "airc_mma_f16({0}, {1}, {2})"},
+  {"mma_bf16",      SM_80,      16, 16, 16, BF16, BF16, F32, 16,  1,   0, "airc_mma_bf16({0}, {1}, {2})"},
+  {"mma_tf32",      SM_80,      16, 16, 8,  F32,  F32,  F32, 11,  1,   0, "airc_mma_tf32({0}, {1}, {2})"},
+  {"mma_u8_i8",     SM_80,      16, 16, 32, U8,   I8,   I32, 8,   1,   0, "airc_mma_bytes({0}, {1}, {2})"},
+  {"mma_i8_i8",     SM_80,      16, 16, 32, I8,   I8,   I32, 8,   1,   0, "airc_mma_bytes({0}, {1}, {2})"},
 
   {"dot_u8_i8",     VECTORS,    1,  0,  4,  U8,   I8,   I32, 8,   16,  5, "airc_dot_bytes({0}, airc_splat_quad({1}), {2})"},
   {"dot_i8_u8",     VECTORS,    1,  0,  4,  I8,   U8,   I32, 8,   16,  5, "airc_dot_bytes({0}, {2}, airc_splat_quad({1}))"},

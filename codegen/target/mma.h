@@ -19,7 +19,7 @@ struct MMA {
   double cost;         // The time that it takes in a product, where a multiply-add of float vectors takes 1.
   int temporaries;     // Vector registers that it takes beside its operands.
   // In C: {0} is the sums, {1} points at the left operand, and {2} is the right; for tiles, each is a register's
-  // number. Empty if it has opcodes of its own.
+  // number, and on a GPU a thread's share of its matrix. Empty if it has opcodes of its own.
   std::string_view spelling;
   // If set, it is a hand-written micro-kernel for a whole block of this format.
   std::string_view format = {};

@@ -18,6 +18,23 @@ constexpr uint64_t X86_512 = X86_256 | AVX512BW;
 #define AVX2_FLAGS "-mavx2 -mfma -mf16c"
 #define AVX512_FLAGS(more) "-mavx512f -mavx512bw -mavx512vl -mavx512dq " more "-mfma -mf16c"
 
+constexpr TARGET Gpu(std::string_view name, std::string_view architecture, int multiprocessors, int shared_kib,
+                     int stages) {
+  return {.name = name,
+          .is_cuda = true,
+          .lanes = 1,
+          .registers = 0,
+          .cache_bytes = 0,
+          .c_flags = "",
+          .feature_macro = "",
+          .uses_blas = name.ends_with("+cublas"),
+          .features = CUDA | SM_80,
+          .architecture = architecture,
+          .multiprocessors = multiprocessors,
+          .shared_bytes = shared_kib * static_cast<int>(KIB),
+          .stages = stages};
+}
+
 // Of the presets that a processor can run, the fastest is the last. Intel's processors read weights a third faster with
 // prefetch instructions, and Zen 3 does if those make four streams. Zen 4, which gets avx512bf16, gains from neither.
 // clang-format off
@@ -42,8 +59,13 @@ constexpr auto TARGETS = std::to_array<TARGET>({
   {"cortex-m7",   false, 1,  16, 256 * KIB,  "-mcpu=cortex-m7 -mthumb", "__ARM_FEATURE_DSP", false, false, DSP},
   {"cortex-m33",  false, 1,  16, 256 * KIB,  "-mcpu=cortex-m33 -mthumb", "__ARM_FEATURE_DSP", false, false, DSP},
   {"cortex-m55",  false, 1,  16, 256 * KIB,  "-mcpu=cortex-m55 -mthumb", "__ARM_FEATURE_MVE", false, false, DSP | HELIUM},
-  {"cuda",        true,  1,  0,  0,          "", "", false, false, CUDA | SM_80},
-  {"cuda+cublas", true,  1,  0,  0,          "", "", true,  false, CUDA | SM_80},
+  // A block gets the 64 KiB that every GPU has, the 99 KiB of sm_86 and sm_89, or half a multiprocessor of sm_90.
+  Gpu("cuda",         "sm_80", 108, 64,  3),
+  Gpu("cuda+cublas",  "sm_80", 108, 64,  3),
+  Gpu("sm_80",        "sm_80", 108, 99,  3),
+  Gpu("sm_80+cublas", "sm_80", 108, 99,  3),
+  Gpu("sm_90",        "sm_90", 132, 113, 5),
+  Gpu("sm_90+cublas", "sm_90", 132, 113, 5),
 });
 // clang-format on
 
@@ -68,6 +90,14 @@ std::vector<std::string_view> Cpu_names() {
   std::vector<std::string_view> names = {"native"};
   for (const TARGET& target : TARGETS) {
     if (!target.is_cuda) names.push_back(target.name);
+  }
+  return names;
+}
+
+std::vector<std::string_view> Architecture_names() {
+  std::vector<std::string_view> names;
+  for (const TARGET& target : TARGETS) {
+    if (target.name == target.architecture) names.push_back(target.name);
   }
   return names;
 }

@@ -21,11 +21,20 @@ struct TARGET {
   int weight_streams = 4;      // How many panels of floats a core reads fastest side by side.
   int prefetch_bytes = 0;      // How far ahead to ask for weights that are read once. 0 where that gains nothing.
   int prefetch_streams = 1;    // If several, one stream of weights is asked for as that many, each of `prefetch_bytes`.
+
+  // Of a GPU.
+  std::string_view architecture = {};  // For nvcc.
+  int multiprocessors = 0;
+  int shared_bytes = 0;  // The most that a block may take.
+  int stages = 0;        // The most tiles that a product has on their way to shared memory, or in use.
 };
 
-// A CPU by name, "native" for the one that airc runs on, "cuda", or "cuda+cublas".
+// A CPU by name, "native" for the one that airc runs on, or a GPU: "sm_80", "sm_90", or "cuda" for any. With "+cublas"
+// after a GPU's name, large products go to that library.
 const TARGET& Find_target(std::string_view name);
 std::vector<std::string_view> Cpu_names();
+// Those of the GPUs that stand for one architecture.
+std::vector<std::string_view> Architecture_names();
 // Whether the processor that airc runs on has the target's instructions.
 bool Runs_here(const TARGET& target);
 

@@ -316,28 +316,43 @@ void Expect_byte_schedule(const std::string& family, const std::vector<DIMS>& si
   }
 }
 
-void Expect_gpu_schedules(const std::string& families, const std::vector<DIMS>& sizes, const RECIPE& recipe,
-                          const std::string& target) {
+static void Run_on_stand_in(GLOB_SCOPE& program, const std::string& families, const std::vector<DIMS>& sizes,
+                     const RECIPE& recipe, const std::string& target,
+                     const std::function<void(const TENSORS& actual, const TENSORS& expected)>& compare) {
   ASSERT_FALSE(sizes.empty());
   const PROGRAM reference = Make_program(recipe);
-  const PROGRAM program = Make_program(recipe);
-  codegen::Lower(*program, {.target = target});
+  codegen::Lower(program, {.target = target});
   std::string chosen;
-  for (const NODE_PTR node : program->Entry().Nodes(OPCODE::LAUNCH))
+  for (const NODE_PTR node : program.Entry().Nodes(OPCODE::LAUNCH))
     Append_word(chosen, node.As<LAUNCH>().schedule.family);
   EXPECT_EQ(chosen, families);
 
   setenv("NVCC", AIRC_TEST_DIR "/cuda/nvcc", 1);
-  codegen::LOADED_MODEL model(*program, 1);
+  codegen::LOADED_MODEL model(program, 1);
   for (const DIMS& dims : sizes) {
     const TENSORS inputs = Random_inputs(*reference, dims);
     const TENSORS expected = Evaluate(reference->Entry(), inputs);
     for (const char* order : {"forward", "reverse"}) {
       SCOPED_TRACE(std::string(order) + ", sizes " + testing::PrintToString(dims));
       setenv("CUDA_STAND_IN_ORDER", order, 1);
-      Expect_close(Outputs(model, inputs), expected);
+      compare(Outputs(model, inputs), expected);
     }
   }
+}
+
+void Expect_gpu_schedules(const std::string& families, const std::vector<DIMS>& sizes, const RECIPE& recipe,
+                          const std::string& target) {
+  Run_on_stand_in(*Make_program(recipe), families, sizes, recipe, target, Expect_close);
+}
+
+PROGRAM Expect_gpu_schedules(const std::string& families, const std::string& precision, double tolerance,
+                             const std::vector<DIMS>& sizes, const RECIPE& recipe, const std::string& target) {
+  PROGRAM program = With_precision(precision, recipe);
+  Run_on_stand_in(*program, families, sizes, recipe, target, [&](const TENSORS& actual, const TENSORS& expected) {
+    for (size_t i = 0; i < actual.size(); ++i)
+      EXPECT_LE(Compare_tensors(actual[i], expected[i]).error, tolerance) << "result " << i;
+  });
+  return program;
 }
 
 }  // namespace air::test

@@ -77,5 +77,8 @@ PROGRAM With_precision(const std::string& precision, const RECIPE& recipe);
 // source agrees with the evaluator, on the stand-in in test/cuda, in both orders.
 void Expect_gpu_schedules(const std::string& families, const std::vector<DIMS>& sizes, const RECIPE& recipe,
                           const std::string& target = "cuda");
+// The same at a precision, within `tolerance` of the evaluator's largest result. Returns the lowered program.
+PROGRAM Expect_gpu_schedules(const std::string& families, const std::string& precision, double tolerance,
+                             const std::vector<DIMS>& sizes, const RECIPE& recipe, const std::string& target = "cuda");
 
 }  // namespace air::test

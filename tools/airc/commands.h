@@ -20,6 +20,7 @@ struct MODEL_OPTIONS {
   std::string path;
   std::string target;
   std::string cpu;
+  std::string arch;
   std::string blas;
   std::vector<std::string> dims;
   std::vector<std::string> shapes;

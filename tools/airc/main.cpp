@@ -136,6 +136,8 @@ void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {
                   "The language of the kernels (default: c, unless a device attribute or a .air file says cuda)")
       ->check(One_of({"c", "cuda"}));
   Add_cpu(command, options.cpu);
+  command.add_option("--arch", options.arch, "With --target cuda, the GPUs to choose tiles for (default: any)")
+      ->check(One_of(codegen::Architecture_names()));
   command.add_option("--blas", options.blas, "With --target cuda, hand large plain products to this library")
       ->check(One_of({"cublas"}));
   Add_size_options(command, options);

@@ -319,6 +319,7 @@ void Add_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program) {
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
   if (options.target == "cuda" && !options.cpu.empty()) throw USAGE_ERROR("--cpu does not go with --target cuda");
   if (options.target != "cuda" && !options.blas.empty()) throw USAGE_ERROR("--blas needs --target cuda");
+  if (options.target != "cuda" && !options.arch.empty()) throw USAGE_ERROR("--arch needs --target cuda");
   codegen::LOWER_OPTIONS lower{.target = options.target == "cuda" ? options.target : options.cpu,
                                .level = level,
                                .is_naive = options.is_naive,
@@ -334,6 +335,7 @@ void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
   if (options.warns_of_scalar_code) lower.warn = Warn;
   lower.note = Note;
   if (options.target == "c" && options.cpu.empty()) lower.target = "native";
+  if (!options.arch.empty()) lower.target = options.arch;
   if (!options.blas.empty()) lower.target += "+" + options.blas;
   Within([&] { return options.path; }, [&] { codegen::Lower(glob, lower); });
 }

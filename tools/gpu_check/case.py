@@ -11,6 +11,7 @@ import numpy as np
 from gpu_check.seeded import Array, Seeded, widen
 
 CHECKED_TOKENS = 4
+TOP_COUNT = 50
 SAMPLES = 1 << 17
 
 
@@ -53,7 +54,8 @@ class Case:
         """A few roundings of the result's type, or of a decoder's f16 cache, whose errors add up over the layers."""
         if self.config:
             return 2e-3 if self.config["num_hidden_layers"] <= 2 else 6e-3
-        return {"f32": 1e-4, "f16": 2e-3, "bf16": 1e-2}[self.dtype]
+        rounded_to = self.options[-1] if "--precision" in self.options else self.dtype
+        return {"f32": 1e-4, "bf16x3": 1e-4, "tf32": 2e-3, "f16": 2e-3, "bf16": 1e-2}[rounded_to]
 
     def prompt_tokens(self) -> list[int]:
         """What the program's --prompt makes up."""

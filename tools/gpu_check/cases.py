@@ -57,6 +57,40 @@ def product(dtype: str, rows: int, columns: int, depth: int) -> Case:
     return net
 
 
+def rounded_product(precision: str, *sizes: int) -> Case:
+    return replace(product("f32", *sizes), options=["--precision", precision], has_cublas_build=False)
+
+
+def byte_product(rows: int, columns: int, depth: int) -> Case:
+    net = Network(measures=[Measure("gemm", flops=2 * rows * columns * depth)])
+    net.step("ByteProduct", net.input("x", rows, depth), net.weight(depth, columns, scale=1))
+    return net
+
+
+def depthwise(batch: int, channels: int, side: int) -> Case:
+    net = Network(measures=[Measure("window", bytes=2 * 4 * batch * channels * side**2)])
+    x, weight = net.input("x", batch, channels, side, side), net.weight(channels, 1, 3, 3)
+    net.step("Conv", x, weight, net.weight(channels), strides=[1, 1], pads=[1] * 4, group=channels)
+    return net
+
+
+def along_rows(family: str, operator: str, rows: int, columns: int) -> Case:
+    net = Network(measures=[Measure(family)])
+    inputs = [net.input("x", rows, columns)]
+    if operator == "ScatterElements":
+        net.inputs["at"] = Seeded("at", (rows, columns), "i64", columns)
+        net.step(operator, *inputs, "at", net.input("updates", rows, columns), axis=1, reduction="add")
+    else:
+        net.step(operator, *inputs)
+    return net
+
+
+def half_attention(dtype: str, batch: int, tokens: int, heads: int, size: int) -> Case:
+    net = Network(dtype=dtype, measures=[Measure("matrix_attention", flops=4 * batch * heads * size * tokens**2)])
+    net.step("Attention", *(net.input(name, batch, tokens, heads * size) for name in "qkv"), heads=heads, size=size)
+    return net
+
+
 def convolution(batch: int, channels: int, side: int) -> Case:
     net = Network(measures=[Measure("gemm", flops=2 * batch * (3 * channels * side) ** 2)])
     net.conv(net.input("x", batch, channels, side, side), channels, channels, size=3)
@@ -145,14 +179,36 @@ def gemv(dtype: str, prompt: int, hidden: int, inner: int, heads: Sequence[int])
 def attention(prompt: int, heads: Sequence[int]) -> Case:
     """The causal half of the prompt's products counts, and for a step the prompt's f16 keys and values."""
     queries, keys, size = heads
-    prefill = Measure("attention", "prefill", flops=2 * queries * size * prompt**2)
+    prefill = Measure("matrix_attention", "prefill", flops=2 * queries * size * prompt**2)
     decode = Measure("attention", "decode", bytes=4 * keys * size * prompt)
     return replace(decoder("f16", prompt, 67, 128, 128, heads, layers=1), measures=[prefill, decode])
 
 
 def all_cases() -> dict[str, Case]:
-    """The full sizes of what memory limits are larger than a GPU's cache."""
+    """Those that a GPU is likeliest to show wrong or slow come first: tensor cores and asynchronous copies.
+
+    The full sizes of what memory limits are larger than a GPU's cache.
+    """
     pairs: dict[str, list[Case]] = {}
+    for dtype in ("f16", "f32", "bf16"):
+        # The small one is just large enough for airc to hand it to cuBLAS.
+        pairs[f"gemm-{dtype}"] = [product(dtype, 261, 250, 264), product(dtype, 4096, 4096, 4096)]
+    for dtype in ("f16", "bf16"):
+        pairs[f"attention-{dtype}"] = [half_attention(dtype, *sizes) for sizes in [(2, 77, 3, 40), (4, 1024, 16, 64)]]
+    pairs["attention"] = [attention(150, (4, 2, 32)), attention(4000, (32, 32, 128))]
+    for name, precision in [("tf32", "tf32"), ("bf16x3", "bf16x3"), ("f32-as-bf16", "bf16")]:
+        pairs[f"gemm-{name}"] = [rounded_product(precision, *sizes) for sizes in [(67, 130, 100), (4096,) * 3]]
+    pairs["gemm-int8"] = [byte_product(67, 130, 144), byte_product(8192, 2048, 2048)]
+    pairs["gemm-deep"] = [replace(product("f16", 40, *sizes), has_cublas_build=False) for sizes in [(72, 1600), (512, 8192)]]
+    pairs["gemm-conv"] = [convolution(2, 19, 13), convolution(32, 128, 28)]
+    for dtype in ELEMENT_BYTES:
+        pairs[f"gemv-{dtype}"] = [gemv(dtype, 7, 96, 1056, (3, 1, 32)), gemv(dtype, 5, 4096, 14336, (32, 8, 128))]
+    pairs["minilm"] = [bert(2, 19, 50, 48, 3, 2), replace(bert(8, 128, 30522, 384, 12, 6), has_cublas_build=True)]
+    pairs["resnet50"] = [resnet(2, 33, 6, [2, 1], 7), resnet(8, 224, 64, [3, 4, 6, 3], 1000)]
+    pairs["resnet50"][1].has_cublas_build = True
+    tiny = 21, 67, 64, 128, (4, 2, 16), 2
+    for dtype in ("f16", "q4"):
+        pairs[f"llama-{dtype}"] = [decoder(dtype, *tiny), decoder(dtype, 128, 49152, 576, 1536, (9, 3, 64), 30)]
     for name, family, operator in [
         ("pointwise", "pointwise", "Gelu"),
         ("transpose", "transpose", "Transpose"),
@@ -160,21 +216,18 @@ def all_cases() -> dict[str, Case]:
         ("row-layer-norm", "row", "LayerNormalization"),
     ]:
         pairs[name] = [streaming(family, operator, *shape) for shape in [(67, 301), (8192, 4096)]]
-    for dtype in ("f32", "f16", "bf16"):
-        # The small one is just large enough for airc to hand it to cuBLAS.
-        pairs[f"gemm-{dtype}"] = [product(dtype, 261, 250, 264), product(dtype, 4096, 4096, 4096)]
-    pairs["gemm-conv"] = [convolution(2, 19, 13), convolution(32, 128, 28)]
-    for dtype in ELEMENT_BYTES:
-        pairs[f"gemv-{dtype}"] = [gemv(dtype, 7, 96, 160, (3, 1, 32)), gemv(dtype, 5, 4096, 14336, (32, 8, 128))]
-    pairs["attention"] = [attention(150, (4, 2, 32)), attention(4000, (32, 32, 128))]
-    pairs["minilm"] = [bert(2, 19, 50, 48, 3, 2), replace(bert(8, 128, 30522, 384, 12, 6), has_cublas_build=True)]
-    pairs["resnet50"] = [resnet(2, 33, 6, [2, 1], 7), resnet(8, 224, 64, [3, 4, 6, 3], 1000)]
-    pairs["resnet50"][1].has_cublas_build = True
-    tiny = 21, 67, 64, 128, (4, 2, 16), 2
-    for dtype in ("f16", "q4"):
-        pairs[f"llama-{dtype}"] = [decoder(dtype, *tiny), decoder(dtype, 128, 49152, 576, 1536, (9, 3, 64), 30)]
+    pairs["window"] = [depthwise(2, 12, 13), depthwise(32, 144, 56)]
+    for name, family, operator, small, full in [
+        ("row-long", "row", "ReduceMax", (1, 30011), (1, 1 << 25)),
+        ("sort", "sort", "TopK", (3, 2500), (256, 32000)),
+        ("scan", "scan", "CumSum", (3, 1100), (1024, 4096)),
+        ("scatter", "scatter", "ScatterElements", (3, 300), (1024, 4096)),
+    ]:
+        pairs[name] = [along_rows(family, operator, *shape) for shape in (small, full)]
 
     cases = {f"{name}.small": small for name, (small, _) in pairs.items()}
+    cases["experts.small"] = replace(decoder("f16", *tiny, experts=4), measures=[Measure("experts", "prefill")])
+    cases["paged.small"] = replace(decoder("f16", 45, *tiny[1:]), options=["--weights", "f16", "--kv-pool", "256"])
     for strategy in ("tp", "pp", "ep"):
         case = decoder("f16", *tiny, experts=4 if strategy == "ep" else 0)
         cases[f"ranks-{strategy}.small"] = replace(case, ranks=2, options=[*case.options, f"--{strategy}", "2"])

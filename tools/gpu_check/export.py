@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from gpu_check.case import Case
+from gpu_check.case import TOP_COUNT, Case
 from gpu_check.seeded import narrow
 
 TYPES = {"f32": TensorProto.FLOAT, "f16": TensorProto.FLOAT16, "bf16": TensorProto.BFLOAT16, "i64": TensorProto.INT64}
@@ -31,11 +32,27 @@ def write_onnx(case: Case, dtype: str, file: Path) -> Path:
         query, key, value = (node("Reshape", x, constant([0, 0, heads, size])) for x in inputs)
         query, value = (node("Transpose", x, perm=[0, 2, 1, 3]) for x in (query, value))
         scores = node("MatMul", query, node("Transpose", key, perm=[0, 2, 3, 1]))
-        shares = node("Softmax", node("Mul", scores, constant(np.float32(size**-0.5))))
+        shares = node("Softmax", node("Mul", scores, node("Cast", constant(size**-0.5), to=TYPES[dtype])))
         return node(
             "Reshape", node("Transpose", node("MatMul", shares, value), perm=[0, 2, 1, 3]), constant([0, 0, -1])
         )
 
+    def byte_product(inputs: list[str]) -> str:
+        levels = [node("QuantizeLinear", x, constant(np.float32(1 / 64)), constant(np.int8(0))) for x in inputs]
+        return node("Cast", node("MatMulInteger", *levels), to=TensorProto.FLOAT)
+
+    def greatest(x: str) -> str:
+        name = node("TopK", x, constant([TOP_COUNT]))
+        graph.node[-1].output.append(f"{name}_positions")
+        return name
+
+    spelt_out: dict[str, Callable[..., str]] = {
+        "Attention": attend,
+        "ByteProduct": byte_product,
+        "CumSum": lambda inputs: node("CumSum", *inputs, constant(1)),
+        "Linear": lambda inputs: node("Add", node("MatMul", inputs[0], node("Transpose", inputs[1])), inputs[2]),
+        "TopK": lambda inputs: greatest(*inputs),
+    }
     for name, tensor in case.inputs.items():
         element = TYPES["i64" if tensor.dtype == "i64" else dtype]
         graph.input.append(helper.make_tensor_value_info(name, element, tensor.shape))
@@ -45,10 +62,7 @@ def write_onnx(case: Case, dtype: str, file: Path) -> Path:
     results: dict[str, str] = {}
     for index, (operator, names, attributes) in enumerate(case.steps):
         inputs = [results.get(name, name) for name in names]
-        if operator == "Linear":
-            result = node("Add", node("MatMul", inputs[0], node("Transpose", inputs[1])), inputs[2])
-        else:
-            result = attend(inputs, **attributes) if operator == "Attention" else node(operator, *inputs, **attributes)
+        result = spelt_out[operator](inputs, **attributes) if operator in spelt_out else node(operator, *inputs, **attributes)
         results[str(index)] = result
     graph.output.append(helper.make_tensor_value_info(result, TYPES[dtype], None))
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9), file)

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from gpu_check.case import CHECKED_TOKENS, Case, Measure, error_of
+from gpu_check.case import CHECKED_TOKENS, TOP_COUNT, Case, Measure, error_of
 from gpu_check.seeded import Seeded
 
 Call = Callable[..., Any]
@@ -28,7 +28,9 @@ def attend(*inputs: Any, heads: int, size: int) -> Any:
 OPERATORS: dict[str, Call] = {
     "Add": torch.add,
     "Attention": attend,
-    "Conv": lambda x, weight, bias, strides, pads: functional.conv2d(x, weight, bias, strides, pads[:2]),
+    "ByteProduct": lambda *inputs: torch._int_mm(*((x * 64).round().to(torch.int8) for x in inputs)).float(),
+    "Conv": lambda x, weight, bias, strides, pads, group=1: functional.conv2d(x, weight, bias, strides, pads[:2], 1, group),
+    "CumSum": lambda x: x.cumsum(1),
     "Flatten": lambda x: x.flatten(1),
     "Gather": lambda table, ids: functional.embedding(ids, table),
     "Gelu": functional.gelu,
@@ -37,8 +39,11 @@ OPERATORS: dict[str, Call] = {
     "Linear": functional.linear,
     "MatMul": torch.matmul,
     "MaxPool": lambda x, kernel_shape, strides, pads: functional.max_pool2d(x, kernel_shape, strides, pads[:2]),
+    "ReduceMax": lambda x: x.amax((0, 1), keepdim=True),
     "Relu": functional.relu,
+    "ScatterElements": lambda x, at, updates, axis, reduction: x.scatter_add(axis, at, updates),
     "Softmax": lambda x: x.softmax(-1),
+    "TopK": lambda x: x.topk(TOP_COUNT).values,
     "Transpose": lambda x: x.T.contiguous(),
 }
 
@@ -132,11 +137,12 @@ class Peer:
 
 
 def main(folder: Path, mode: str, device: str, iterations: int) -> None:
-    # airc's f32 is not TF32.
+    # airc's f32 is not TF32, unless a precision allows that.
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cudnn.benchmark = True
     torch.set_grad_enabled(False)
     peer = Peer(Case.load(folder), device, iterations)
+    torch.backends.cuda.matmul.allow_tf32 = bool({"tf32", "bf16"} & {*peer.case.options})
     prepare: Call = (lambda call: torch.compile(call, dynamic=False)) if mode == "compile" else (lambda call: call)
     if peer.case.config:
         result, calls = peer.decoder(prepare)

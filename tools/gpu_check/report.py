@@ -1,4 +1,4 @@
-"""Prints each finding as a line of a table when it is made, and keeps it for report.json."""
+"""Prints each finding as a line of a table when it is made, and adds it to report.json at once."""
 
 import json
 import math
@@ -11,16 +11,20 @@ from gpu_check.machine import Machine
 
 
 class Report:
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
+    def __init__(self, machine: Machine, file: Path) -> None:
+        self.machine, self.file = machine, file
         self.rows: list[dict[str, Any]] = []
         bandwidth = machine.gpu.get("copy_gb_per_s")
         print(f"GPU: {machine.gpu['name']}" + (f"; a copy moves {bandwidth:.4g} GB/s" if bandwidth else ""))
-        print(f"{'case':21} {'side':15} {'step':18} {'status':8} result")
+        print(f"{'case':27} {'side':15} {'step':18} {'status':8} result")
 
     def add(self, case: str, side: str, step: str, status: str, text: str = "", **figures: float) -> None:
         self.rows.append({"case": case, "side": side, "step": step, "status": status, "text": text, **figures})
-        print(f"{case:21} {side:15} {step:18} {status:8} {text}".rstrip().replace("\n", "\n    "), flush=True)
+        print(f"{case:27} {side:15} {step:18} {status:8} {text}".rstrip().replace("\n", "\n    "), flush=True)
+        head = {"format": "airc-gpu-check", "version": 1, "gpu": self.machine.gpu, "versions": self.machine.versions}
+        draft = self.file.with_name(self.file.name + ".new")
+        draft.write_text(json.dumps(head | {"results": self.rows}, indent=1) + "\n")
+        draft.replace(self.file)
 
     def add_check(self, case: str, side: str, step: str, error: float, tolerance: float) -> bool:
         is_right = error <= tolerance
@@ -43,10 +47,8 @@ class Report:
             text += f", {rate:.0f} tokens/s"
         self.add(case, side, measure.label, "timed", text, **figures)
 
-    def finish(self, file: Path) -> int:
+    def finish(self) -> int:
         """Returns the exit status."""
-        head = {"format": "airc-gpu-check", "version": 1, "gpu": self.machine.gpu, "versions": self.machine.versions}
-        file.write_text(json.dumps(head | {"results": self.rows}, indent=1) + "\n")
         counts = Counter(row["status"] for row in self.rows)
-        print(", ".join(f"{count} {status}" for status, count in counts.items()) + f"; see {file}")
+        print(", ".join(f"{count} {status}" for status, count in counts.items()) + f"; see {self.file}")
         return 1 if counts["FAILED"] else 0

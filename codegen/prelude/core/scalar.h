@@ -8,6 +8,7 @@
 #include <string.h>
 
 #ifdef __CUDACC__
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #endif
 
@@ -164,8 +165,12 @@ AIRC_FN uint32_t airc_round_off(uint32_t bits, uint32_t count) {
 }
 
 AIRC_FN uint16_t airc_f32_to_bf16(float x) {
+#ifdef __CUDA_ARCH__
+  return __bfloat16_as_ushort(__float2bfloat16_rn(x));
+#else
   const uint32_t bits = airc_f32_to_bits(x);
   return (uint16_t)(x != x ? (bits >> 16) | 0x40 : airc_round_off(bits, 16));
+#endif
 }
 
 AIRC_FN uint16_t airc_f32_to_f16(float x) {

@@ -14,8 +14,6 @@ struct airc_device {
 
 static const char* airc_reason(cudaError_t error) { return error == cudaSuccess ? NULL : cudaGetErrorString(error); }
 
-const char* airc_last_failure(void) { return airc_reason(cudaGetLastError()); }
-
 const char* airc_open_device(airc_device** device, model_context* context, int place) {
   int count = 0;
   if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0) return model_status_message(MODEL_ERROR_NO_GPU);

@@ -8,8 +8,6 @@ const char* airc_allocate(void** memory, size_t bytes, model_memory kind);
 const char* airc_release(void* memory, model_memory kind);
 /* Between any kinds of memory. It has finished when it returns. */
 const char* airc_transfer(airc_device* device, void* to, const void* from, size_t bytes);
-/* CUDA's own words for the latest failure. */
-const char* airc_last_failure(void);
 
 /* A hook for a --profile build, which times launches by events. Its user is the device. */
 void airc_time_launch(void* user, int launch);

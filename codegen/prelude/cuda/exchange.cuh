@@ -1,8 +1,28 @@
 /* Exchanges over NCCL, queued on the run's stream. MPI only introduces the ranks to each other. */
 #include <nccl.h>
 
-#define AIRC_TRY_NCCL(links, call) AIRC_TRY_FOR(links, call, ncclSuccess)
+#define AIRC_TRY_NCCL(links, call) AIRC_TRY_FOR(links, airc_noted(call), ncclSuccess)
 #define AIRC_ALONG(links, axis) (ncclComm_t)(links)->devices[axis], (cudaStream_t)(links)->stream
+
+AIRC_HOST_FN ncclResult_t airc_noted(ncclResult_t result) {
+  if (result != ncclSuccess) airc_library_failure() = ncclGetErrorString(result);
+  return result;
+}
+
+/* Waits for the stream. After a fault in the network NCCL's kernels never end, and only polling tells of it. */
+AIRC_HOST_FN bool airc_finish_exchanges(model_links* links) {
+  for (cudaError_t state = cudaErrorNotReady; state == cudaErrorNotReady && !links->has_failed;) {
+    state = cudaStreamQuery((cudaStream_t)links->stream);
+    links->has_failed |= state != cudaSuccess && state != cudaErrorNotReady;
+    for (int axis = 0; axis < 4; ++axis) {
+      ncclResult_t fault = ncclSuccess;
+      if (links->devices[axis] == NULL) continue;
+      AIRC_TRY_NCCL(links, ncclCommGetAsyncError((ncclComm_t)links->devices[axis], &fault));
+      AIRC_TRY_NCCL(links, fault);
+    }
+  }
+  return !links->has_failed;
+}
 
 AIRC_HOST_FN bool airc_open_axis(model_links* links, int axis, int degree) {
   struct {
@@ -13,9 +33,10 @@ AIRC_HOST_FN bool airc_open_axis(model_links* links, int axis, int degree) {
   if (degree == 1) return true;
   const int place = airc_place(links, axis);
   memset(&offer, 0, sizeof offer);
-  offer.has_failed = place == 0 && ncclGetUniqueId(&offer.id) != ncclSuccess;
+  offer.has_failed = place == 0 && airc_noted(ncclGetUniqueId(&offer.id)) != ncclSuccess;
   AIRC_TRY(links, MPI_Bcast(&offer, (int)sizeof offer, MPI_BYTE, 0, links->axes[axis]));
-  if (links->has_failed || offer.has_failed || ncclCommInitRank(&communicator, degree, offer.id, place) != ncclSuccess)
+  if (links->has_failed || offer.has_failed ||
+      airc_noted(ncclCommInitRank(&communicator, degree, offer.id, place)) != ncclSuccess)
     return false;
   links->devices[axis] = communicator;
   return true;
@@ -23,7 +44,7 @@ AIRC_HOST_FN bool airc_open_axis(model_links* links, int axis, int degree) {
 
 /* After a failure the other ranks may never come, so it does not wait for them. */
 AIRC_HOST_FN void airc_close_axes(model_links* links) {
-  AIRC_TRY_FOR(links, cudaStreamSynchronize((cudaStream_t)links->stream), cudaSuccess);
+  airc_finish_exchanges(links);
   for (int axis = 0; axis < 4; ++axis) {
     const ncclComm_t communicator = (ncclComm_t)links->devices[axis];
     if (communicator != NULL)
@@ -36,20 +57,20 @@ AIRC_HOST_FN void airc_all_reduce(model_links* links, int axis, float* sum, cons
 }
 
 /* Each of the `rows` has `total` items of `bytes`, of which this rank brings its cut. NCCL gathers only equal cuts, so
- * unequal ones are broadcast, as a group. */
+ * unequal ones are broadcast. All go as one group, which NCCL launches together. */
 AIRC_HOST_FN void airc_all_gather(model_links* links, int axis, void* whole, const void* part, int parts, int64_t rows,
                                   int64_t total, int64_t unit, int64_t bytes) {
   const int place = airc_place(links, axis);
   const int64_t own = (airc_cut(total, parts, unit, place + 1) - airc_cut(total, parts, unit, place)) * bytes;
-  for (int64_t row = 0; row < rows && !links->has_failed; ++row) {
+  AIRC_TRY_NCCL(links, ncclGroupStart());
+  if (links->has_failed) return;
+  for (int64_t row = 0; row < rows; ++row) {
     const char* const from = (const char*)part + row * own;
     char* const to = (char*)whole + row * total * bytes;
     if (total % (parts * unit) == 0) {
       AIRC_TRY_NCCL(links, ncclAllGather(from, to, (size_t)own, ncclChar, AIRC_ALONG(links, axis)));
       continue;
     }
-    AIRC_TRY_NCCL(links, ncclGroupStart());
-    if (links->has_failed) return;
     for (int root = 0; root < parts; ++root) {
       const int64_t start = airc_cut(total, parts, unit, root) * bytes;
       const size_t size = (size_t)(airc_cut(total, parts, unit, root + 1) * bytes - start);
@@ -57,8 +78,8 @@ AIRC_HOST_FN void airc_all_gather(model_links* links, int axis, void* whole, con
       AIRC_TRY_NCCL(links, ncclBroadcast(root == place ? from : to + start, to + start, size, ncclChar, root,
                                          AIRC_ALONG(links, axis)));
     }
-    links->has_failed |= ncclGroupEnd() != ncclSuccess;
   }
+  links->has_failed |= airc_noted(ncclGroupEnd()) != ncclSuccess;
 }
 
 /* Of floats or routes, which have one size. Only the first rank has a `from`. */

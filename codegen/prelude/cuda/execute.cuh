@@ -35,7 +35,16 @@ static model_status execute(const model_context* context, const void* const* inp
   if (!choose_device() || (flag != NULL && cudaMemsetAsync(flag, 0, AIRC_FLAG_BYTES, queues.streams[0]) != cudaSuccess))
     return device_failure();
   const model_status status = run_launches(context, inputs, outputs, flag, queues);
+  if (queues.failure != NULL) airc_library_failure() = queues.failure;
   return status == MODEL_ERROR_DEVICE ? device_failure() : status;
+}
+
+/* A shared library has a CUDA runtime of its own, so its caller's cudaGetLastError would know nothing. */
+const char* model_device_error(void) {
+  const cudaError_t error = cudaGetLastError();
+  const char* const failure = airc_library_failure();
+  airc_library_failure() = NULL;
+  return failure != NULL || error == cudaSuccess ? failure : cudaGetErrorString(error);
 }
 
 model_status model_wait(const model_context* context) {
@@ -60,12 +69,17 @@ model_status model_open_queues(model_queues* queues) {
     if (is_open) queues->events[i] = event;
   }
 #ifdef MODEL_USES_CUBLAS
-  cublasHandle_t handle = NULL;
-  is_open = is_open && cublasCreate(&handle) == CUBLAS_STATUS_SUCCESS;
-  if (is_open) queues->blas = handle;
-  /* Otherwise it may add the parts of a long sum in the result's 16 bits. */
-  is_open =
-      is_open && cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) == CUBLAS_STATUS_SUCCESS;
+  if (is_open) {
+    cublasHandle_t handle = NULL;
+    cublasStatus_t status = cublasCreate(&handle);
+    if (status == CUBLAS_STATUS_SUCCESS) queues->blas = handle;
+    /* Otherwise it may add the parts of a long sum in the result's 16 bits. */
+    if (status == CUBLAS_STATUS_SUCCESS)
+      status = cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+    if (status != CUBLAS_STATUS_SUCCESS) airc_library_failure() = cublasGetStatusString(status);
+    is_open = status == CUBLAS_STATUS_SUCCESS &&
+              cudaMalloc(&queues->blas_workspace, AIRC_BLAS_WORKSPACE_BYTES) == cudaSuccess;
+  }
 #endif
   if (is_open) return MODEL_OK;
   model_close_queues(queues);
@@ -81,6 +95,7 @@ model_status model_close_queues(model_queues* queues) {
     is_closed &= queues->events[i] == NULL || cudaEventDestroy((cudaEvent_t)queues->events[i]) == cudaSuccess;
 #ifdef MODEL_USES_CUBLAS
   is_closed &= queues->blas == NULL || cublasDestroy((cublasHandle_t)queues->blas) == CUBLAS_STATUS_SUCCESS;
+  is_closed &= queues->blas_workspace == NULL || cudaFree(queues->blas_workspace) == cudaSuccess;
 #endif
   memset(queues, 0, sizeof *queues);
   return is_closed ? MODEL_OK : MODEL_ERROR_DEVICE;

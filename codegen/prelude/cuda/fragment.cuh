@@ -1,29 +1,37 @@
-/* Tensor cores: a warp multiplies 16 x 16 matrices of 16-bit floats, and adds to sums in f32. */
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-#include <mma.h>
-
-typedef __half airc_f16;
-typedef __nv_bfloat16 airc_bf16; /* needs sm_80 */
-typedef nvcuda::wmma::fragment<nvcuda::wmma::accumulator, 16, 16, 16, float> airc_sums;
+/* The opcodes on fragments, which loop-level files of release 0.1 hold. Their matrices are row-major. */
+struct airc_f16 {};
+struct airc_bf16 {};
 template <typename T>
-using airc_left = nvcuda::wmma::fragment<nvcuda::wmma::matrix_a, 16, 16, 16, T, nvcuda::wmma::row_major>;
+struct airc_left : airc_halves {};
 template <typename T>
-using airc_right = nvcuda::wmma::fragment<nvcuda::wmma::matrix_b, 16, 16, 16, T, nvcuda::wmma::row_major>;
+struct airc_right : airc_halves {};
 
-AIRC_DEVICE_FN void airc_clear(airc_sums& sums) { nvcuda::wmma::fill_fragment(sums, 0.0f); }
+AIRC_DEVICE_FN void airc_clear(airc_sums& sums) { sums = airc_sums(); }
 
-template <typename use, typename T>
-AIRC_DEVICE_FN void airc_read_fragment(nvcuda::wmma::fragment<use, 16, 16, 16, T, nvcuda::wmma::row_major>& fragment,
-                                       const uint16_t* from, unsigned stride) {
-  nvcuda::wmma::load_matrix_sync(fragment, (const T*)from, stride);
+AIRC_DEVICE_FN unsigned airc_fragment_row(unsigned stride) {
+  return threadIdx.x % 16 * stride + threadIdx.x % 32 / 16 * 8;
 }
 
 template <typename T>
-AIRC_DEVICE_FN void airc_multiply_fragments(airc_sums& sums, const airc_left<T>& left, const airc_right<T>& right) {
-  nvcuda::wmma::mma_sync(sums, left, right, sums);
+AIRC_DEVICE_FN void airc_read_fragment(airc_left<T>& fragment, const uint16_t* from, unsigned stride) {
+  (airc_halves&)fragment = airc_load_matrices<false>(from + airc_fragment_row(stride));
+}
+
+template <typename T>
+AIRC_DEVICE_FN void airc_read_fragment(airc_right<T>& fragment, const uint16_t* from, unsigned stride) {
+  (airc_halves&)fragment = airc_load_matrices<true>(from + airc_fragment_row(stride));
+}
+
+AIRC_DEVICE_FN void airc_multiply_fragments(airc_sums& sums, airc_left<airc_f16> left, airc_right<airc_f16> right) {
+  sums = airc_mma_f16(sums, left, right);
+}
+
+AIRC_DEVICE_FN void airc_multiply_fragments(airc_sums& sums, airc_left<airc_bf16> left, airc_right<airc_bf16> right) {
+  sums = airc_mma_bf16(sums, left, right);
 }
 
 AIRC_DEVICE_FN void airc_write_fragment(float* to, unsigned stride, const airc_sums& sums) {
-  nvcuda::wmma::store_matrix_sync(to, sums, stride, nvcuda::wmma::mem_row_major);
+#pragma unroll
+  for (int i = 0; i < 8; ++i)
+    to[(threadIdx.x % 32 / 4 + i / 2 % 2 * 8) * stride + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2] = sums[i];
 }

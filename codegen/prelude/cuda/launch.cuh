@@ -6,6 +6,12 @@
     if (!(call)) return MODEL_ERROR_DEVICE; \
   } while (0)
 
+/* The words of cuBLAS or NCCL for this thread's latest failure. Only part 0 uses it. */
+AIRC_HOST_FN const char*& airc_library_failure(void) {
+  static thread_local const char* failure = NULL;
+  return failure;
+}
+
 #ifdef AIRC_NVTX
 #include <nvtx3/nvToolsExt.h>
 struct airc_range {
@@ -26,6 +32,7 @@ struct airc_queues {
 
   const model_queues* given;
   cudaStream_t streams[MODEL_STREAM_COUNT];
+  mutable const char* failure = NULL; /* cuBLAS's words, if it has refused a product */
 };
 
 AIRC_HOST_FN bool airc_record(const airc_queues& queues, int stream, int event) {
@@ -58,7 +65,13 @@ struct airc_exactly {
 template <typename... parameters>
 AIRC_HOST_FN bool airc_launch(void (*kernel)(parameters...), int64_t blocks, unsigned threads, size_t shared_bytes,
                               cudaStream_t stream, typename airc_exactly<parameters>::type... arguments) {
+  /* A kernel must be allowed any more than this. */
+  const size_t usual_shared_bytes = 48 << 10;
   void* addresses[] = {(void*)&arguments...};
-  return blocks <= INT32_MAX && cudaLaunchKernel(kernel, dim3((unsigned)blocks), dim3(threads), addresses, shared_bytes,
-                                                 stream) == cudaSuccess;
+  return blocks <= INT32_MAX &&
+         (shared_bytes <= usual_shared_bytes ||
+          cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared_bytes) ==
+              cudaSuccess) &&
+         cudaLaunchKernel(kernel, dim3((unsigned)blocks), dim3(threads), addresses, shared_bytes, stream) ==
+             cudaSuccess;
 }

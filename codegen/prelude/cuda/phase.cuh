@@ -1,5 +1,9 @@
 /* On a GPU, a phase's inputs and logits pass through the end of the workspace. Their addresses never change, and
  * positions are data, so one graph serves every step. */
+#if CUDART_VERSION < 12000
+#error "A decoder needs CUDA 12.0 or later."
+#endif
+
 #define AIRC_MOST_ROWS (AIRC_CHUNK > AIRC_STEP_TOKENS ? AIRC_CHUNK : AIRC_STEP_TOKENS)
 #define AIRC_PLACES (airc_place_count * AIRC_RUNS)
 #define AIRC_STAGING_BYTES sizeof(airc_staging)
@@ -40,6 +44,15 @@ static model_status queue_phase(model_decoder* decoder, const int64_t* dims, air
   return model_run_tensors(&context, inputs, outputs);
 }
 
+/* A copy to or from pageable memory may wait for the stream, and would not see a fault in the network. */
+static model_status before_copy(model_decoder* decoder) {
+#if MODEL_SHARDS > 1
+  return airc_finish_exchanges(&decoder->links) ? MODEL_OK : MODEL_ERROR_COMMUNICATION;
+#else
+  return (void)decoder, MODEL_OK;
+#endif
+}
+
 static model_status run_phase(model_decoder* decoder, const airc_phase* phase) {
   const cudaStream_t stream = (cudaStream_t)decoder->context.stream;
   const int64_t* const dims = phase->dims;
@@ -62,6 +75,8 @@ static model_status run_phase(model_decoder* decoder, const airc_phase* phase) {
     memcpy(gathered[staged_inputs[i].slot], phase->inputs[i], count * sizeof(int32_t));
   }
   if (!choose_device()) return device_failure();
+  status = before_copy(decoder);
+  if (status != MODEL_OK) return status;
 #ifdef MODEL_KV_POOL
   if (!airc_copy(staging->pages, phase->inputs[airc_input_pages], sizeof(model_pool::pages_of), stream))
     return device_failure();
@@ -73,8 +88,9 @@ static model_status run_phase(model_decoder* decoder, const airc_phase* phase) {
   } else {
     status = queue_phase(decoder, dims, staging);
   }
-  if (status == MODEL_OK && logit_bytes > 0 && is_last_stage)
-    AIRC_CHECK(fetch(&decoder->context, logits, staging->logits, logit_bytes));
+  if (status != MODEL_OK || logit_bytes == 0 || !is_last_stage) return status;
+  status = before_copy(decoder);
+  if (status == MODEL_OK) AIRC_CHECK(fetch(&decoder->context, logits, staging->logits, logit_bytes));
   return status;
 }
 

@@ -54,7 +54,7 @@ static model_status share_logits(model_decoder* decoder, int32_t sequence, float
   const int owner = (sequence % MODEL_DP + 1) * MODEL_SHARDS - MODEL_SHARDS / MODEL_PP;
 #ifdef MODEL_TARGET_CUDA
   /* An earlier stage has only queued its work. It learns here whether that failed. */
-  if (rows > 0) AIRC_CHECK(fetch(&decoder->context, NULL, NULL, 0));
+  if (rows > 0) airc_finish_exchanges(links);
 #endif
   for (int64_t row = 0; MODEL_RANKS > MODEL_TP * MODEL_SP && row < rows; ++row)
     AIRC_TRY(links, MPI_Bcast(logits + row * MODEL_VOCABULARY, MODEL_VOCABULARY, MPI_FLOAT, owner, links->all));
@@ -113,7 +113,7 @@ model_status model_disconnect(model_decoder* decoder) {
   model_links* const links = &decoder->links;
 #ifdef MODEL_TARGET_CUDA
   /* NCCL would wait for ever for a graph that holds its communicators. */
-  AIRC_TRY_FOR(links, model_release_decode(decoder), MODEL_OK);
+  links->has_failed |= model_release_decode(decoder) != MODEL_OK;
 #endif
   airc_close_axes(links);
   for (int axis = 0; axis < 4; ++axis) AIRC_TRY(links, MPI_Comm_free(&links->axes[axis]));

@@ -45,7 +45,8 @@ PROGRAM_FN __attribute__((noreturn)) void fail_on_file(const char* path) {
 
 PROGRAM_FN void check(model_status status, const char* subject) {
 #ifdef MODEL_TARGET_CUDA
-  const char* const reason = status == MODEL_ERROR_DEVICE ? airc_last_failure() : NULL;
+  const char* const reason =
+      status == MODEL_ERROR_DEVICE || status == MODEL_ERROR_COMMUNICATION ? model_device_error() : NULL;
   if (reason != NULL) fail(exit_error, "%s: %s: %s", subject, model_status_message(status), reason);
 #endif
   if (status != MODEL_OK) fail(exit_error, "%s: %s", subject, model_status_message(status));

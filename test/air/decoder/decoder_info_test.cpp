@@ -15,7 +15,7 @@ PROGRAM Tiny_decoder(const checkpoint::IMPORT_OPTIONS& options) {
   return checkpoint::Import(AIRC_TEST_DIR "/decoders/llama_tied", options);
 }
 
-// Stored programs have this order, so the declaration must keep it.
+// Stored programs have this order, so the declaration must keep it. `prefill_place` has room for a run of each sequence.
 TEST(DecoderInfo, AnImportedDecoderHasTheReleasedInterface) {
   const PROGRAM program = Tiny_decoder({.max_context = 300, .max_batch = 3});
   const auto describe = [](NODE_PTR tensor) {
@@ -25,7 +25,7 @@ TEST(DecoderInfo, AnImportedDecoderHasTheReleasedInterface) {
             "prefill_tokens 256, prefill_rows 256, decode_tokens 3");
   EXPECT_EQ(
       Join(program->Entry().Nodes(OPCODE::PARAM), ", ", describe),
-      "prefill_tokens i32[prefill_tokens], prefill_place i32[3], prefill_rows i32[prefill_rows], "
+      "prefill_tokens i32[prefill_tokens], prefill_place i32[9], prefill_rows i32[prefill_rows], "
       "decode_tokens i32[decode_tokens], decode_sequences i32[decode_tokens], decode_positions i32[decode_tokens]");
   EXPECT_EQ(Join(Outputs(program->Entry()), ", ", describe),
             "prefill_logits f32[prefill_rows, 67], decode_logits f32[decode_tokens, 67]");

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "air/tensor/sequence.h"
 #include "test/support/recipes.h"
 
 namespace air::test {
@@ -9,16 +10,6 @@ using enum OPCODE;
 
 NODE_PTR As(PROGRAM_BUILDER& b, DTYPE dtype, NODE_PTR input) {
   return b.Map({input}, [&](SCALAR x) { return Cast(x, dtype); });
-}
-
-// In f32, since a sum that is rounded to 16 bits could differ by more than the tolerance.
-NODE_PTR Half_product(PROGRAM_BUILDER& b, DTYPE dtype, EXPR rows, int depth, int columns) {
-  const NODE_PTR left = b.Input({rows, depth}, dtype);
-  const NODE_PTR right = b.Input({depth, columns}, dtype);
-  return b.Compute(b.Shape({rows, columns}), [&](BODY_BUILDER& body, const EXPRS& at) {
-    const AXES k = body.New_axes(b.Shape({depth}));
-    return body.Fold(DOT, {body.Load(left, {at[0], k.index[0]}), body.Load(right, {k.index[0], at[1]})}, k.nodes);
-  });
 }
 
 TEST(GpuPointwise, EveryTypeIsRightWithRaggedEndsBroadcastsAndGuards) {
@@ -46,7 +37,7 @@ TEST(GpuTranspose, SquaresAreRightAtEveryEdge) {
 
 TEST(GpuRow, AWarpOrABlockFoldsEachRow) {
   const std::vector<DIMS> sizes = {{0, 3}, {1, 1}, {5, 33}, {2, 100}};
-  Expect_gpu_schedules("row row row row row naive", sizes, [](PROGRAM_BUILDER& b) -> NODES {
+  Expect_gpu_schedules("row row row row row row window", sizes, [](PROGRAM_BUILDER& b) -> NODES {
     const EXPRS n = {b.Dim("rows"), b.Dim("length")};
     return {b.Softmax(b.Input({n[0], n[1]}), {1}),
             b.Layer_norm(b.Input({n[0], 1280}), {1}, 1e-5),
@@ -57,105 +48,63 @@ TEST(GpuRow, AWarpOrABlockFoldsEachRow) {
   });
 }
 
-TEST(GpuGemm, SymbolicProductsAreRightAtEveryEdgeOfATile) {
-  const std::vector<DIMS> sizes = {{0, 3, 5}, {3, 0, 5}, {3, 5, 0}, {1, 1, 1}, {32, 16, 64}, {33, 17, 65}, {70, 35, 3}};
-  Expect_gpu_schedules("gemm", sizes, [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPRS n = {b.Dim("m"), b.Dim("k"), b.Dim("n")};
-    const NODE_PTR product = b.Matmul(b.Input({n[0], n[1]}), b.Input({n[1], n[2]}));
-    return {b.Op(ADD, {b.Op(MAX, {b.Op(ADD, {product, b.Input({n[2]})}), 0.0}), b.Input({n[0], n[2]})})};
-  });
-}
-
-// The bounds on the rows choose the tiles.
-TEST(GpuGemm, EveryTileIsRightInRegistersAndOnTensorCores) {
-  const std::vector<DIMS> sizes = {{1, 1}, {65, 129}};
-  Expect_gpu_schedules("gemm gemm gemm gemm gemm", sizes, [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPR some = b.Glob().New_dim({"some", 0, 2048});
-    const EXPR many = b.Glob().New_dim({"many", 0, 4096});
-    return {b.Matmul(b.Input({some, 4}), b.Weights({4, 512})), b.Matmul(b.Input({many, 4}), b.Weights({4, 512})),
-            Half_product(b, DTYPE::F16, many, 2, 512), Half_product(b, DTYPE::BF16, some, 72, 24),
-            Half_product(b, DTYPE::F16, some, 33, 5)};
-  });
-}
-
-TEST(GpuGemm, EncodedMatricesAreRightAndSixteenBitsKeepTheRowsPrecision) {
-  Expect_gpu_schedules("gemm gemm gemm gemm gemm", {{1}, {35}}, [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPR rows = b.Dim("rows");
-    return {Encoded_product(b, rows, 72, 20, ENCODING::F32), Encoded_product(b, rows, 40, 68, ENCODING::F16),
-            Encoded_product(b, rows, 7, 5, ENCODING::BF16), Encoded_product(b, rows, 33, 35, ENCODING::Q8),
-            Encoded_product(b, rows, 5, 64, ENCODING::Q4)};
-  });
-}
-
-TEST(GpuGemm, BatchesTransposesAndPaddedConvolutionsNeedNoCopiesOfTheirOperands) {
-  Expect_gpu_schedules("gemm gemm gemm gemm transpose", {{1, 1}, {5, 7}}, [](PROGRAM_BUILDER& b) -> NODES {
-    const NODE_PTR conv = b.Convolve(b.Input({2, 3, b.Dim("h", 1), b.Dim("w", 1)}), b.Weights({8, 3, 3, 3}), 1);
-    return {b.Matmul(b.Input({2, 1, 35, 11}), b.Input({3, 11, 19})),
-            b.Op(GELU, {b.Matmul(b.Transpose(b.Input({20, 68}), {1, 0}), b.Transpose(b.Input({33, 20}), {1, 0}))}),
-            b.Convolve(b.Op(TANH, {conv}), b.Weights({17, 8, 3, 3}), 1, 2)};
-  });
-}
-
-TEST(GpuGemv, EveryEncodingIsRightForEachNumberOfRows) {
-  Expect_gpu_schedules("gemv gemv gemv gemv gemv gemv gemv", {{0, 0}, {1, 1}, {3, 9}}, [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPR few = b.Glob().New_dim({"few", 0, 3});
-    const EXPR more = b.Glob().New_dim({"more", 0, 9});
-    return {Encoded_product(b, few, 33, 5, ENCODING::F32),
-            Encoded_product(b, few, 70, 300, ENCODING::F16),
-            Encoded_product(b, more, 7, 3, ENCODING::BF16, true),
-            Encoded_product(b, more, 9, 1100, ENCODING::Q8),
-            Encoded_product(b, few, 38, 70, ENCODING::Q4),
-            Encoded_product(b, more, 5, 33, ENCODING::Q4, true),
-            b.Matmul(b.Input({more, 37}), b.Transpose(b.Weights({12, 37}), {1, 0}))};
-  });
-}
-
-TEST(GpuAttention, SymbolicSizesWithAnAddedMaskAreRight) {
-  const std::vector<DIMS> sizes = {{0, 2, 2, 2, 2}, {2, 0, 2, 2, 2},  {2, 2, 0, 2, 2},    {2, 2, 2, 0, 2},
-                                   {1, 1, 1, 1, 1}, {3, 7, 17, 5, 9}, {1, 33, 65, 17, 3}, {1, 2, 3, 2, 67}};
-  Expect_gpu_schedules("attention", sizes, [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPRS n = {b.Dim("heads"), b.Dim("queries"), b.Dim("keys"), b.Glob().New_dim({"depth", 0, 20}),
-                     b.Dim("columns")};
-    const NODE_PTR scores = Scores(b, b.Input({n[0], n[1], n[3]}), b.Input({n[0], n[2], n[3]}));
-    return {b.Matmul(b.Softmax(b.Op(ADD, {scores, b.Input({n[2]})}), {2}), b.Input({n[0], n[2], n[4]}))};
-  });
-}
-
-TEST(GpuAttention, AFullyMaskedRowIsZeroWithTheGuardAndNanWithout) {
-  Expect_gpu_schedules("attention attention", {{1}, {3}, {35}}, Masked_attention);
-}
-
-TEST(GpuAttention, RangesAreRightAtEveryEdge) {
-  const std::vector<DIMS> sizes = {{0, 0}, {1, 31}, {1, 32}, {1, 95}, {3, 30}, {33, 31}};
-  Expect_gpu_schedules("attention attention", sizes, [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPR rows = b.Dim("rows");
-    const EXPR first = b.Dim("first");
-    b.Input({first});
-    return {Ranged_attention(b, rows, first, 0, 16, DTYPE::F16), Ranged_attention(b, rows, first, 7, 5, DTYPE::F32)};
-  });
-}
-
-TEST(GpuAttention, FewQueriesShareTheKeysAmongWarpsAndBlocks) {
-  const std::vector<DIMS> sizes = {{1, 1}, {2, 33}, {1, 128}, {2, 129}, {1, 2100}};
-  Expect_gpu_schedules("attention attention", sizes, [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPR heads = b.Dim("heads");
-    const EXPR keys = b.Dim("keys");
-    const auto attend = [&](EXPR count, int queries) {
-      return b.Matmul(b.Softmax(Scores(b, b.Input({count, queries, 4}), b.Input({count, keys, 4})), {2}),
-                      b.Input({count, keys, 3}));
-    };
-    return {attend(heads.Lift(2), 3), attend(heads, 1)};
-  });
-}
-
-TEST(GpuBlas, LargePlainProductsGoToTheLibraryWithoutTheirEpilogues) {
+TEST(GpuRow, ALongReductionHasAFirstStageOverManyBlocks) {
   const auto recipe = [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPR rows = b.Glob().New_dim({"rows", 0, 4096});
-    return {b.Op(ADD, {b.Matmul(b.Input({rows, 64}), b.Weights({64, 65})), b.Weights({65})}),
-            b.Matmul(b.Transpose(b.Input({2, 50, rows}), {0, 2, 1}), b.Transpose(b.Input({2, 60, 50}), {0, 2, 1})),
-            Half_product(b, DTYPE::F16, rows, 64, 64), b.Matmul(b.Input({rows, 5}), b.Weights({5, 7}))};
+    return {b.Reduce(SUM, b.Input({b.Dim("n")}), {0}), b.Reduce(GREATEST, b.Input({2, 30000}, DTYPE::I64), {1})};
   };
-  Expect_gpu_schedules("blas pointwise blas blas gemm", {{0}, {1}, {3}}, recipe, "cuda+cublas");
+  const PROGRAM program = Expect_gpu_schedules("row row row row", "f32", 1e-5, {{0}, {5}, {9000}}, recipe);
+  EXPECT_EQ(program->Entry().Nodes(LAUNCH)[0].As<air::LAUNCH>().schedule.tasks.Evaluate(DIMS{1 << 20}), 256);
+}
+
+TEST(GpuWindow, DepthwiseConvolutionsAreRightAtEveryEdge) {
+  const auto recipe = [](PROGRAM_BUILDER& b) -> NODES {
+    const NODE_PTR x = b.Input({1, b.Glob().New_dim({"h", 3, 512}), b.Glob().New_dim({"w", 3, 512}), 12});
+    const auto depthwise = [&](int64_t stride) {
+      const NODE_PTR y = b.Convolve(b.Transpose(x, {0, 3, 1, 2}), b.Weights({12, 1, 3, 3}), 1, stride, 12);
+      return b.Transpose(b.Op(MAX, {y, 0.0}), {0, 2, 3, 1});
+    };
+    return {depthwise(1), depthwise(2), b.Convolve(b.Input({2, 3, 9, 11}), b.Weights({3, 1, 5, 5}), 2, 1, 3)};
+  };
+  Expect_gpu_schedules("window window window", {{3, 3}, {4, 8}, {7, 13}}, recipe);
+}
+
+// Integers have many ties.
+TEST(GpuSort, ABlockSortsEachRowInSharedOrInScratchMemory) {
+  const std::vector<DIMS> sizes = {{0, 5}, {1, 1}, {3, 2}, {2, 77}, {1, 2048}, {2, 4500}};
+  Expect_gpu_schedules("pointwise sort pointwise sort pointwise sort", sizes, [](PROGRAM_BUILDER& b) -> NODES {
+    const EXPRS n = {b.Dim("rows"), b.Dim("length")};
+    return {Sorted_positions(b, b.Input({n[0], n[1]}, DTYPE::I32), n[1]),
+            Sorted_positions(b, b.Input({n[0], n[1]}), n[1].Lift(40), true),
+            Sorted_positions(b, b.Input({n[0], 100}, DTYPE::I32), n[1].Lift(100))};
+  });
+}
+
+TEST(GpuScan, AWarpOrABlockScansEachRow) {
+  const std::vector<DIMS> sizes = {{0, 5}, {2, 0}, {1, 1}, {5, 33}, {2, 34}, {1, 1100}};
+  Expect_gpu_schedules("pointwise scan pointwise scan pointwise scan", sizes, [](PROGRAM_BUILDER& b) -> NODES {
+    const EXPRS n = {b.Dim("rows"), b.Dim("length")};
+    return {Accumulated(b, ADD, b.Input({n[0], n[1]}, DTYPE::I64), 1), Accumulated(b, ADD, b.Input({n[1]}, DTYPE::F64), 0),
+            Accumulated(b, MAX, b.Input({n[1], 3}), 0)};
+  });
+}
+
+// There are five targets. Halving what is there makes the result depend on the order of the updates.
+TEST(GpuScatter, UpdatesThatCollideKeepTheirOrder) {
+  const auto recipe = [](PROGRAM_BUILDER& b) -> NODES {
+    const EXPR n = b.Dim("n");
+    const auto scatter = [&](int width, bool overwrites) {
+      const NODE_PTR indices = b.Input({n}, DTYPE::I64);
+      const NODE_PTR updates = b.Input({n, width});
+      return Updated(b, b.Input({5, width}), updates.Shape(), 2,
+                     [&](BODY_BUILDER& body, NODE_PTR current, const EXPRS& at) -> PLACEMENT {
+                       const EXPRS index = {body.Checked(body.Load(indices, {at[0]}), n.Lift(5)), at[1]};
+                       const SCALAR update = body.Load(updates, at);
+                       return {index, overwrites ? update : body.Load(current, index) * 0.5 + update};
+                     });
+    };
+    return {scatter(1, false), scatter(1, true), scatter(37, false), scatter(3, true)};
+  };
+  Expect_gpu_schedules("pointwise scatter pointwise scatter pointwise scatter pointwise scatter", {{0}, {1}, {9}, {300}}, recipe);
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 #include <cublas_v2.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
-#include <mma.h>
 #include <nvtx3/nvToolsExt.h>
 #include <string.h>
 
@@ -30,6 +29,7 @@ template <class T>
 static T Fetch(const T* pointer, cudaStream_t stream = nullptr) {
   T value;
   EXPECT_OK(cudaMemcpyAsync(&value, pointer, sizeof value, cudaMemcpyDeviceToHost, stream));
+  EXPECT_OK(cudaStreamSynchronize(stream));
   return value;
 }
 
@@ -76,34 +76,45 @@ static void Barriers() {
   EXPECT(Fetch(finished) == 0);
 }
 
-// With a[i][k] = i + k and b[k][j] = k - j, where b is kept by columns.
-template <class T>
-static __global__ void Multiply_tiles(float* out, bool waits, int offset) {
-  using namespace nvcuda::wmma;
-  T* tiles = reinterpret_cast<T*>(airc_shared) + offset;
-  for (int i = threadIdx.x; i < 256; i += 32) {
-    tiles[i] = T(float(i / 16 + i % 16));
-    tiles[256 + i] = T(float(i % 16 - i / 16));
+// `in` holds a[16][16] by rows and b[16][8] by rows, in f16.
+static __global__ void Multiply_tiles(float* out, const __half* in, bool waits, bool meets, int offset) {
+  const unsigned lane = threadIdx.x;
+  const unsigned tiles = unsigned(__cvta_generic_to_shared(airc_shared));
+  for (unsigned piece = lane; piece < 48; piece += 32) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(tiles + 16 * piece), "l"(in + 8 * piece),
+                 "r"(16));
   }
-  if (waits) __syncwarp();
-  fragment<matrix_a, 16, 16, 16, T, row_major> a;
-  fragment<matrix_b, 16, 16, 16, T, col_major> b;
-  fragment<accumulator, 16, 16, 16, float> sums;
-  fill_fragment(sums, 1.0f);
-  load_matrix_sync(a, tiles, 16);
-  load_matrix_sync(b, tiles + 256, 16);
-  mma_sync(sums, a, b, sums);
-  store_matrix_sync(out, sums, 16, mem_row_major);
+  asm volatile("cp.async.commit_group;");
+  if (waits) asm volatile("cp.async.wait_group 0;" ::: "memory");
+  if (meets) __syncwarp();
+  unsigned a[4], b[4];
+  float c[4] = {1, 1, 1, 1};
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a[0]), "=r"(a[1]), "=r"(a[2]), "=r"(a[3])
+               : "r"(tiles + lane % 16 * 32 + lane / 16 * 16 + offset));
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(b[0]), "=r"(b[1]), "=r"(b[2]), "=r"(b[3])
+               : "r"(tiles + 512 + lane % 16 * 16));
+  asm volatile(
+      "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, "
+      "%3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+  for (int i = 0; i < 4; i++) out[(lane / 4 + i / 2 * 8) * 8 + lane % 4 * 2 + i % 2] = c[i];
 }
 
+// With a[i][k] = 2i + k and b[k][j] = k - j.
 static void Tiles() {
-  for (int type = 0; type < 2; type++) {
-    float* out = Device<float>(256);
-    const auto kernel = type ? Multiply_tiles<__half> : Multiply_tiles<__nv_bfloat16>;
-    EXPECT_OK(Launch(kernel, 1, 32, 2048, nullptr, out, !Has("no_barrier"), Has("misaligned") ? 8 : 0));
-    for (int i = 0; i < 16; i++) {
-      for (int j = 0; j < 16; j++) EXPECT(Fetch(out + i * 16 + j) == 1 + 1240 + 120 * (i - j) - 16 * i * j);
-    }
+  __half host[384];
+  for (int i = 0; i < 256; i++) host[i] = float(i / 16 * 2 + i % 16);
+  for (int i = 0; i < 128; i++) host[256 + i] = float(i / 8 - i % 8);
+  __half* in = Device<__half>(384);
+  float* out = Device<float>(128);
+  EXPECT_OK(cudaMemcpy(in, host, sizeof host, cudaMemcpyHostToDevice));
+  EXPECT_OK(Launch(Multiply_tiles, 1, 32, 1024, nullptr, out, in, !Has("no_wait"), !Has("no_barrier"),
+                   Has("misaligned") ? 8 : 0));
+  for (int i = 0; i < 16; i++) {
+    for (int j = 0; j < 8; j++) EXPECT(Fetch(out + i * 8 + j) == 1 + 1240 + 120 * (2 * i - j) - 32 * i * j);
   }
   EXPECT(__half2float(__float2half(2049)) == 2048 && __half2float(__float2half(-2051)) == -2052);
   EXPECT(__half2float(__float2half(0x1.8p-24f)) == 0x1p-23f && __half_as_ushort(__float2half(65520)) == 0x7C00);
@@ -124,18 +135,20 @@ static void Memory() {
   EXPECT(Launch(Set, 0, 1, 0, nullptr, device, 0.0f) == cudaErrorInvalidConfiguration);
   EXPECT(Launch(Set, 1, 1025, 0, nullptr, device, 0.0f) == cudaErrorInvalidConfiguration);
   EXPECT(Launch(Set, 1, 1, 49153, nullptr, device, 0.0f) == cudaErrorInvalidValue);
+  EXPECT_OK(cudaFuncSetAttribute(Set, cudaFuncAttributeMaxDynamicSharedMemorySize, 49153));
+  EXPECT_OK(Launch(Set, 1, 1, 49153, nullptr, device, 0.0f));
   EXPECT(cudaMemcpy(device + 61, host, 16, cudaMemcpyHostToDevice) == cudaErrorInvalidValue);
   EXPECT(cudaMemcpy(device, host, 16, cudaMemcpyDeviceToHost) == cudaErrorInvalidValue);
   EXPECT(cudaGetLastError() == cudaErrorInvalidValue && cudaPeekAtLastError() == cudaSuccess);
 
-  // Pageable memory is read at the call, and pinned memory only when the copy runs.
+  // Host memory of either kind is read only when the copy runs.
   float* pinned = nullptr;
   EXPECT_OK(cudaMallocHost(&pinned, 4));
   *pinned = 5;
   EXPECT_OK(cudaMemcpy2DAsync(device, 32, host, 8, 8, 2, cudaMemcpyDefault));
   EXPECT_OK(cudaMemcpyAsync(device + 2, pinned, 4, cudaMemcpyHostToDevice));
   host[3] = *pinned = 6;
-  EXPECT(Fetch(device + 9) == 4 && Fetch(device + 2) == 6);
+  EXPECT(Fetch(device + 9) == 6 && Fetch(device + 2) == 6);
   EXPECT(cudaFree(pinned) == cudaErrorInvalidValue);
   EXPECT_OK(cudaFreeHost(pinned));
   EXPECT_OK(cudaFree(device));
@@ -224,12 +237,21 @@ static void Cublas() {
   EXPECT_OK(cublasDestroy(handle));
 }
 
+static __global__ void Square_minus_one(float* out, float x) { *out = x * x - 1; }
+
+// The square's last term is lost unless the two operations are fused.
+static void Contraction() {
+  float* out = Device<float>(1);
+  EXPECT_OK(Launch(Square_minus_one, 1, 1, 0, nullptr, out, 1 + 0x1p-13f));
+  EXPECT(Fetch(out) == 0x1p-12f + 0x1p-26f);
+}
+
 extern "C" int run_case(const char* name) {
   const struct {
     const char* name;
     void (*run)();
-  } cases[] = {{"barriers", Barriers}, {"tiles", Tiles},   {"memory", Memory},
-               {"streams", Streams},   {"graphs", Graphs}, {"cublas", Cublas}};
+  } cases[] = {{"barriers", Barriers}, {"tiles", Tiles},   {"memory", Memory},          {"streams", Streams},
+               {"graphs", Graphs},     {"cublas", Cublas}, {"contraction", Contraction}};
   for (const auto& one : cases) {
     if (strcmp(name, one.name) != 0) continue;
     one.run();

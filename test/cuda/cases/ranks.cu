@@ -52,6 +52,7 @@ int main(int argc, char** argv) {
   EXPECT_OK(cudaGraphInstantiate(&exec, graph, 0));
   for (int run = 0; run < 2; run++) EXPECT_OK(cudaGraphLaunch(exec, stream));
   EXPECT_OK(cudaMemcpyAsync(host, device, sizeof host, cudaMemcpyDeviceToHost, stream));
+  EXPECT_OK(cudaStreamSynchronize(stream));
 
   const float expected[3][9] = {{1, 6, 1, 2, 3, 3, 0, 1, 3}, {2, 6, 1, 2, 3, 3, 6, 5, 1}, {3, 6, 1, 2, 3, 3, 0, 5, 2}};
   for (int i = 0; i < 9; i++) EXPECT(host[i] == expected[rank][i]);

@@ -32,7 +32,7 @@ void* On_device(const void* from, size_t bytes) {
 void Take_result(const net_context& context, void* output, float* result) {
   EXPECT(net_wait(&context) == NET_OK);
   EXPECT(cudaMemcpyAsync(result, output, LENGTH * sizeof(float), cudaMemcpyDefault, stream) == cudaSuccess);
-  EXPECT(cudaMemsetAsync(output, 0, ROOM, stream) == cudaSuccess);
+  EXPECT(cudaMemsetAsync(output, 0, ROOM, stream) == cudaSuccess && cudaStreamSynchronize(stream) == cudaSuccess);
 }
 
 }  // namespace
@@ -76,6 +76,10 @@ int main(int, char** argv) {
 
   outputs[0] = static_cast<char*>(outputs[0]) + sizeof(float);
   EXPECT(net_run_tensors(&context, tensors, outputs) == NET_ERROR_ARGUMENT);
-  EXPECT(net_close_queues(&queues) == NET_OK);
+  EXPECT(net_close_queues(&queues) == NET_OK && net_device_error() == nullptr);
+
+  context.queues = nullptr;
+  EXPECT(cudaStreamDestroy(stream) == cudaSuccess && net_wait(&context) == NET_ERROR_DEVICE);
+  EXPECT(strcmp(net_device_error(), "invalid resource handle") == 0 && net_device_error() == nullptr);
   puts("done");
 }

@@ -49,7 +49,30 @@ cudaError_t Launch(const KERNEL& kernel, dim3 grid, dim3 block, void** arguments
                    cudaStream_t stream);
 int Sync_block(int vote, int line);
 void Sync_warp(unsigned mask);
-void Shuffle_xor(unsigned mask, void* value, size_t bytes, int lane_mask);
+void Shuffle(unsigned mask, void* value, size_t bytes, unsigned source);
+cudaError_t Allow_shared(void (*function)(), int bytes);
+size_t Shared_address(const void* pointer);
+
+// Of an asm statement.
+struct OPERAND {
+  void* output;
+  unsigned long long bits;
+};
+void Run_ptx(const char* text, const OPERAND* operands);
+
+template <class T>
+OPERAND Operand(const char* constraint, T&& value) {
+  static_assert(sizeof value == 4 || sizeof value == 8);
+  OPERAND operand = {constraint[0] == '=' || constraint[0] == '+' ? (void*)&value : nullptr, 0};
+  if (constraint[0] != '=') __builtin_memcpy(&operand.bits, &value, sizeof value);
+  return operand;
+}
+
+template <class... OPERANDS>
+void Ptx(const char* text, OPERANDS... operands) {
+  const OPERAND list[] = {operands..., {}};
+  Run_ptx(text, list);
+}
 
 template <class T>
 inline constexpr bool IS_POINTER = false;
@@ -85,6 +108,11 @@ cudaError_t cudaLaunchKernel(void (*kernel)(P...), dim3 grid, dim3 block, void**
   return stand_in::Launch(erased, grid, block, arguments, shared_bytes, stream);
 }
 
+template <class... P>
+cudaError_t cudaFuncSetAttribute(void (*kernel)(P...), cudaFuncAttribute /*attribute*/, int value) {
+  return stand_in::Allow_shared(reinterpret_cast<void (*)()>(kernel), value);
+}
+
 template <class T>
 cudaError_t cudaMalloc(T** pointer, size_t bytes) {
   return cudaMalloc(static_cast<void**>(static_cast<void*>(pointer)), bytes);
@@ -107,9 +135,12 @@ inline void __syncwarp(unsigned mask = 0xffffffff) { stand_in::Sync_warp(mask); 
 
 // Overloads and not a template, so that narrower types are promoted as they are in CUDA.
 #define STAND_IN_SHUFFLE(T)                                         \
-  inline T __shfl_xor_sync(unsigned mask, T value, int lane_mask) { \
-    stand_in::Shuffle_xor(mask, &value, sizeof value, lane_mask);   \
+  inline T __shfl_sync(unsigned mask, T value, int source) {        \
+    stand_in::Shuffle(mask, &value, sizeof value, source);          \
     return value;                                                   \
+  }                                                                 \
+  inline T __shfl_xor_sync(unsigned mask, T value, int lane_mask) { \
+    return __shfl_sync(mask, value, threadIdx.x % 32 ^ lane_mask);  \
   }
 STAND_IN_SHUFFLE(float)
 STAND_IN_SHUFFLE(double)
@@ -120,6 +151,8 @@ STAND_IN_SHUFFLE(unsigned long)
 STAND_IN_SHUFFLE(long long)
 STAND_IN_SHUFFLE(unsigned long long)
 #undef STAND_IN_SHUFFLE
+
+inline size_t __cvta_generic_to_shared(const void* pointer) { return stand_in::Shared_address(pointer); }
 
 // Only one thread runs at a time, so these need no more than their arithmetic.
 inline void __threadfence() { __asm__ volatile("" ::: "memory"); }

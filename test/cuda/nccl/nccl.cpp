@@ -20,6 +20,8 @@ struct ncclComm {
   int ranks;
   int rank;
   stand_in::POINT last_call;
+  ncclResult_t fault = ncclSuccess;
+  bool is_aborted = false;
 };
 
 namespace stand_in {
@@ -28,6 +30,12 @@ namespace {
 constexpr int CREATION_TAG = 32000;  // Open MPI does not keep this apart from the tags of the program's messages.
 
 enum class KIND { ALL_REDUCE, REDUCE, BROADCAST, ALL_GATHER, SEND, RECEIVE };
+
+bool Is_time_for_fault() {
+  static long transfers = 0;
+  const char* setting = std::getenv("CUDA_STAND_IN_FAULT");
+  return setting && ++transfers == std::atol(setting);
+}
 
 // MPI works on copies, since device memory may be closed again before a transfer ends.
 struct TRANSFER {
@@ -75,7 +83,10 @@ struct TRANSFER {
   }
 
   bool Poll() {
-    if (is_done) return true;
+    if (is_done || comm->is_aborted) return true;
+    if (request == MPI_REQUEST_NULL && comm->fault == ncclSuccess && Is_time_for_fault()) comm->fault = ncclRemoteError;
+    if (comm->fault != ncclSuccess && Host_is_blocked()) Fatal("the host waits for a transfer that will never end");
+    if (comm->fault != ncclSuccess) return false;
     if (request == MPI_REQUEST_NULL) Begin();
     int ended = 0;
     MPI_Status status;
@@ -188,6 +199,7 @@ const char* ncclGetErrorString(ncclResult_t result) {
     case ncclSystemError: return "unhandled system error";
     case ncclInvalidArgument: return "invalid argument";
     case ncclInvalidUsage: return "invalid usage";
+    case ncclRemoteError: return "remote process exited or there was a network error";
   }
   return "unknown result code";
 }
@@ -217,7 +229,19 @@ ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int 
 
 // It waits for nobody, so queued work may still name the communicator, which therefore stays.
 ncclResult_t ncclCommAbort(ncclComm_t comm) {
-  return Nccl_call(__func__, [&](CALL&) { return !comm || live_comms.Has(comm) ? ncclSuccess : ncclInvalidArgument; });
+  return Nccl_call(__func__, [&](CALL&) {
+    if (!live_comms.Has(comm)) return comm ? ncclInvalidArgument : ncclSuccess;
+    comm->is_aborted = true;
+    return ncclSuccess;
+  });
+}
+
+ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t* error) {
+  return Nccl_call(__func__, [&](CALL&) {
+    if (!live_comms.Has(comm)) return ncclInvalidArgument;
+    *error = comm->fault;
+    return ncclSuccess;
+  });
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm) {

@@ -1,5 +1,6 @@
 // Copies and fills. Each returns as early as CUDA's rules allow: even cudaMemset, and a cudaMemcpy to the device that
-// is not from pinned memory, may still be queued on the null stream, which other streams do not wait for.
+// is not from pinned memory, may still be queued on the null stream, which other streams do not wait for. An
+// asynchronous copy touches even pageable memory only when its stream gets to it.
 #include <cstring>
 
 #include "memory.h"
@@ -52,14 +53,13 @@ cudaError_t Queue_copy(CALL& call, STREAM& stream, const COPY& copy, cudaMemcpyK
   if (is_pageable && stream.capture) return stream.Invalidate(cudaErrorStreamCaptureUnsupported);
   if (const cudaError_t error = is_async ? cudaSuccess : Refuse_during_capture()) return error;
 
-  if (from == PLACE::PAGEABLE && to == PLACE::DEVICE) {
-    if (!is_async) Run_until(stream.last_work);
+  if (!is_async && from == PLACE::PAGEABLE && to == PLACE::DEVICE) {
+    Run_until(stream.last_work);
     stream.Append(Staged(copy));
     return cudaSuccess;
   }
   const POINT done = stream.Append(At_once([copy] { copy.Run(); }));
-  const bool blocks =
-      is_pageable || direction == cudaMemcpyHostToHost || (!is_async && direction != cudaMemcpyDeviceToDevice);
+  const bool blocks = direction == cudaMemcpyHostToHost || (!is_async && direction != cudaMemcpyDeviceToDevice);
   if (blocks) Run_until(done.work);
   return cudaSuccess;
 }

@@ -9,6 +9,7 @@
 
 struct cublasContext {
   cudaStream_t stream = nullptr;
+  bool has_workspace = false;
 };
 
 namespace stand_in {
@@ -113,7 +114,16 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t /*mode*/) {
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   return Cublas_call(__func__, handle, [&](CALL& call) {
     if (!Find_stream(call, stream)) return CUBLAS_STATUS_INVALID_VALUE;
-    handle->stream = stream;
+    *handle = {stream, false};
+    return CUBLAS_STATUS_SUCCESS;
+  });
+}
+
+cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
+  return Cublas_call(__func__, handle, [&](CALL&) {
+    if (reinterpret_cast<uintptr_t>(workspace) % 256 != 0 || !Is_device(workspace, bytes))
+      return CUBLAS_STATUS_INVALID_VALUE;
+    handle->has_workspace = true;
     return CUBLAS_STATUS_SUCCESS;
   });
 }
@@ -137,6 +147,8 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
   return Cublas_call(__func__, handle, [&](CALL& call) {
     STREAM* stream = Find_stream(call, handle->stream);
     if (!stream || (stream->capture && stream->capture->is_invalid)) return CUBLAS_STATUS_EXECUTION_FAILED;
+    // It would allocate one.
+    if (!handle->has_workspace && Refuse_during_capture()) return CUBLAS_STATUS_EXECUTION_FAILED;
     const MATRICES lhs = {a, a_type, a_op == CUBLAS_OP_T, m, k, lda, a_stride};
     const MATRICES rhs = {b, b_type, b_op == CUBLAS_OP_T, k, n, ldb, b_stride};
     const MATRICES out = {c, c_type, false, m, n, ldc, c_stride};

@@ -33,7 +33,7 @@ std::string Describe(STOP stop) {
   switch (stop) {
     case ENDED: return "has ended";
     case AT_WARP_BARRIER: return "waits at __syncwarp";
-    case AT_SHUFFLE: return "waits at __shfl_xor_sync";
+    case AT_SHUFFLE: return "waits at a shuffle or a matrix instruction";
     default: return "waits at __syncthreads on line " + std::to_string(stop);
   }
 }
@@ -109,6 +109,7 @@ class TURNS {
   void Enter_block() {
     blockIdx.x = In_order(_block_turn, gridDim.x);
     std::memset(airc_shared, 0xFF, _shared_bytes);
+    Reset_ptx();
   }
 
   void Enter_warp() {
@@ -193,20 +194,29 @@ void Sync_warp(unsigned mask) {
   Wait(AT_WARP_BARRIER);
 }
 
-void Shuffle_xor(unsigned mask, void* value, size_t bytes, int lane_mask) {
-  // Two rounds, since a lane offers its next value before later lanes have taken this one.
-  static char offers[2][WARP_SIZE][8];
+// There are two, since a lane makes its next offer before later lanes have read this one.
+OFFERS& Next_offers() {
+  static OFFERS offers[2];
+  return offers[turns.Warp_rounds() % 2];
+}
+
+void Meet_warp() { Wait(AT_SHUFFLE); }
+
+void Shuffle(unsigned mask, void* value, size_t bytes, unsigned source) {
   const auto copy = [bytes](void* to, const void* from) {
     bytes == 4 ? std::memcpy(to, from, 4) : std::memcpy(to, from, 8);
   };
   Require_whole_warp(mask);
-  const unsigned lane = threadIdx.x % WARP_SIZE;
-  const unsigned source = lane ^ lane_mask;
   if (source >= turns.Lanes()) Fatal("thread %u shuffles with lane %u, which does not exist", threadIdx.x, source);
-  auto& round = offers[turns.Warp_rounds() % 2];
-  copy(round[lane], value);
-  Wait(AT_SHUFFLE);
-  copy(value, round[source]);
+  OFFERS& offers = Next_offers();
+  copy(offers.of_lane[threadIdx.x % WARP_SIZE], value);
+  Meet_warp();
+  copy(value, offers.of_lane[source]);
+}
+
+size_t Shared_address(const void* pointer) {
+  if (!Is_shared(pointer, 0)) Fatal("a pointer is taken for one to shared memory, but is not");
+  return static_cast<const unsigned char*>(pointer) - airc_shared;
 }
 
 }  // namespace stand_in

@@ -2,6 +2,7 @@
 #include <climits>
 #include <cstdio>
 #include <cstring>
+#include <map>
 
 #include "grid.h"
 #include "memory.h"
@@ -11,6 +12,8 @@ namespace stand_in {
 namespace {
 
 constexpr size_t MAX_ARGUMENT_BYTES = 4096;
+
+auto& allowed_shared_bytes = Immortal<std::map<void (*)(), size_t>>();
 
 // The caller may change its arguments as soon as the launch returns.
 struct COPIED_ARGUMENTS {
@@ -42,6 +45,14 @@ cudaError_t Check_arguments(const KERNEL& kernel, void** arguments) {
 
 }  // namespace
 
+cudaError_t Allow_shared(void (*function)(), int bytes) {
+  return Runtime_call("cudaFuncSetAttribute", [&](CALL&) {
+    if (bytes < 0 || size_t(bytes) > MAX_SHARED_BYTES) return cudaErrorInvalidValue;
+    allowed_shared_bytes[function] = bytes;
+    return cudaSuccess;
+  });
+}
+
 cudaError_t Launch(const KERNEL& kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
                    cudaStream_t stream) {
   return Stream_call("cudaLaunchKernel", stream, [&](CALL& call, STREAM& queue) {
@@ -50,7 +61,8 @@ cudaError_t Launch(const KERNEL& kernel, dim3 grid, dim3 block, void** arguments
     call.Note("shared", shared_bytes);
     if (grid.y != 1 || grid.z != 1 || block.y != 1 || block.z != 1) Fatal("only 1-D launches are supported");
     if (grid.x == 0 || grid.x > INT_MAX || block.x == 0 || block.x > MAX_THREADS) return cudaErrorInvalidConfiguration;
-    if (shared_bytes > MAX_SHARED_BYTES) return cudaErrorInvalidValue;
+    if (shared_bytes > std::max(USUAL_SHARED_BYTES, allowed_shared_bytes[kernel.function]))
+      return cudaErrorInvalidValue;
     if (const cudaError_t error = Check_arguments(kernel, arguments)) return error;
     const auto copied = std::make_shared<COPIED_ARGUMENTS>(kernel, arguments);
     const GRID launch = {kernel, copied->addresses.data(), grid.x, block.x, shared_bytes};

@@ -98,6 +98,15 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   });
 }
 
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return Stream_call(__func__, stream, [&](CALL&, STREAM& queue) {
+    if (queue.capture) return queue.Invalidate(cudaErrorStreamCaptureUnsupported);
+    if (!queue.last_work || queue.last_work->is_done) return cudaSuccess;
+    Run_a_little();
+    return cudaErrorNotReady;
+  });
+}
+
 cudaError_t cudaDeviceSynchronize() {
   return Runtime_call(__func__, [&](CALL&) {
     if (const cudaError_t error = Refuse_during_capture()) return error;

@@ -15,6 +15,8 @@ constexpr int DEADLOCK_SECONDS = 300;
 // Work whose inputs are done, by stream.
 auto& ready_work = Immortal<std::vector<WORK_PTR>>();
 
+bool is_blocked = false;
+
 void Make_ready(const WORK_PTR& work) {
   const auto later = [&](const WORK_PTR& other) { return other->stream > work->stream; };
   ready_work.insert(std::find_if(ready_work.begin(), ready_work.end(), later), work);
@@ -44,6 +46,7 @@ bool Finish_one(bool reversed) {
 template <class CONDITION>
 void Run_while(CONDITION condition) {
   const bool reversed = Order_is_reversed();
+  is_blocked = true;
   while (condition()) {
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(DEADLOCK_SECONDS);
     while (!Finish_one(reversed)) {
@@ -51,6 +54,7 @@ void Run_while(CONDITION condition) {
       sched_yield();
     }
   }
+  is_blocked = false;
   Set_device_memory_open(false);
 }
 
@@ -72,6 +76,13 @@ WORK_PTR Submit(int stream, ACTION action, const std::vector<WORK_PTR>& inputs) 
 void Run_until(const WORK_PTR& work) {
   Run_while([&] { return work && !work->is_done; });
 }
+
+void Run_a_little() {
+  if (!Finish_one(Order_is_reversed())) sched_yield();
+  Set_device_memory_open(false);
+}
+
+bool Host_is_blocked() { return is_blocked; }
 
 void Run_everything() {
   Run_while([] { return !ready_work.empty(); });

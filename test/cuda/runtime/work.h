@@ -36,5 +36,9 @@ struct WORK {
 WORK_PTR Submit(int stream, ACTION action, const std::vector<WORK_PTR>& inputs);
 void Run_until(const WORK_PTR& work);
 void Run_everything();
+// Runs one piece of work, if any can finish now.
+void Run_a_little();
+// Whether the host is in a call that cannot return until work has finished.
+bool Host_is_blocked();
 
 }  // namespace stand_in

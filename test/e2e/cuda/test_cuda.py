@@ -82,9 +82,10 @@ def test_resnet_matches_and_stays_in_its_memory(tmp_path):
 @pytest.mark.parametrize(
     ("kernel", "right", "wrong"),
     [
-        pytest.param("_linear(", r"^    __syncthreads\(\);\n", "", id="a barrier"),
+        pytest.param("_linear(", r"(airc_wait_copies<1>\(\);\n) +__syncthreads\(\);\n", r"\1", id="a barrier"),
         pytest.param("launch_all(", r"^.*airc_wait\(queues, 0, [1-9]\).*\n", "", id="an event wait"),
         pytest.param("_attention(", r"(in\d\[.*)\]", r"\1 + 1]", id="an index"),
+        pytest.param("_linear(", r"airc_wait_copies<1>", "airc_wait_copies<2>", id="a wait for copies"),
     ],
 )
 def test_the_stand_in_catches_a_mistake_in_generated_code(bert, tmp_path, kernel, right, wrong):
@@ -192,7 +193,32 @@ def test_cublas_takes_the_large_product_and_leaves_the_small(tmp_path):
     assert [launch["schedule"] for launch in manifest(folder)["launches"]] == ["blas", "pointwise", "gemm"]
     for order in ORDERS:
         assert_close(gpu.outputs(folder, inputs, order), outputs_of(model, inputs))
+    calls = [call.split()[0] for call in gpu.calls_of(folder / "net", *save_inputs(inputs, tmp_path).values())]
+    first = calls.index("cublasSetStream")
+    assert calls[first + 1 : first + 3] == ["cublasSetWorkspace", "cublasGemmStridedBatchedEx"]
+    failed = execute(folder / "net", *save_inputs(inputs, tmp_path).values(), status=1, env=stand_in(fail=first + 3))
+    assert "failed to launch on the GPU" in failed.stderr
     assert "needs --target cuda" in airc("info", model, "--blas", "cublas", status=2).stderr
+
+
+def test_an_architecture_is_recorded_and_is_the_makefiles_default(lookup_model, tmp_path):
+    folder = compile_model(lookup_model, tmp_path, *CUDA, "--arch", "sm_90")
+    assert manifest(folder)["target"] == "sm_90"
+    assert "ARCH ?= sm_90" in (folder / "Makefile").read_text()
+    assert "needs --target cuda" in airc("info", lookup_model, "--arch", "sm_90", status=2).stderr
+
+
+@pytest.fixture(scope="module")
+def tensor_core_model(tmp_path_factory):
+    return networks.tensor_core_products().save(tmp_path_factory.mktemp("products") / "model.onnx")
+
+
+@pytest.mark.parametrize("arch", ["sm_70", pytest.param("sm_75", marks=pytest.mark.full)])
+def test_an_older_gpu_does_without_the_newer_instructions(tensor_core_model, arch):
+    inputs = networks.TENSOR_CORE_INPUTS
+    found = run_model(tensor_core_model, inputs, *CUDA, "--precision", "tf32", env=stand_in() | {"NVCCFLAGS": f"-arch={arch}"})
+    for own, wanted in zip(found, outputs_of(tensor_core_model, inputs), strict=True):
+        assert np.abs(own - wanted).max() <= 2e-3 * np.abs(wanted).max()
 
 
 @pytest.mark.parametrize("level", ["tensor", "dag", "loop"])

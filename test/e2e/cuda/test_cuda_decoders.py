@@ -11,7 +11,7 @@ import gpu
 from checkpoints import DECODERS, NAMES, WITH_OWN_BLOCKS, expected, generate, relative_error
 from driver import compile_model, execute, manifest, require
 from gpu import CUDA, ORDERS, stand_in
-from ranks import LOCAL, flags
+from ranks import LOCAL, MPIRUN, flags
 
 DENSE = "llama_biases_odd"
 EXPERTS = "qwen3_moe_fused_dense_odd"
@@ -60,6 +60,39 @@ def test_logits_and_tokens_are_those_of_transformers(name):
 @pytest.mark.parametrize(("name", "weights"), [("gpt2_options_odd", "q8"), (EXPERTS, "q4"), (DENSE, "f16")])
 def test_a_batch_with_narrow_weights_gives_what_c_gives(name, weights):
     assert_as_in_c(name, PROMPTS, ["--weights", weights])
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        (DENSE, ["--weights", "q4_k", "--kv", "f16", "--kv-pool", 256]),
+        *(
+            pytest.param(*case, marks=pytest.mark.full)
+            for case in [
+                (EXPERTS, ["--weights", "q6_k", "--kv", "q8", "--kv-pool", 256]),
+                ("gemma3_pattern_old_odd", ["--weights", "bf16", "--kv-pool", 256]),
+                (DENSE, ["--weights", "q5_k", "--kv", "q8", "--max-step", 8]),
+            ]
+        ),
+    ],
+)
+def test_pages_narrow_caches_and_k_quants_give_what_c_gives(name, options):
+    """A narrow cache rounds some keys the other way if they differ in their last bits."""
+    prompts = [np.arange(70) * 7 % 67, *PROMPTS]
+    tolerance = 5e-3 if "q8" in options else 5e-4 if "f16" in options else 1e-4
+    assert_as_in_c(name, prompts, [*options, "--max-context", 80], tolerance=tolerance)
+
+
+def test_a_prefill_groups_tokens_by_expert_and_attends_on_tensor_cores(tmp_path):
+    launches = manifest(compile_model(DECODERS / EXPERTS, tmp_path, *CUDA, "--weights", "bf16"))["launches"]
+    schedules = {(launch["phase"], launch["kind"], launch["schedule"]) for launch in launches}
+    assert {("prefill", "ExpertFFN", "experts"), ("prefill", "Attention", "matrix_attention")} <= schedules
+    assert {("decode", "ExpertFFN", "gemv"), ("decode", "Attention", "attention")} <= schedules
+
+
+@pytest.mark.full
+def test_results_hold_when_multiplies_and_adds_are_fused():
+    assert_as_in_c(EXPERTS, [np.arange(300) * 7 % 67], ["--max-context", 320], cflags="-O2")
 
 
 def test_a_context_of_several_chunks_is_split_among_blocks():
@@ -142,3 +175,17 @@ def test_whichever_call_fails_the_program_says_so(program):
 def test_ranks_over_nccl_give_the_results_of_one_device(name, mesh):
     require("mpirun")
     assert_as_in_c(name, PROMPTS, [], flags(mesh), cflags="-DAIRC_MIN_MICROBATCH=2")
+
+
+def test_a_fault_in_the_network_is_an_error_and_gathers_go_in_groups(tmp_path):
+    require("mpirun")
+    folder = gpu.build(DECODERS / DENSE, tmp_path / "out", *flags("tp2"), "--max-batch", 3)
+    command = [*MPIRUN, "-n", 2, folder / "net", "--tokens", "5,6,7", "--ignore-eos", "--max-new-tokens", 3]
+    failed = execute(*command, status=None, env=stand_in(fault=3) | LOCAL)
+    assert failed.returncode == 1
+    assert "there was a network error" in failed.stderr
+
+    log = tmp_path / "log"
+    execute(*command, env=stand_in(log=log) | LOCAL)
+    calls = Counter(line.split()[0] for line in log.read_text().splitlines())
+    assert 0 < calls["ncclGroupEnd"] == calls["ncclGroupStart"] <= calls["ncclAllGather"] + calls["ncclBroadcast"]

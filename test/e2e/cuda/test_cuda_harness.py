@@ -3,6 +3,7 @@
 import ctypes
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -48,10 +49,11 @@ def test_correct_code_gets_the_known_answers(program, sanitized, case):
     ("case", "flaw", "order", "status", "message"),
     [
         ("barriers", "no_barrier", "forward", 1, "Fetch(sums)"),
-        ("barriers", "lane_quits", "forward", -signal.SIGABRT, "waits at __shfl_xor_sync, but thread 127 has ended"),
+        ("barriers", "lane_quits", "forward", -signal.SIGABRT, "or a matrix instruction, but thread 127 has ended"),
         ("barriers", "warp_quits", "reverse", -signal.SIGABRT, "has ended, but thread 64 waits at __syncthreads"),
         ("tiles", "no_barrier", "forward", 1, "Fetch(out"),
-        ("tiles", "misaligned", "forward", -signal.SIGABRT, "not aligned to 32 bytes"),
+        ("tiles", "no_wait", "forward", 1, "Fetch(out"),
+        ("tiles", "misaligned", "forward", -signal.SIGABRT, "ldmatrix is not aligned to 16 bytes"),
         ("memory", "host_touch", "forward", -signal.SIGSEGV, ""),
         ("memory", "past_end", "forward", -signal.SIGSEGV, ""),
         ("memory", "past_shared", "forward", -signal.SIGABRT, "wrote past its 12 bytes of shared memory"),
@@ -101,6 +103,13 @@ def test_libraries_share_a_process_and_link_with_c(tmp_path):
         library = ctypes.CDLL(path)
         assert library.devices() == 8
         assert [library.run_case(case) for case in (b"barriers", b"tiles", b"graphs")] == [0, 0, 0]
+
+
+def test_optimised_code_fuses_a_multiply_with_an_add(program, tmp_path):
+    if not {"fma", "asimd"} & {*Path("/proc/cpuinfo").read_text().split()}:
+        pytest.skip("this processor has no fused multiply-add")
+    assert "Fetch(out)" in run(program, "contraction", status=1)
+    run(build(tmp_path / "optimised", ONE_DEVICE, "-lcublas", flags="-O2"), "contraction")
 
 
 def test_nccl_runs_over_mpi(tmp_path):

@@ -13,6 +13,8 @@ from benchmark import models
 from checkpoints import DECODERS
 from driver import compile_model, execute, manifest, require, save_inputs
 from gpu import CUDA
+from gpu_check.cases import all_cases
+from gpu_check.export import write_onnx
 from graph import Graph
 from ranks import flags
 
@@ -39,29 +41,68 @@ def build_cleanly(folder, arch="sm_80", target="net"):
 
 
 def instructions(folder):
-    """Maps the schedule of each kernel to its machine code."""
+    """The schedule and the machine code of each launch."""
     wheels = Path(sysconfig.get_paths()["purelib"], "nvidia/cu13/bin")
     if not (wheels / "cuobjdump").exists():
         pytest.skip("the disassembler in tools/requirements/disassembler.txt is not installed")
     text = execute(wheels / "cuobjdump", "-sass", folder / "net.o", env={"NVDISASM_PATH": str(wheels)}).stdout
     functions = text.split("Function : ")[1:]
-    return {
-        launch["schedule"]: next(code for code in functions if launch["kernel"] in code.split()[0])
+    return [
+        (launch["schedule"], next(code for code in functions if launch["kernel"] in code.split()[0]))
         for launch in manifest(folder)["launches"]
-    }
+    ]
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32])
-def test_products_of_halves_use_tensor_cores_and_maps_move_16_bytes_at_once(tmp_path, dtype):
+def tensor_core_instructions(code):
+    return set(re.findall(r"\b[HI]MMA[.\w]*", code))
+
+
+@pytest.mark.parametrize(
+    ("arch", "precision", "rounded"),
+    [
+        ("sm_80", "tf32", {"HMMA.1688.F32.TF32"}),
+        ("sm_90", "bf16x3", {"HMMA.16816.F32.BF16"}),
+        pytest.param("sm_80", "bf16", {"HMMA.16816.F32.BF16"}, marks=pytest.mark.full),
+        pytest.param("sm_90", "f32", set(), marks=pytest.mark.full),
+    ],
+)
+def test_products_and_attention_use_tensor_cores_and_asynchronous_copies(tmp_path, arch, precision, rounded):
+    model = networks.tensor_core_products().save(tmp_path / "model.onnx")
+    folder = compile_model(model, tmp_path / "out", *CUDA, "--arch", arch, "--precision", precision)
+    launches = instructions(build_cleanly(folder, arch, "net.o"))
+    assert [(schedule, tensor_core_instructions(code)) for schedule, code in launches] == [
+        ("gemm", rounded),
+        ("gemm", {"HMMA.16816.F32"}),
+        ("gemm", {"IMMA.16832.U8.S8"}),
+        ("matrix_attention", {"HMMA.16816.F32"}),
+    ]
+    assert all(re.search(r"LDGSTS\.E\.BYPASS\S*\.128", code) for _, code in launches)
+    assert all("LDSM" in code for _, code in launches[1:])
+
+
+def test_maps_move_16_bytes_at_once(tmp_path):
     graph = Graph()
-    left, right = graph.input("left", [512, 256], dtype), graph.input("right", [256, 512], dtype)
-    graph.output(graph.MatMul(left, right), dtype=dtype)
-    graph.output(graph.Add(graph.input("x", ["n"], dtype), graph.input("y", ["n"], dtype)), dtype=dtype)
+    graph.output(graph.Add(*(graph.input(name, ["n"], np.float16) for name in "xy")), dtype=np.float16)
     folder = compile_model(graph.save(tmp_path / "model.onnx"), tmp_path / "out", *CUDA)
-    code = instructions(build_cleanly(folder, "sm_90" if dtype == np.float32 else "sm_80", "net.o"))
-    assert ("HMMA" in code["gemm"]) == (dtype == np.float16)
-    assert len(re.findall(r"LDG\.E\.128", code["pointwise"])) == 2
-    assert "STG.E.128" in code["pointwise"]
+    [(_, code)] = instructions(build_cleanly(folder, target="net.o"))
+    assert len(re.findall(r"LDG\.E\.128", code)) == 2
+    assert "STG.E.128" in code
+
+
+@pytest.mark.full
+def test_the_oldest_gpu_that_nvcc_knows_builds_too(tmp_path):
+    oldest = min(execute("nvcc", "--list-gpu-code").stdout.split(), key=lambda name: abs(int(name[3:]) - 70))
+    model = networks.tensor_core_products().save(tmp_path / "model.onnx")
+    build_cleanly(compile_model(model, tmp_path / "out", *CUDA, "--precision", "tf32"), oldest)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.mark.parametrize("name", ["window", "row-long", "sort", "scan", "scatter", "gemm-int8", "gemm-deep", "gemm-f16", "gemm-f32-as-bf16", "attention-bf16"])
+def test_each_family_builds_with_no_warning_and_no_spill(tmp_path, name, arch):
+    case = all_cases()[f"{name}.full"]
+    model = write_onnx(case, case.dtype, tmp_path / "model.onnx")
+    build_cleanly(compile_model(model, tmp_path / "out", *CUDA, "--arch", arch, *case.options), arch, "net.o")
 
 
 def test_all_three_artefacts_link_and_the_program_runs_or_says_that_there_is_no_gpu(lookup_model, tmp_path):
@@ -92,4 +133,4 @@ def test_a_product_links_with_cublas(tmp_path):
     [("minilm.onnx", []), ("resnet_ts.onnx", []), (models.SMOLLM2, []), (models.SMOLLM2, ["--weights", "q4"])],
 )
 def test_a_real_model_builds_with_no_warning_and_no_spill(tmp_path, name, options, arch):
-    build_cleanly(compile_model(models.fetch(name), tmp_path, *CUDA, *options), arch)
+    build_cleanly(compile_model(models.fetch(name), tmp_path, *CUDA, "--arch", arch, *options), arch)

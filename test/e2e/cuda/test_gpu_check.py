@@ -28,7 +28,7 @@ def run(folder, *options, status=0, **env):
 
 
 def results(folder, *options, **settings):
-    run(folder, *options, **settings)
+    run(folder, "--minutes", 120, *options, **settings)
     report = json.loads((folder / "report.json").read_text())
     assert (report["format"], report["version"]) == ("airc-gpu-check", 1)
     return {(row["case"], row["side"], row["step"]): row for row in report["results"]}
@@ -65,11 +65,27 @@ def test_a_wrong_result_and_a_sanitizers_complaint_fail(folder, tmp_path):
     steps = {step: status for (_, _, step), status in found.items()}
     assert steps == {"result": "ok", "memcheck": "ok", "racecheck": "FAILED", "synccheck": "ok"}
 
+    sanitizer.write_text('#!/bin/sh\ncase $2 in *check) echo "========= Error: Device not supported."; exit 1 ;; esac\n')
+    rows = results(copy, "--only", "transpose*", COMPUTE_SANITIZER=str(sanitizer))
+    assert [(row["status"], row["text"]) for row in rows.values()][1:] == [("skipped", "Error: Device not supported.")] * 3
+
     file = copy / "cases/transpose.small/expected.npz"
     expected = dict(np.load(file))
     expected["values"][-1] += 0.01
     np.savez(file, **expected)
     assert statuses(copy, "--only", "transpose*", status=1)["transpose.small", "airc", "result"] == "FAILED"
+
+
+@pytest.mark.full
+def test_results_are_written_as_they_come_and_what_the_time_does_not_allow_is_skipped(folder, tmp_path):
+    report, seen = tmp_path / "report.json", tmp_path / "seen.json"
+    sanitizer = tmp_path / "sanitizer"
+    sanitizer.write_text(f'#!/bin/sh\ncase $2 in *check) cp -n "{report}" "{seen}"; exec sleep 600 ;; esac\n')
+    sanitizer.chmod(0o755)
+    run(folder, "--only", "transpose*", "--minutes", 0.4, "--report", report, status=1, COMPUTE_SANITIZER=str(sanitizer))
+    assert [(row["step"], row["status"]) for row in json.loads(seen.read_text())["results"]] == [("result", "ok")]
+    last = json.loads(report.read_text())["results"][-1]
+    assert (last["status"], last["text"]) == ("skipped", "the time is up; --minutes allows more")
 
 
 def test_what_stops_the_script_is_said(folder):
@@ -116,7 +132,7 @@ def test_a_full_size_case_is_made_on_the_spot_checked_and_timed(whole):
 def test_every_kind_of_case_is_timed_beside_a_pytorch_that_computes_the_same(tmp_path, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setenv("AIRC", str(AIRC))
-    left_out = ("ranks", "gemm-f16", "gemv-f", "gemv-q8", "llama-q4")
+    left_out = ("ranks", "experts", "paged", "gemm-f16", "gemv-f", "gemv-q8", "llama-q4")
     cases = {name: replace(case, is_timed=True) for name, case in SMALL.items() if not name.startswith(left_out)}
     write_folder(tmp_path, cases)
     rows = results(tmp_path, "--iterations", 2, "--torch-device", "cpu")

@@ -226,3 +226,22 @@ def mixed_products():
         linear(graph, "down", hidden, 160, 70), graph.MatMulInteger(graph.input("q", ["rows", 250], "u1"), levels)
     )
     return graph, {"x": floats(37, 96), "q": extreme_levels(np.uint8, 37, 250, seed=1)}
+
+
+TENSOR_CORE_INPUTS = {
+    "floats": floats(40, 64),
+    "halves": floats(40, 64).astype(np.float16),
+    "bytes": np.arange(40 * 64).astype(np.uint8).reshape(40, 64),
+}
+
+
+def tensor_core_products():
+    """Products of f32, f16 and bytes, and attention in f16."""
+    graph = Graph()
+    single, half, byte = (graph.input(name, x.shape, x.dtype.type) for name, x in TENSOR_CORE_INPUTS.items())
+    graph.output(graph.MatMul(single, floats(64, 48)))
+    projected = graph.MatMul(half, floats(64, 64).astype(np.float16) / 8)
+    graph.output(graph.MatMulInteger(byte, (floats(64, 48) * 30).astype(np.int8)), dtype=np.int32)
+    weights = graph.Softmax(graph.MatMul(projected, graph.Transpose(half)))
+    graph.output(graph.MatMul(weights, half), dtype=np.float16)
+    return graph

@@ -5,14 +5,17 @@
 //   result = reduce(partial), and what whole blocks leave
 //
 // The blocks do not depend on the number of threads, and so neither does the result.
+#include "codegen/split_reductions.h"
+
 #include <algorithm>
 
+#include "air/ir/rewrite.h"
 #include "air/tensor/likely_sizes.h"
-#include "codegen/cpu/families.h"
 #include "codegen/loop/access.h"
+#include "codegen/loop/family.h"
 #include "codegen/product/product.h"
 
-namespace air::codegen::cpu {
+namespace air::codegen {
 namespace {
 
 // The axes of a reduction, in an order in which every load takes them as one. Empty if there is none.
@@ -23,30 +26,30 @@ NODES Flat_axes(const BODY& body, NODE_PTR fold) {
 }
 
 // The length of a block, or 0 if the node is better left whole.
-int64_t Block_length(const BODY& body, const LIKELY_SIZES& likely) {
-  constexpr int64_t FEW_ROWS = 4;
-  constexpr int64_t ROW_BLOCK = 16384;
+int64_t Block_length(const BODY& body, const LIKELY_SIZES& likely, bool is_for_gpu) {
+  const int64_t few_rows = is_for_gpu ? 64 : 4;
+  const int64_t row_block = is_for_gpu ? 4096 : 16384;
   constexpr int64_t COLUMN_BLOCK = 128;
   constexpr int64_t MIN_BLOCKS = 6;
   const NODES folds = body.Folds();
   const auto can_split = [&](NODE_PTR fold) {
-    return (fold.Dtype() == DTYPE::F32 || fold.Dtype() == DTYPE::I32) && !Flat_axes(body, fold).empty();
+    return (is_for_gpu || fold.Dtype() == DTYPE::F32 || fold.Dtype() == DTYPE::I32) && !Flat_axes(body, fold).empty();
   };
   if (!std::ranges::all_of(folds, can_split)) return 0;
   const NODES rows = Split_by_folds(body).first;
   const bool has_columns = !rows.empty() && NODES{rows.back()} == body.Innermost_axis() &&
                            Is_contiguous(body, folds[0], body.Innermost_axis());
   const NODES outer(rows.begin(), rows.end() - (has_columns ? 1 : 0));
-  const int64_t block = has_columns ? COLUMN_BLOCK : ROW_BLOCK;
+  const int64_t block = has_columns ? COLUMN_BLOCK : row_block;
   // A vector of any length is taken for a long one.
   const EXPR length = Volume(body, Flat_axes(body, folds[0]));
   const bool is_long = likely(length) >= block * MIN_BLOCKS || (rows.empty() && length.Range().max >= DIM_DATA::LIMIT);
-  return is_long && likely(Volume(body, outer)) <= FEW_ROWS ? block : 0;
+  return is_long && likely(Volume(body, outer)) <= few_rows ? block : 0;
 }
 
-class SPLITTER {
+class REDUCTION_SPLITTER {
  public:
-  SPLITTER(const MATCH& match, TENSOR_BUILDER& build, const BODY& body, int64_t block)
+  REDUCTION_SPLITTER(const MATCH& match, TENSOR_BUILDER& build, const BODY& body, int64_t block)
       : _match(match), _build(build), _body(body), _block(block), _rows(Split_by_folds(body).first) {}
 
   NODE_PTR Replace() {
@@ -97,7 +100,7 @@ class SPLITTER {
 
 }  // namespace
 
-FUNC_SCOPE Split_reductions(const FUNC_SCOPE& func) {
+FUNC_SCOPE Split_reductions(const FUNC_SCOPE& func, bool is_for_gpu) {
   const auto is_constant = Constant_nodes(func);
   const LIKELY_SIZES likely(func);
   const bool has_phases = !Phases(func).empty();
@@ -106,9 +109,9 @@ FUNC_SCOPE Split_reductions(const FUNC_SCOPE& func) {
     if (!node.Is(OPCODE::REDUCE) || is_constant[node.Id()] || has_phases || node.Type().Elements() == 0)
       return std::nullopt;
     const BODY body(node.Func());
-    const int64_t block = Block_length(body, likely);
-    return block == 0 ? std::nullopt : std::optional(SPLITTER(match, build, body, block).Replace());
+    const int64_t block = Block_length(body, likely, is_for_gpu);
+    return block == 0 ? std::nullopt : std::optional(REDUCTION_SPLITTER(match, build, body, block).Replace());
   });
 }
 
-}  // namespace air::codegen::cpu
+}  // namespace air::codegen
