@@ -124,9 +124,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     subject.add_argument(
         "--training",
-        type=names_from(training.TARGETS),
+        type=names_from(training.MODELS),
         nargs="?",
-        const=list(training.TARGETS),
+        const=list(training.MODELS),
         help="time training steps beside PyTorch instead, or only these",
     )
     parser.add_argument("--gguf", action="store_true", help="with --perplexity: of GGUF files and of K-quants instead")
@@ -138,7 +138,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--forms", type=names_from(zoo_models.FORMS), help="for --zoo (default: f32,f16,int8)")
     parser.add_argument("--sample", type=positive, metavar="N", help="for --zoo: only N of its models, always the same")
     parser.add_argument("--json", type=new_file, metavar="FILE", help="save the results, after each row")
-    parser.add_argument("--chart", type=new_file, metavar="FILE", help="draw the ratios and their targets as SVG")
+    parser.add_argument("--chart", type=new_file, metavar="FILE", help="draw the ratios as SVG")
     parser.add_argument(
         "--text", type=existing_file, metavar="FILE", help="for --perplexity (default: from Tom Sawyer)"
     )

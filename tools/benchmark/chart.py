@@ -1,4 +1,4 @@
-"""Draws the main table's ratios against their targets. The same results give the same bytes."""
+"""Draws the main table's ratios. The same results give the same bytes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,7 +8,7 @@ from typing import Any
 from benchmark.results import Comparison
 
 MARKERS = "osD^v"
-MET, MISSED = "#1f6fb4", "#d9730d"
+FASTER, SLOWER = "#1f6fb4", "#d9730d"
 
 
 @contextmanager
@@ -28,6 +28,10 @@ def ratio_ticks(low: float, high: float) -> tuple[list[float], list[str]]:
     return ticks, [f"{tick:g}x" for tick in ticks]
 
 
+def colour_of(row: Comparison) -> str:
+    return FASTER if row.correct and row.ratio >= 1 else SLOWER
+
+
 def draw(rows: Sequence[Comparison], path: Path) -> None:
     titles = list(dict.fromkeys(row.title for row in rows))
     counts = sorted({row.threads for row in rows})
@@ -38,18 +42,15 @@ def draw(rows: Sequence[Comparison], path: Path) -> None:
         for row in rows:
             line = titles.index(row.title)
             y = line + 0.6 * ((counts.index(row.threads) + 0.5) / len(counts) - 0.5)
-            colour = MET if row.met else MISSED
+            colour = colour_of(row)
             axes.plot([min(row.ratios), max(row.ratios)], [y, y], color=colour, linewidth=0.8)
             axes.plot(row.ratio, y, markers[row.threads], color=colour, markersize=3.5)
-        for title, target in {row.title: row.target for row in rows}.items():
-            axes.plot(target, titles.index(title), "|", color="black", markersize=13)
 
         for count, marker in markers.items():
             axes.plot([], [], marker, color="#777777", markersize=3.5, label=f"{count} thread{'s' * (count > 1)}")
-        axes.plot([], [], "|", color="black", markersize=9, label="target")
-        axes.plot([], [], color=MET, label="met")
-        axes.plot([], [], color=MISSED, label="missed")
-        figure.legend(loc="outside upper right", ncols=len(counts) + 3, frameon=False)
+        if any(colour_of(row) == SLOWER for row in rows):
+            axes.plot([], [], color=SLOWER, label="slower, or wrong outputs")
+        figure.legend(loc="outside upper right", ncols=len(counts) + 1, frameon=False)
 
         axes.set_xscale("log")
         axes.set_xticks(*ratio_ticks(*axes.get_xlim()))

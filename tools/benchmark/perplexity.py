@@ -21,7 +21,6 @@ FORMATS = ["f32", "q8", "q4"]
 WINDOW = 512
 FIRST = WINDOW // 2  # llama-perplexity scores the predictions made from this position on.
 AGREEMENT = 1e-4  # Of the two float32 perplexities.
-Q8_LOSS = 0.01
 
 # Chapters I to III of The Adventures of Tom Sawyer (1876).
 TEXT = "tom_sawyer.txt"
@@ -129,15 +128,10 @@ def benchmark(given: Path | None, threads: int, scratch: Path) -> None:
             loss = side[name] / side["f32"] - 1
             cells += [f"{side[name]:.4f}", f"{loss:+.2%}" if loss else "", f"{file.stat().st_size / report.MB:.1f}"]
         rows.append(cells)
-    targets = {
-        f"q8 is within {Q8_LOSS:.0%} of f32": abs(ours["q8"] / ours["f32"] - 1) <= Q8_LOSS,
-        "q4 is no worse than Q4_0": ours["q4"] <= theirs["q4"],
-    }
     print(
         f"{report.machine()}; {llama_cpp.description(build.manifest()['target'])}.\n"
         f"SmolLM2-135M on {text.name}: {len(windows)} windows of {WINDOW} tokens, "
         f"with {len(windows) * (WINDOW - 1 - FIRST):,} predictions scored.",
         report.table(["Weights", "airc", "Over f32", "File, MB", "llama.cpp", "Over F32", "File, MB"], rows),
-        report.table(["Target", "Met"], ([target, "yes" if met else "no"] for target, met in targets.items())),
         sep="\n\n",
     )

@@ -10,7 +10,6 @@ from benchmark.measure import c_compiler, run
 from benchmark.results import Comparison, Run, Timing, merged
 
 MB = 1e6
-COMPILER_MARGIN = 1.15
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -32,11 +31,8 @@ def speed(ratios: Sequence[float]) -> str:
     return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-def verdict(row: Comparison) -> str:
-    if not row.target:
-        return "" if row.correct else "**wrong outputs**"
-    target = f"{row.target:g}x" + " or the limit" * (row.enough_bytes_per_s > 0)
-    return f"{target}, " + ("met" if row.met else "**missed**" if row.correct else "**wrong outputs**")
+def ratio_cell(row: Comparison) -> str:
+    return speed(row.ratios) + ", **wrong outputs**" * (not row.correct)
 
 
 def figure(row: Comparison, side: Timing) -> str:
@@ -69,55 +65,50 @@ def main_table(rows: Sequence[tuple[Comparison, Run]]) -> str:
             figure(row, row.ours),
             row.peer.name,
             figure(row, row.peer),
-            speed(row.ratios),
-            verdict(row),
+            ratio_cell(row),
             f"{share:.0%}" if share else "",
-            f"{ours / MB:.0f} / {theirs / MB:.0f}" + ", **missed**" * (ours >= theirs),
+            f"{ours / MB:.0f} / {theirs / MB:.0f}",
         ]
 
-    header = ["Workload", "Threads", "airc", "Fastest peer", "Peer", "Ratio", "Target", "airc's share of the limit"]
+    header = ["Workload", "Threads", "airc", "Fastest peer", "Peer", "Ratio", "airc's share of the limit"]
     return table([*header, "Resident MB, airc / peer"], (cells(*pair) for pair in rows))
 
 
 def tally(rows: Sequence[Comparison]) -> str:
     smaller = sum(row.ours.resident_bytes < row.peer.resident_bytes for row in rows)
-    text = f"Of {len(rows)} rows, {sum(row.met for row in rows)} meet their target and {smaller} use less memory."
+    faster = sum(row.correct and row.ratio >= 1 for row in rows)
+    text = f"Of {len(rows)} rows, {faster} are faster and {smaller} use less memory."
     if errors := [row.error for row in rows if not row.tokens]:
         text += f" The outputs of ONNX models differ from the peers' by at most {max(errors):.1e} of the largest."
     return text
 
 
 def own_cells(row: Comparison) -> list[object]:
-    ratio = speed(row.ratios) + ", **wrong outputs**" * (not row.correct)
-    return [figure(row, row.ours), figure(row, row.peer), ratio]
+    return [figure(row, row.ours), figure(row, row.peer), ratio_cell(row)]
 
 
 def precision_table(rows: Sequence[Comparison]) -> str:
     def cells(row: Comparison) -> list[object]:
         ours, theirs, ratio = own_cells(row)
         errors = [f"{side.error:.1e}" for side in (row.ours, row.peer)]
-        return [row.title, row.threads, ours, errors[0], row.peer.name, theirs, errors[1], ratio, verdict(row)]
+        return [row.title, row.threads, ours, errors[0], row.peer.name, theirs, errors[1], ratio]
 
-    header = ["Workload", "Threads", "airc", "Its error", "Fastest peer", "Peer", "Its error", "Ratio", "Target"]
+    header = ["Workload", "Threads", "airc", "Its error", "Fastest peer", "Peer", "Its error", "Ratio"]
     return table(header, map(cells, rows))
 
 
 def quantised_table(rows: Sequence[Comparison]) -> str:
     def cells(row: Comparison) -> list[object]:
         ours, theirs, ratio = own_cells(row)
-        return [row.title, row.threads, ours, row.peer.name, theirs, ratio, verdict(row), f"{row.error:.2f}"]
+        return [row.title, row.threads, ours, row.peer.name, theirs, ratio, f"{row.error:.2f}"]
 
-    header = ["Workload", "Threads", "airc", "Fastest peer", "Peer", "Ratio", "Target"]
+    header = ["Workload", "Threads", "airc", "Fastest peer", "Peer", "Ratio"]
     return table([*header, "Distance from float, over ONNX Runtime's"], map(cells, rows))
 
 
 def compilers_table(rows: Sequence[Comparison]) -> str:
-    def cells(row: Comparison) -> list[object]:
-        close = row.ratio <= COMPILER_MARGIN
-        return [row.title, row.threads, *own_cells(row), "met" if close and row.correct else "**missed**"]
-
-    header = ["Workload", "Threads", "gcc", "clang", "clang's time over gcc's", f"Within {COMPILER_MARGIN - 1:.0%}"]
-    return table(header, map(cells, rows))
+    header = ["Workload", "Threads", "gcc", "clang", "clang's time over gcc's"]
+    return table(header, ([row.title, row.threads, *own_cells(row)] for row in rows))
 
 
 def threads_table(rows: Sequence[Comparison]) -> str:
@@ -127,8 +118,8 @@ def threads_table(rows: Sequence[Comparison]) -> str:
 
 
 def options_table(rows: Sequence[Comparison]) -> str:
-    header = ["Option and workload", "Threads", "With it", "Without", "Speed", "Target"]
-    return table(header, ([row.title, row.threads, *own_cells(row), verdict(row)] for row in rows))
+    header = ["Option and workload", "Threads", "With it", "Without", "Speed"]
+    return table(header, ([row.title, row.threads, *own_cells(row)] for row in rows))
 
 
 def builds_table(runs: Sequence[Run]) -> str:

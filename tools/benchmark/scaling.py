@@ -12,8 +12,6 @@ from onnx import helper, numpy_helper
 from benchmark import measure, models, report, slow_builds
 
 SIZES = [10_000, 100_000]
-TARGET_SECONDS = 10
-TARGET_GROWTH = 12  # For ten times the launches.
 BASELINE = "minilm.onnx"
 OPERATORS = ["Tanh", "Add", "MatMul", "Relu", "Softmax", "Mul"]
 WIDTH = 8
@@ -65,9 +63,8 @@ def graphs_table(rounds: int, scratch: Path) -> str:
         ]
         small, large = map(statistics.median, zip(*times, strict=True))
         growth = report.speed([large / small for small, large in times])
-        verdict = "met" if large <= TARGET_SECONDS else "**missed**"
-        rows.append([shape.__name__, f"{small:.2f}", f"{large:.1f}", growth, verdict])
-    header = ["Graph", *(f"{nodes:,} nodes, s" for nodes in SIZES), "Growth", f"Within {TARGET_SECONDS} s"]
+        rows.append([shape.__name__, f"{small:.2f}", f"{large:.1f}", growth])
+    header = ["Graph", *(f"{nodes:,} nodes, s" for nodes in SIZES), "Growth"]
     return report.table(header, rows)
 
 
@@ -80,7 +77,7 @@ def build_seconds(arguments: slow_builds.Arguments, folder: Path) -> tuple[float
 
 def builds_table(rounds: int, scratch: Path) -> str:
     cases: dict[str, slow_builds.Arguments] = {"MiniLM-L6": [models.fetch(BASELINE)]}
-    for name, (make, _) in slow_builds.MODELS.items():
+    for name, make in slow_builds.MODELS.items():
         folder = scratch / f"model{len(cases)}"
         folder.mkdir()
         cases[name] = make(folder)
@@ -89,17 +86,13 @@ def builds_table(rounds: int, scratch: Path) -> str:
     def ratios(name: str, other: str) -> list[float]:
         return [sum(seconds[name]) / sum(seconds[other]) for seconds in times]
 
-    def verdict(found: list[float], target: int) -> str:
-        return f"{target}x: {'met' if statistics.median(found) <= target else '**missed**'}"
-
     rows = []
     for name in cases:
-        found, target = ratios(name, "MiniLM-L6"), slow_builds.MODELS[name][1] if name in slow_builds.MODELS else None
         medians = [f"{statistics.median(seconds[name][side] for seconds in times):.2f}" for side in (0, 1)]
-        rows.append([name, *medians, report.speed(found), verdict(found, target) if target else ""])
+        rows.append([name, *medians, report.speed(ratios(name, "MiniLM-L6"))])
     growth = ratios(slow_builds.MANY_LAUNCHES, slow_builds.FEW_LAUNCHES)
-    table = report.table(["Model", "`airc compile`, s", "`make`, s", "Over MiniLM", "Target"], rows)
-    return f"{table}\n\nTen times the launches take {report.speed(growth)} the time ({verdict(growth, TARGET_GROWTH)})."
+    table = report.table(["Model", "`airc compile`, s", "`make`, s", "Over MiniLM"], rows)
+    return f"{table}\n\nTen times the launches take {report.speed(growth)} the time."
 
 
 def benchmark(rounds: int, scratch: Path) -> None:

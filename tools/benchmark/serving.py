@@ -13,12 +13,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmark import measure, models
+from benchmark import measure, models, report
 from benchmark.measure import BenchmarkError
 from benchmark.session import interleave
 
 MODEL = models.SMOLLM2_360M
-TARGET = 3
 NEW_TOKENS = 128
 TOPICS = ["a river", "the moon", "bread", "an old clock", "winter", "a long road", "bees", "a harbour"]
 
@@ -67,15 +66,12 @@ def benchmark(thread_counts: Sequence[int], rounds: int) -> None:
     folder = models.fetch(MODEL)
     banned = [json.loads((folder / "config.json").read_text(encoding="utf-8"))["eos_token_id"]]
     print(f"Total tokens a second of {MODEL} in q8, with {NEW_TOKENS} streamed for each request:\n")
-    print(f"| Threads | 1 client | {len(TOPICS)} clients | Ratio (range) | Target {TARGET}x |\n|---|---|---|---|---|")
+    print(f"| Threads | 1 client | {len(TOPICS)} clients | Ratio (range) |\n|---|---|---|---|")
     for threads in thread_counts:
         with server(folder, threads) as address:
             alone = {topic: ask(address, banned, topic) for topic in TOPICS}
             sides = {str(clients): partial(rate, address, banned, alone, clients) for clients in (1, len(TOPICS))}
             one, many = interleave(sides, rounds).values()
         ratios = [together / single for single, together in zip(one, many, strict=True)]
-        ratio, rates = statistics.median(ratios), f"{statistics.median(one):.1f} | {statistics.median(many):.1f}"
-        verdict = "met" if ratio >= TARGET else "missed"
-        print(
-            f"| {threads} | {rates} | {ratio:.2f}x ({min(ratios):.2f} to {max(ratios):.2f}) | {verdict} |", flush=True
-        )
+        rates = f"{statistics.median(one):.1f} | {statistics.median(many):.1f}"
+        print(f"| {threads} | {rates} | {report.speed(ratios)} |", flush=True)

@@ -26,6 +26,13 @@ def interleave(sides: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, l
     return answers
 
 
+def verdict(row: Comparison) -> str:
+    """For the progress line only. The tables go into the manual, which has no targets."""
+    if not row.target:
+        return ""
+    return f", target {row.target:g}x{' or the limit' * (row.enough_bytes_per_s > 0)}, {'met' if row.met else 'missed'}"
+
+
 class Session:
     def __init__(
         self,
@@ -59,8 +66,7 @@ class Session:
     def record(self, row: Comparison) -> None:
         """Saves at once, so that an interrupted run keeps its finished rows."""
         times = ", ".join(f"{side.name} {statistics.median(side.ms):.4g} ms" for side in (row.ours, *row.peers))
-        verdict = f", target {report.verdict(row)}" if row.target else ""
-        summary = f"{report.speed(row.ratios)}{verdict}; {times}; error {row.error:.1e}"
+        summary = f"{report.ratio_cell(row)}{verdict(row)}; {times}; error {row.error:.1e}"
         print(f"{row.title}, threads {row.threads}: {summary}", file=sys.stderr)
         self.run.comparisons.append(row)
         shutil.rmtree(self.scratch / "outputs", ignore_errors=True)  # So that no row is checked on another's.

@@ -117,14 +117,14 @@ def sharded_decoder(folder: Path, layers: int = 32, width: int = 256, hidden: in
 
 
 FEW_LAUNCHES, MANY_LAUNCHES = "2,000 launches of one kernel", "20,000 launches of one kernel"
-# What writes each into a folder and gives airc's arguments, and its target as a multiple of MiniLM's time.
-MODELS: dict[str, tuple[Callable[[Path], Arguments], int | None]] = {
-    FEW_LAUNCHES: (lambda folder: launches(folder, 2_000), 3),
-    MANY_LAUNCHES: (lambda folder: launches(folder, 20_000), None),
-    "A recurrence, unrolled for 500 steps": (recurrence, 3),
-    "A constant 2048 x 64 x 2048 product": (constant_product, 3),
-    "Two convolutions and a norm, of any height and width": (dynamic_image, 3),
-    "A U-Net of any height and width": (unet, None),
-    "A Concat of 400 inputs of distinct symbolic sizes": (concat, None),
-    "A small decoder of 32 layers with `--tp 8`": (sharded_decoder, 10),
+# What writes each into a folder and gives airc's arguments.
+MODELS: dict[str, Callable[[Path], Arguments]] = {
+    FEW_LAUNCHES: lambda folder: launches(folder, 2_000),
+    MANY_LAUNCHES: lambda folder: launches(folder, 20_000),
+    "A recurrence, unrolled for 500 steps": recurrence,
+    "A constant 2048 x 64 x 2048 product": constant_product,
+    "Two convolutions and a norm, of any height and width": dynamic_image,
+    "A U-Net of any height and width": unet,
+    "A Concat of 400 inputs of distinct symbolic sizes": concat,
+    "A small decoder of 32 layers with `--tp 8`": sharded_decoder,
 }

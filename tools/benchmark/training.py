@@ -15,7 +15,7 @@ import airc
 from benchmark import measure, report
 
 # The least that PyTorch's time over airc's should be.
-TARGETS = {"mlp": 10.0, "resnet18": 1.3, "minilm": 1.3, "unet": None, "lstm": None, "mobilenetv2": None}
+MODELS = ("mlp", "resnet18", "minilm", "unet", "lstm", "mobilenetv2")
 LEARNING_RATE = 1e-5
 WARM_UP_STEPS = 3
 SECONDS = 1.0
@@ -97,13 +97,11 @@ def row(name: str, threads: int, rounds: int, folder: Path) -> list[object]:
         [statistics.median(run[key] for run in runs) / unit for runs in (ours, theirs)]
         for key, unit in [("ms", 1), ("bytes", 1e6)]
     )
-    target = f"{TARGETS[name]:g}x" if TARGETS[name] else ""
     return [
         name,
         threads,
         *(f"{value:.4g}" for value in ms),
         f"{ms[1] / ms[0]:.2f}x",
-        target,
         *(f"{value:.1f}" for value in megabytes),
     ]
 
@@ -113,7 +111,7 @@ def benchmark(names: Sequence[str], thread_counts: Sequence[int], rounds: int, s
     for name in names:
         prepare(name, scratch)
         rows += [row(name, threads, rounds, scratch) for threads in thread_counts]
-    print(report.table(["Model", "Threads", "airc ms", "PyTorch ms", "Ratio", "Target", "airc MB", "PyTorch MB"], rows))
+    print(report.table(["Model", "Threads", "airc ms", "PyTorch ms", "Ratio", "airc MB", "PyTorch MB"], rows))
 
 
 if __name__ == "__main__":

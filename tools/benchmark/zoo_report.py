@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmark import chart
-from benchmark.report import MB, figure, speed, table
+from benchmark.report import MB, own_cells, table
 from benchmark.results import Comparison, Run, merged
 from benchmark.zoo_architectures import ARCHITECTURES
 from benchmark.zoo_models import FORMS
 
-MEAN_TARGET = 1.4
 DYNAMIC_MARGIN = 1.15
 WORST_ROWS = 12
 NAMED_IN_CHART = 3
@@ -42,7 +41,7 @@ def summary(label: str, rows: Sequence[Comparison]) -> list[object]:
     return [
         label,
         len(rows),
-        f"{mean:.2f}x, " + ("met" if mean >= MEAN_TARGET else "**missed**"),
+        f"{mean:.2f}x",
         f"{rows[0].ratio:.2f}x",
         sum(row.ratio < 1 for row in rows),
         f"{sum(cost > DYNAMIC_MARGIN for cost in costs)} of {len(costs)}",
@@ -53,8 +52,7 @@ def summary(label: str, rows: Sequence[Comparison]) -> list[object]:
 
 def cells(row: Comparison) -> list[object]:
     memory = f"{row.ours.resident_bytes / MB:.0f} / {row.peer.resident_bytes / MB:.0f}"
-    ratio = speed(row.ratios) + ", **wrong outputs**" * (not row.correct)
-    return [row.title, figure(row, row.ours), figure(row, row.peer), ratio, memory, row.note]
+    return [row.title, *own_cells(row), memory, row.note]
 
 
 def render(runs: Sequence[Run]) -> str:
@@ -72,7 +70,7 @@ def render(runs: Sequence[Run]) -> str:
     sections = [
         "; ".join(names) + ". A ratio is ONNX Runtime's time over airc's, on one thread.",
         table(
-            ["Form", "Rows", f"Geometric mean, target {MEAN_TARGET}x", "Worst", *counts],
+            ["Form", "Rows", "Geometric mean", "Worst", *counts],
             (summary(label, rows) for label, rows in groups.items() if rows),
         ),
         table(["Worst rows", "airc", "ONNX Runtime", "Ratio", "Resident MB", "Slowest kernel"], map(cells, shown)),
@@ -90,7 +88,7 @@ def draw(runs: Sequence[Run], path: Path) -> None:
             axes.axhline(1, color="#777777", linewidth=0.8)
             for rank, row in enumerate(rows):
                 marker = chart.MARKERS[parts(row)[2] == "dynamic"]
-                axes.plot(rank, row.ratio, marker, color=chart.MET if row.met else chart.MISSED, markersize=2.5)
+                axes.plot(rank, row.ratio, marker, color=chart.colour_of(row), markersize=2.5)
             worst = [f"{parts(row)[0]}, {parts(row)[2]}: {row.ratio:.2f}x" for row in rows[:NAMED_IN_CHART]]
             axes.text(0.04, 0.97, "\n".join(["Worst:", *worst]), transform=axes.transAxes, va="top")
             axes.set(title=form, yscale="log", xticks=[], xlabel="Rows: fixed sizes round, dynamic square")

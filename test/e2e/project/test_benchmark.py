@@ -10,7 +10,7 @@ import pytest
 from benchmark import chart, decoder, large_decoder, measure, report, results, zoo, zoo_report
 from benchmark.measure import BenchmarkError, Limits
 from benchmark.results import Comparison, Run, Timing
-from benchmark.session import interleave
+from benchmark.session import interleave, verdict
 from benchmark.worker import Worker
 
 PEERS = [Timing("slow", [1, 30, 30], 9_000_000), Timing("fast", [12, 30, 15], 5_000_000)]
@@ -32,7 +32,7 @@ def test_each_side_takes_every_place_in_turn():
 
 
 def test_a_ratio_is_the_median_of_the_rounds_against_the_fastest_peer():
-    assert main_line(ROW) == "| Net | 1 | 10 ms | fast | 15 ms | 1.50x (1.20 to 3.00) | 1.5x, met | 50% | 2 / 5 |"
+    assert main_line(ROW) == "| Net | 1 | 10 ms | fast | 15 ms | 1.50x (1.20 to 3.00) | 50% | 2 / 5 |"
 
 
 def test_decode_is_shown_as_a_rate_and_held_against_the_bandwidth():
@@ -41,17 +41,17 @@ def test_decode_is_shown_as_a_rate_and_held_against_the_bandwidth():
     assert "| 25% |" in line
 
 
-@pytest.mark.parametrize(
-    ("change", "shown"),
-    [
-        ({"target": 1.51}, "1.51x, **missed**"),
-        ({"error": 1e-3}, "**wrong outputs**"),
-        ({"error": float("nan")}, "**wrong outputs**"),
-        ({"ours": Timing("airc", [10, 20, 5], 6_000_000)}, "6 / 5, **missed**"),
-    ],
-)
-def test_a_miss_is_shown(change, shown):
-    assert shown in main_line(dataclasses.replace(ROW, **change))
+@pytest.mark.parametrize("error", [1e-3, float("nan")])
+def test_wrong_outputs_are_shown(error):
+    row = dataclasses.replace(ROW, error=error)
+    assert "**wrong outputs**" in main_line(row)
+    assert chart.colour_of(row) == chart.SLOWER
+
+
+def test_a_target_shows_in_the_progress_line_and_not_in_the_tables():
+    missed = dataclasses.replace(ROW, target=1.51)
+    assert [verdict(ROW), verdict(missed)] == [", target 1.5x, met", ", target 1.51x, missed"]
+    assert report.render([run_of(missed)]) == report.render([run_of(ROW)])
 
 
 def test_decode_near_the_read_bandwidth_meets_its_target():
@@ -66,7 +66,7 @@ def test_decode_near_the_read_bandwidth_meets_its_target():
 def test_a_row_at_another_precision_shows_both_errors():
     ours, peer = Timing("airc, bf16", [2], error=4e-3), Timing("Peer, bf16", [3], error=9e-3)
     line = report.precision_table([Comparison("precision", "Net", 1, ours, [peer], 4e-3, 9e-3, 1.1)]).splitlines()[-1]
-    assert line == "| Net | 1 | 2 ms | 4.0e-03 | Peer, bf16 | 3 ms | 9.0e-03 | 1.50x (1.50 to 1.50) | 1.1x, met |"
+    assert line == "| Net | 1 | 2 ms | 4.0e-03 | Peer, bf16 | 3 ms | 9.0e-03 | 1.50x (1.50 to 1.50) |"
 
 
 def test_a_later_run_replaces_a_row_in_place_and_brings_its_own_limits():
@@ -132,8 +132,8 @@ def zoo_run():
 
 def test_the_zoo_reports_means_the_worst_rows_and_what_failed():
     lines = zoo_report.render([zoo_run()]).splitlines()
-    assert "| f32 | 2 | 1.00x, **missed** | 0.50x | 1 | 1 of 1 | 0 | 0 |" in lines
-    assert "| int8, held out | 1 | 5.00x, met | 5.00x | 0 | 0 of 0 | 0 | 0 |" in lines
+    assert "| f32 | 2 | 1.00x | 0.50x | 1 | 1 of 1 | 0 | 0 |" in lines
+    assert "| int8, held out | 1 | 5.00x | 5.00x | 0 | 0 of 0 | 0 | 0 |" in lines
     first = next(line for line in lines if line.startswith("| gru"))
     assert first == "| gru, f32, dynamic | 20 ms | 10 ms | 0.50x (0.50 to 0.50) | 2 / 5 | Linear |"
     assert lines[-1] == "| lstm, f16 | it failed |"
