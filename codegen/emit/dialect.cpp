@@ -2,6 +2,7 @@
 
 #include "codegen/emit/c_text.h"
 #include "codegen/emit/operation_text.h"
+#include "codegen/target/features.h"
 
 namespace air::codegen {
 namespace {
@@ -40,6 +41,16 @@ const DIALECT& C_dialect() {
       .step = "{0};",
       .fetch = "{0} = *({1});",
   };
+  return dialect;
+}
+
+const DIALECT& Wasm_dialect() {
+  static const DIALECT dialect = [] {
+    DIALECT wasm = C_dialect();
+    wasm.makefile = "Makefile.wasm.in";
+    wasm.loader = "model.js";
+    return wasm;
+  }();
   return dialect;
 }
 
@@ -82,6 +93,10 @@ const DIALECT& Cuda_dialect() {
 
 }  // namespace
 
-const DIALECT& Dialect_of(const TARGET& target) { return target.is_cuda ? Cuda_dialect() : C_dialect(); }
+const DIALECT& Dialect_of(const TARGET& target) {
+  return target.is_cuda                                     ? Cuda_dialect()
+         : feature::Has_all(target.features, feature::WASM) ? Wasm_dialect()
+                                                            : C_dialect();
+}
 
 }  // namespace air::codegen

@@ -26,6 +26,7 @@ struct DIALECT {
   // What the header and a program need if tensors live on a device. Both are empty if they do not.
   std::string_view queues;
   std::vector<std::string_view> device;
+  std::string_view loader = {};  // The JavaScript that runs a WebAssembly module.
 
   // Kernels.
   std::string_view kernel_head;  // The threads of a block.

@@ -17,7 +17,8 @@ std::string Run_prototype(const UNIT& unit) {
   return text + ")";
 }
 
-std::string Header_text(const UNIT& unit) {
+std::string Header_text(const UNITS& units) {
+  const UNIT& unit = Lead_of(units);
   std::string text;
   const auto define = [&](std::string_view macro, const auto& value) {
     text += fmt::format("#define {}{} {}\n", unit.macro_prefix, macro, value);
@@ -49,10 +50,16 @@ std::string Header_text(const UNIT& unit) {
   if (unit.embeds_weights) define("EMBEDS_WEIGHTS", 1);
   if (unit.decoder) text += Decoder_macros(unit);
 
-  const WORKSPACE& workspace = unit.workspace;
-  if (workspace.bytes.Constant() && workspace.scratch.Constant()) {
-    define("WORKSPACE_SIZE(threads)", fmt::format("((size_t){}u + (size_t){}u * (size_t)(threads))",
-                                                  workspace.bytes.Text(), workspace.scratch.Text()));
+  bool is_fixed = true;
+  int64_t bytes = 0;
+  int64_t scratch = 0;
+  for (const UNIT* each : units) {
+    is_fixed = is_fixed && each->workspace.bytes.Constant() && each->workspace.scratch.Constant();
+    bytes = std::max(bytes, each->workspace.bytes.Range().max);
+    scratch = std::max(scratch, each->workspace.scratch.Range().max);
+  }
+  if (is_fixed) {
+    define("WORKSPACE_SIZE(threads)", fmt::format("((size_t){}u + (size_t){}u * (size_t)(threads))", bytes, scratch));
   }
   if (listed_dims > 0) text += "\n/* Positions in the context's dims. */\n";
   for (size_t i = 0; i < listed_dims; ++i) {
@@ -64,6 +71,12 @@ std::string Header_text(const UNIT& unit) {
       "otherwise.\n * An output must not overlap any other tensor, but for the input that it updates. */\n" +
       Run_prototype(unit) + ";";
   std::string more = unit.dialect.queues.empty() ? "" : "\n" + Named_prelude(unit.dialect.queues, unit.name);
+  if (!unit.variant_prefix.empty()) {
+    more += fmt::format(
+        "\n/* The name of the kernels that this processor gets, or null if none suit it. */\n"
+        "const char* {}_cpu(void);\n",
+        unit.name);
+  }
   if (unit.decoder) more += "\n" + Named_prelude("decoder.h", unit.name);
   more += Tokenizer_declarations(unit) + Gradient_declarations(unit);
   const std::string header = Replace_all(Named_prelude("model.h", unit.name), "/* @includes */\n",

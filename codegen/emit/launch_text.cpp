@@ -130,19 +130,21 @@ std::string LAUNCH_TEXT::Offsets_function() const {
   if (_offsets.empty()) return "";
   const STEPS steps =
       Mapped(_offsets, [&](NODE_PTR node) { return STEP{Text(node.Var()) + " = " + Text(node.Expr()) + ";"}; });
-  return Sequence_text(_unit.name, "find_offsets", {{"const int64_t*", "dims"}, {"int64_t*", "offsets"}}, steps);
+  return Sequence_text(_unit.name, _unit.variant_prefix + "find_offsets",
+                       {{"const int64_t*", "dims"}, {"int64_t*", "offsets"}}, steps);
 }
 
 std::string LAUNCH_TEXT::Offsets() const {
   if (_offsets.empty()) return "";
-  return fmt::format("  int64_t offsets[{}] = {{0}};\n  find_offsets(dims, offsets);\n", _offsets.size());
+  return fmt::format("  int64_t offsets[{}] = {{0}};\n  {}find_offsets(dims, offsets);\n", _offsets.size(),
+                     _unit.variant_prefix);
 }
 
 std::string LAUNCH_TEXT::Pointer(NODE_PTR value, bool is_read) const {
   const NODE_PTR storage = _unit.storages[value.Id()];
   std::string address;
   if (storage.Is(OPCODE::WEIGHT)) {
-    address = fmt::format("(weights + {})", Text(storage.As<ALLOCATION>().offset));
+    address = fmt::format("(weights + {})", _unit.Weight_offset(storage));
   } else if (storage.Is(OPCODE::STATE)) {
     address = fmt::format("((char*)context->cache + {})", storage.As<STATE>().offset);
   } else if (storage.Is(OPCODE::BUFFER)) {
@@ -335,7 +337,7 @@ std::string LAUNCH_TEXT::Function() const {
                                       {"void* const*", "outputs"},
                                       {"int*", "failed"}};
   variables.insert(variables.end(), _unit.dialect.host_parameters.begin(), _unit.dialect.host_parameters.end());
-  std::string text = fmt::format("\nstatic {}_status run_launches({}) {{\n", name,
+  std::string text = fmt::format("\nstatic {}_status {}run_launches({}) {{\n", name, _unit.variant_prefix,
                                  Join(variables, ", ", [](const PARAMETER& one) { return one.type + " " + one.name; }));
   const auto declare = [&](const std::string& type, const std::string& variable, const std::string& value) {
     text += fmt::format("  {} const {} = {};\n", type, variable, value);
@@ -367,8 +369,8 @@ std::string LAUNCH_TEXT::Function() const {
     declare_array("airc_storage", "storages", _versions.Storage_count());
     declare_array("uint32_t", "written", _unit.launches.size());
   }
-  return Sequence_text(name, "launch_all", variables, Steps()) + text +
-         fmt::format("  return launch_all({});\n}}\n",
+  return Sequence_text(name, _unit.variant_prefix + "launch_all", variables, Steps()) + text +
+         fmt::format("  return {}launch_all({});\n}}\n", _unit.variant_prefix,
                      Join(variables, ", ", [](const PARAMETER& one) { return one.name; }));
 }
 

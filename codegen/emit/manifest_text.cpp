@@ -78,7 +78,8 @@ JSON Weights_json(const UNIT& unit, size_t shard, uint64_t checksum) {
       if (part.Is(OPCODE::CONSTANT)) names.push_back(part.Tensor_name());
       for (const NODE_PTR operand : part.Operands()) pending.push_back(operand);
     }
-    JSON& entry = tensors.emplace_back(JSON{{"from", names}, {"offset", unit.weights_header_size + weight.Int()}});
+    JSON& entry =
+        tensors.emplace_back(JSON{{"from", names}, {"offset", unit.weights_header_size + unit.Weight_offset(weight)}});
     Add_type(entry, weight.Type());
     Add_attributes(entry, attrs, weight.Type());
   }
@@ -124,12 +125,15 @@ JSON Removed_json(const SOURCE_TAB& sources) {
   return removed;
 }
 
+JSON Launches_json(const UNIT& unit) {
+  const std::vector<PHASE> phases = Phases(unit.entry);
+  return Mapped(unit.launches, [&](NODE_PTR launch) { return Launch_json(unit, phases, launch); });
+}
+
 }  // namespace
 
-std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
-  JSON launches = JSON::array();
-  const std::vector<PHASE> phases = Phases(unit.entry);
-  for (const NODE_PTR launch : unit.launches) launches.push_back(Launch_json(unit, phases, launch));
+std::string Manifest_text(const UNITS& units, const CHECKSUMS& checksums) {
+  const UNIT& unit = Lead_of(units);
   JSON manifest = {{"format", "airc-manifest"},
                    {"version", MANIFEST_VERSION},
                    {"name", unit.name},
@@ -138,7 +142,7 @@ std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
                    {"outputs", Tensors_json(unit.outputs)},
                    {"dims", Dims_json(unit.glob.Listed_dims())},
                    {"weights", Weights_json(unit, 0, checksums[0])},
-                   {"launches", launches},
+                   {"launches", Launches_json(unit)},
                    {"saved", Saved_json(unit)},
                    {"removed", Removed_json(unit.glob.Sources())}};
   if (const JSON unlisted = Unlisted_dims_json(unit.glob); !unlisted.empty()) manifest["unlisted_dims"] = unlisted;
@@ -167,6 +171,12 @@ std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums) {
                                     {"weights", Weights_json(unit, shard, checksums[shard])},
                                     {"cache", Cache_json(unit, shard)}});
     }
+  }
+  for (const UNIT* variant : unit.variant_prefix.empty() ? UNITS() : units) {
+    manifest["variants"].push_back({{"target", variant->target.name},
+                                    {"weights", Weights_json(*variant, 0, checksums[0])},
+                                    {"launches", Launches_json(*variant)},
+                                    {"saved", Saved_json(*variant)}});
   }
   if (unit.decoder) manifest["decoder"] = Decoder_json(unit);
   if (const JSON tokenizer = Tokenizer_json(unit); !tokenizer.empty()) manifest["tokenizer"] = tokenizer;

@@ -12,26 +12,61 @@
 #include "codegen/emit/decoder_text.h"
 #include "codegen/emit/gradients_text.h"
 #include "codegen/emit/header_text.h"
-#include "codegen/emit/kernel_text.h"
+#include "codegen/emit/kernels_text.h"
 #include "codegen/emit/launch_text.h"
-#include "codegen/emit/operation_text.h"
-#include "codegen/emit/prelude.h"
+#include "codegen/emit/source_printer.h"
 #include "codegen/emit/tokenizer_text.h"
+#include "codegen/emit/variants_text.h"
 #include "codegen/legalise/legalise.h"
-#include "codegen/target/features.h"
 
 namespace air::codegen {
 namespace {
 
-class SOURCE_PRINTER {
+// The functions through which the interface runs one unit's launches.
+class LAUNCHES_PRINTER : SOURCE_PRINTER {
  public:
-  explicit SOURCE_PRINTER(const UNIT& unit) : _unit(unit), _launches(unit) {}
+  explicit LAUNCHES_PRINTER(const UNIT& unit) : SOURCE_PRINTER(unit), _launches(unit) {}
+
+  std::string Print() {
+    _text += _launches.Offsets_function();
+    Line("\nstatic int64_t {}workspace_bytes(const int64_t* dims, int64_t threads) {{\n  (void)dims;",
+         _unit.variant_prefix);
+    _text += _launches.Offsets();
+    Line("  return {} + ({}) * threads;\n}}", Text(_unit.workspace.bytes), Text(_unit.workspace.scratch));
+    if (Host_of(_unit.target) == HOST::THREADS) Print_spare_tasks();
+    return _text + _launches.Function();
+  }
+
+ private:
+  std::string Text(EXPR expr) const { return _launches.Text(expr); }
+
+  void Print_spare_tasks() {
+    EXPRS distinct;
+    ID_MAP<EXPR_ID, int64_t> counts;
+    for (const NODE_PTR node : _unit.launches) {
+      const LAUNCH launch = node.As<LAUNCH>();
+      if (!launch.is_single && counts[launch.schedule.tasks.Id()]++ == 0) distinct.push_back(launch.schedule.tasks);
+    }
+    STEPS steps;
+    steps.reserve(distinct.size());
+    for (const EXPR tasks : distinct)
+      steps.push_back({fmt::format("*tasks += {};", Text((tasks.Upper_bound() - 1) * counts[tasks.Id()]))});
+    Line("\n#ifdef AIRC_THREADS\n/* The work that other threads could take over. */{}#endif",
+         Sequence_text(_unit.name, _unit.variant_prefix + "add_spare_tasks",
+                       {{"const int64_t*", "dims"}, {"int64_t*", "tasks"}}, steps));
+  }
+
+  LAUNCH_TEXT _launches;
+};
+
+class DEFINITIONS_PRINTER : SOURCE_PRINTER {
+ public:
+  explicit DEFINITIONS_PRINTER(const UNITS& units) : SOURCE_PRINTER(Lead_of(units)), _units(units), _launches(_unit) {}
 
   std::string Print(const CHECKSUMS& checksums) {
-    Line("#define AIRC_MOST_PARTS {}", _unit.Most_parts());
+    Line("#define AIRC_MOST_PARTS {}", Most_parts(_units));
     Include("parts.h");
     Line("\n#if AIRC_PART < AIRC_USED_PARTS");
-    Print_kernel_prelude();
     Print_kernels();
     Line("#endif\n\n#if AIRC_PART == 0");
     Print_host_prelude();
@@ -40,121 +75,41 @@ class SOURCE_PRINTER {
     if (_unit.decoder) _text += Decoder_tables(_unit);
     Print_check_sizes();
     Print_sizes();
-    if (Host_of(_unit.target) == HOST::THREADS) Print_spare_tasks();
-    _text += _launches.Function();
+    const auto launches = [](const UNIT& unit) { return LAUNCHES_PRINTER(unit).Print(); };
+    _text += Has_variants() ? Dispatch_text(_units, launches) : launches(_unit);
     Print_run();
     return std::move(_text);
   }
 
  private:
-  template <typename... ARGS>
-  void Line(fmt::format_string<ARGS...> format, ARGS&&... args) {
-    _text += fmt::format(format, std::forward<ARGS>(args)...) + "\n";
-  }
   std::string Text(EXPR expr) const { return _launches.Text(expr); }
+  bool Has_variants() const { return !_unit.variant_prefix.empty(); }
 
-  void Include(std::string_view file, bool is_needed = true) {
-    if (is_needed) _text.append("\n").append(Named_prelude(file, _unit.name));
-  }
-
-  void Print_kernel_prelude() {
+  void Print_kernels() {
     const TARGET& target = _unit.target;
-    if (!target.feature_macro.empty()) {
+    if (!target.feature_macro.empty() && !Has_variants()) {
+      const std::string flags =
+          target.c_flags.empty() ? "" : fmt::format("Build with `{}`, or define", Kernel_flags(target));
       Line("#if !defined({}) && !defined(AIRC_ANY_CPU)", target.feature_macro);
-      Line("#error \"These kernels are for {}. Build with `{}`, or define AIRC_ANY_CPU to run them slowly.\"\n#endif",
-           target.name, Kernel_flags(target));
+      Line("#error \"These kernels are for {}. {} AIRC_ANY_CPU to run them slowly.\"\n#endif", target.name,
+           flags.empty() ? "Define" : flags);
     }
-
-    if (target.lanes > 1) Line("#define AIRC_LANES {}", target.lanes);
-    Include("arithmetic.h");
-    Include("scalar.h");
-    for (const std::string_view file : _unit.dialect.kernel_prelude) Include(file);
-    Include("async_copy.cuh", _unit.Has_opcode(OPCODE::COMMIT_COPIES));
-    Include("tensor_cores.cuh", _unit.Has_opcode(OPCODE::MULTIPLY_IN_WARP) || _unit.Has_opcode(OPCODE::FRAGMENT));
-    Include("sort.cuh", _unit.Has_opcode(OPCODE::SORT_IN_BLOCK));
-    Include("fragment.cuh", _unit.Has_opcode(OPCODE::FRAGMENT));
-    Include("blas.cuh", _unit.Has_opcode(OPCODE::BLAS_PRODUCT));
-    Include("vector.h", target.lanes > 1);
-    if (target.lanes > 1) Print_vector_types();
-    Include("helium.h", feature::Has_all(target.features, feature::HELIUM));
-    Include("byte_rows.h", _unit.Has_opcode(OPCODE::MULTIPLY_ROWS));
-    Include("mma.h", _unit.Has_opcode(OPCODE::MULTIPLY_ADD) || _unit.Has_opcode(OPCODE::ADD_QUADS));
-    for (const char* file : {"tiles.h", "tile_model.h", "tile_permission.h"})
-      Include(file, _unit.Has_opcode(OPCODE::CLAIM_TILES));
-    Include("sort.h", _unit.Has_opcode(OPCODE::SORT_ROW));
-    for (const char* file : {"blocks.h", "blocks_avx2.h", "blocks_avx512.h", "blocks_neon.h"})
-      Include(file, _unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK));
-  }
-
-  void Print_vector_types() {
-    std::map<std::string, TYPE_PTR> integers;
-    bool has_halves = false;
-    constexpr std::array ELEMENTARY = {OPCODE::LOG, OPCODE::LOG1P, OPCODE::POW, OPCODE::SIN, OPCODE::COS};
-    bool has_elementary = false;
-    bool has_masks = false;
-    for (const auto& [kernel, name] : _unit.kernel_names) {
-      for (const NODE_PTR node : _unit.glob.Func(kernel).Nodes()) {
-        const TYPE_PTR type = node.Is(OPCODE::READ) ? Stored_type(node) : node.Type();
-        if (Is_integer_vector(type)) integers.emplace(C_vector_type(type), type);
-        has_halves |= (Is_integer_vector(type) && Is_half(type.Dtype())) || node.Is(OPCODE::PAIR);
-        has_elementary |= type.Is(TYPE_KIND::VECTOR) && std::ranges::count(ELEMENTARY, node.Opcode()) != 0;
-        has_masks |= (node.Is(OPCODE::READ) || node.Is(OPCODE::WRITE)) && !Active_lanes(node).empty();
-      }
-    }
-    Include("elementary.h", has_elementary);
-    Include("masks.h", has_masks);
-    Include("integers.h", !integers.empty());
-    Include("halves.h", has_halves);
-    integers.erase("airc_ints");
-    for (const auto& [name, type] : integers) {
-      Line("AIRC_DEFINE_INTEGERS({}, {}, uint{}_t, {})", name, C_type(type.Dtype()), 8 * Size_of(type.Dtype()),
-           type.Lanes());
-    }
+    _text += Base_prelude(_unit);
+    // The host's code has had the first turn.
+    const auto first_turn = Most_parts(_units) > 1 ? std::optional<size_t>(1) : std::nullopt;
+    _text += Has_variants() ? Variant_kernels_text(_units) : Kernels_text(_unit, first_turn);
   }
 
   void Print_host_prelude() {
     if (_unit.dialect.Has_device())
       Line("#define AIRC_FLAG_BYTES {}", _unit.workspace.reserved - Stamp_bytes(_unit.entry));
-    Include("processor.h");
+    Include("processor.h", !Has_variants());
     Include("weights.h");
     Include("versions.h", _unit.is_checked);
     Include("sample.h", _unit.decoder.has_value());
     Include("mesh.h", _unit.decoder.has_value());
     Include("links.h", _unit.mesh.Ranks() > 1);
     Include(_unit.dialect.exchange, _unit.mesh.Ranks() > 1);
-  }
-
-  void Print_kernels() {
-    NODES launches;  // The first of each kernel.
-    std::set<FUNC_ID> seen;
-    for (const NODE_PTR launch : _unit.launches) {
-      if (!seen.contains(launch.Func().Id()) && _launches.Calls_kernel(launch) &&
-          seen.insert(launch.Func().Id()).second)
-        launches.push_back(launch);
-    }
-    // Parts take turns at the kernels, from the largest down. The host's code has had the first turn.
-    NODES by_size = launches;
-    std::ranges::stable_sort(by_size, std::greater(), [](NODE_PTR launch) { return launch.Func().Size(); });
-    ID_MAP<NODE_ID, size_t> turns;
-    for (size_t i = 0; i < by_size.size(); ++i) turns[by_size[i].Id()] = i + 1;
-
-    const bool has_parts = _unit.Most_parts() > 1;
-    if (has_parts) {
-      Line("\n#if AIRC_USED_PARTS > 1 /* Other models may be linked into the same program. */");
-      for (const NODE_PTR launch : launches) Line("#define {1} {0}_{1}", _unit.name, _unit.Kernel_name(launch));
-      Line("#endif");
-    }
-    for (const NODE_PTR launch : launches) {
-      const SCHEDULE schedule = launch.As<LAUNCH>().schedule;
-      const auto print = [&](auto text) {
-        return text(launch.Func(), _unit.Kernel_name(launch), _unit.dialect, _unit.dim_names);
-      };
-      _text += "\n" + Comment({fmt::format("Schedule: {}{}{}", schedule.family, schedule.tile.empty() ? "" : " ",
-                                           Join(schedule.tile, "x"))},
-                              "");
-      if (has_parts) Line("#if !AIRC_IN_PART({})\n{};\n#else", turns[launch.Id()], print(Kernel_prototype));
-      _text += print(Kernel_text) + (has_parts ? "#endif\n" : "");
-    }
   }
 
   void Print_shards(const CHECKSUMS& checksums) {
@@ -252,21 +207,6 @@ class SOURCE_PRINTER {
     _text += Sequence_text(_unit.name, "check_sizes", {{"const int64_t*", "dims"}}, steps);
   }
 
-  void Print_spare_tasks() {
-    EXPRS distinct;
-    ID_MAP<EXPR_ID, int64_t> counts;
-    for (const NODE_PTR node : _unit.launches) {
-      const LAUNCH launch = node.As<LAUNCH>();
-      if (!launch.is_single && counts[launch.schedule.tasks.Id()]++ == 0) distinct.push_back(launch.schedule.tasks);
-    }
-    STEPS steps;
-    steps.reserve(distinct.size());
-    for (const EXPR tasks : distinct)
-      steps.push_back({fmt::format("*tasks += {};", Text((tasks.Upper_bound() - 1) * counts[tasks.Id()]))});
-    Line("\n#ifdef _OPENMP\n/* The work that other threads could take over. */{}#endif",
-         Sequence_text(_unit.name, "add_spare_tasks", {{"const int64_t*", "dims"}, {"int64_t*", "tasks"}}, steps));
-  }
-
   // A function that writes a list of numbers for each tensor.
   void Print_per_tensor(std::string_view name, const std::function<EXPRS(TYPE_PTR)>& numbers) {
     Line(
@@ -289,10 +229,6 @@ class SOURCE_PRINTER {
     Print_per_tensor("write_strides", [](TYPE_PTR type) { return type.Strides(); });
     Print_per_tensor("write_offset",
                      [](TYPE_PTR type) { return EXPRS{type.Offset(EXPRS(type.Rank(), type.Elements().Lift(0)))}; });
-    _text += _launches.Offsets_function();
-    Line("\nstatic int64_t workspace_bytes(const int64_t* dims, int64_t threads) {{\n  (void)dims;");
-    _text += _launches.Offsets();
-    Line("  return {} + ({}) * threads;\n}}", Text(_unit.workspace.bytes), Text(_unit.workspace.scratch));
   }
 
   void Print_run() {
@@ -305,18 +241,18 @@ class SOURCE_PRINTER {
     _text += fmt::format("  return {}_run_tensors(context, inputs, outputs);\n}}", _unit.name);
   }
 
-  const UNIT& _unit;
+  const UNITS& _units;
   LAUNCH_TEXT _launches;
-  std::string _text;
 };
 
 }  // namespace
 
-std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums, std::string_view more) {
+std::string Source_text(const UNITS& units, const CHECKSUMS& checksums, std::string_view more) {
+  const UNIT& unit = Lead_of(units);
   const auto part = [&](std::string_view file) { return Named_prelude(file, unit.name); };
   std::string text = Replace_all(part("model.c"), "/* @execute */\n", part(unit.dialect.execute));
   if (unit.decoder) text += Decoder_definitions(unit);
-  text = Replace_all(text, "/* @definitions */", SOURCE_PRINTER(unit).Print(checksums));
+  text = Replace_all(text, "/* @definitions */", DEFINITIONS_PRINTER(units).Print(checksums));
   text += Tokenizer_definitions(unit);
   return text.append(Gradient_definitions(unit)).append(more).append("#endif /* AIRC_PART == 0 */\n");
 }

@@ -73,6 +73,8 @@ UNIT::UNIT(GLOB_SCOPE& program, std::string model_name)
   if (mesh.Ranks() > 1 && !decoder) Fail("only a decoder can be spread over devices");
   if (embeds_weights && dialect.Has_device())
     Fail("--embed-weights does not go with CUDA, whose weights must be on the GPU");
+  if (!dialect.loader.empty() && (mesh.Ranks() > 1 || Has_sections(entry) || (embeds_weights && !Spells_weights())))
+    Fail("--cpu wasm does not go with several ranks, with gradients, or with more than 16 MiB of embedded weights");
   if (embeds_weights && mesh.Ranks() > 1) Fail("--embed-weights does not go with several ranks, which load their own");
   if (std::ranges::any_of(Phases(entry), [](const PHASE& phase) { return phase.shards.size() > 1; }))
     Fail("one shard stands for several in this program, so it can be looked at but not run");
@@ -132,6 +134,21 @@ size_t UNIT::Most_parts() const {
   return nodes < MIN_NODES ? 1 : std::min(nodes / PART_NODES, kernel_names.size());
 }
 
+void UNIT::Become_variant() {
+  variant_prefix = std::string(target.name) + "_";
+  for (auto& [kernel, kernel_name] : kernel_names) kernel_name.insert(0, variant_prefix);
+}
+
+const UNIT& Lead_of(const UNITS& units) {
+  return *std::ranges::max(units, {}, [](const UNIT* unit) { return unit->glob.Dims().size(); });
+}
+
+size_t Most_parts(const UNITS& units) {
+  size_t parts = 0;
+  for (const UNIT* unit : units) parts += unit->Most_parts();
+  return parts;
+}
+
 int64_t Gpu_flag_bytes(const FUNC_SCOPE& dag) {
   int64_t bytes = 0;
   for (const NODE_PTR launch : dag.Nodes(OPCODE::LAUNCH)) {
@@ -173,6 +190,10 @@ std::string Cuda_libraries(const UNIT& unit) {
 
 std::string Kernel_flags(const TARGET& target) {
   return fmt::format("-ffp-contract=fast -fno-math-errno{}{}", target.c_flags.empty() ? "" : " ", target.c_flags);
+}
+
+std::string Kernel_flags(const std::vector<const TARGET*>& targets) {
+  return Kernel_flags(targets.size() == 1 ? *targets[0] : Find_target("generic"));
 }
 
 }  // namespace air::codegen

@@ -28,10 +28,16 @@ struct UNIT {
   bool Has_opcode(OPCODE opcode) const;
   // "net.weights", or "net.3.weights" where there are several shards, or "net.c.weights" for the assembler to embed.
   std::string Weights_file(int64_t shard) const;
+  // Past the file's header.
+  int64_t Weight_offset(NODE_PTR weight) const {
+    return variant_prefix.empty() ? weight.Int() : weight_offsets[weight.Id()];
+  }
   // Whether the weights are embedded and few enough to stand in the source, so that they need no file.
   bool Spells_weights() const;
   // How many parts of the source are worth compiling side by side.
   size_t Most_parts() const;
+  // Makes it one of several units in a source, each for another processor.
+  void Become_variant();
 
   GLOB_SCOPE& glob;
   const TARGET& target;
@@ -62,7 +68,17 @@ struct UNIT {
     int64_t cache_size;
   };
   std::vector<SHARD> shards;
+
+  // Only a variant has these.
+  std::string variant_prefix;               // Of its kernels and functions: "avx2_".
+  ID_MAP<NODE_ID, int64_t> weight_offsets;  // In the file that all share.
 };
+
+// The units of one library. Several differ only in their processors, and have the fastest last.
+using UNITS = std::vector<const UNIT*>;
+// The one whose interface stands for all. It has the most measured dimensions, which a tape must hold.
+const UNIT& Lead_of(const UNITS& units);
+size_t Most_parts(const UNITS& units);
 
 // The target that lowering recorded in the program, or null.
 const TARGET* Recorded_target(GLOB_SCOPE& glob);
@@ -87,18 +103,28 @@ uint64_t Fill_weights(const UNIT& unit, std::span<std::byte> to);
 // Adds each shard's file.
 CHECKSUMS Write_weights(const UNIT& unit, STAGING& staging);
 
-std::string Header_text(const UNIT& unit);
+// Streams the variants' weights, without the file's header. A tensor that several have is there once. Gives each
+// variant its offsets and the file's size, and returns the checksum.
+uint64_t Merge_weights(std::span<UNIT> variants, const BYTE_SINK& sink);
+std::vector<std::byte> Weights_header(const UNIT& unit, int64_t shard, uint64_t checksum);
+
+std::string Header_text(const UNITS& units);
 // The host's code ends with `more`.
-std::string Source_text(const UNIT& unit, const CHECKSUMS& checksums, std::string_view more);
+std::string Source_text(const UNITS& units, const CHECKSUMS& checksums, std::string_view more);
 // What the source needs if the weights are embedded. Only a unit that spells them out reads `weights`.
 std::string Embedded_text(const UNIT& unit, std::span<const std::byte> weights);
 // What runs a CUDA program from C: codegen/prelude/cuda/device.h and its source. A C program needs nothing.
 std::string Device_text(const UNIT& unit);
 std::string Main_text(const UNIT& unit);
-std::string Manifest_text(const UNIT& unit, const CHECKSUMS& checksums);
+std::string Manifest_text(const UNITS& units, const CHECKSUMS& checksums);
 // What nvcc needs to link the program.
 std::string Cuda_libraries(const UNIT& unit);
 // What the C compiler needs for the kernels to be fast.
 std::string Kernel_flags(const TARGET& target);
+// For several processors they are those that suit any.
+std::string Kernel_flags(const std::vector<const TARGET*>& targets);
+
+// Emit, for loop-level programs of one model on different CPUs, the fastest last. The library chooses when it runs.
+void Emit_variants(const std::vector<GLOB_SCOPE*>& programs, const std::string& name, const std::string& folder);
 
 }  // namespace air::codegen

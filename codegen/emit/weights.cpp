@@ -1,6 +1,7 @@
 #include "codegen/prelude/core/weights.h"
 
 #include <algorithm>
+#include <map>
 
 #include "air/base/diagnostic.h"
 #include "air/base/text.h"
@@ -49,6 +50,8 @@ uint64_t Stream_weights(const UNIT& unit, int64_t shard, const BYTE_SINK& sink) 
   return checksum;
 }
 
+}  // namespace
+
 std::vector<std::byte> Weights_header(const UNIT& unit, int64_t shard, uint64_t checksum) {
   std::vector<std::byte> header(AIRC_WEIGHTS_HEADER_SIZE);
   airc_write_weights_header(reinterpret_cast<unsigned char*>(header.data()),
@@ -56,7 +59,30 @@ std::vector<std::byte> Weights_header(const UNIT& unit, int64_t shard, uint64_t 
   return header;
 }
 
-}  // namespace
+uint64_t Merge_weights(std::span<UNIT> variants, const BYTE_SINK& sink) {
+  std::map<std::tuple<size_t, uint64_t, uint64_t>, int64_t> offsets;  // By the size and 128 bits of hash.
+  uint64_t checksum = AIRC_CHECKSUM_SEED;
+  int64_t position = 0;
+  for (UNIT& unit : variants) {
+    for (const NODE_PTR weight : dag::Weights_of_shard(unit.entry, 0)) {
+      std::vector<std::byte> bytes;
+      const BYTE_SINK append = [&](std::span<const std::byte> more) {
+        bytes.insert(bytes.end(), more.begin(), more.end());
+      };
+      Within([&] { return Culprit(unit.glob.Sources(), weight); }, [&] { Evaluate_constant(weight, append); });
+      bytes.resize(static_cast<size_t>((std::ssize(bytes) + dag::ALIGNMENT - 1) / dag::ALIGNMENT * dag::ALIGNMENT));
+      const auto [found, is_new] =
+          offsets.try_emplace({bytes.size(), Hash_bytes(bytes, 1), Hash_bytes(bytes, 2)}, position);
+      unit.weight_offsets[weight.Id()] = found->second;
+      if (!is_new) continue;
+      checksum = airc_checksum(checksum, bytes.data(), bytes.size());
+      sink(bytes);
+      position += std::ssize(bytes);
+    }
+  }
+  for (UNIT& unit : variants) unit.shards[0].weights_size = unit.weights_header_size + position;
+  return checksum;
+}
 
 uint64_t Fill_weights(const UNIT& unit, std::span<std::byte> to) {
   auto next = to.begin() + unit.weights_header_size;

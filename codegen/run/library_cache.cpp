@@ -209,11 +209,11 @@ BUILD_COMMAND BUILD_COMMAND::For(const UNIT& unit, bool uses_threads, ARTEFACT a
 
 std::vector<SOURCE_FILE> Model_files(const UNIT& unit, const CHECKSUMS& checksums, std::span<const std::byte> weights,
                                      std::string_view more) {
-  std::vector<SOURCE_FILE> files = {{"model.h", Header_text(unit)}};
+  std::vector<SOURCE_FILE> files = {{"model.h", Header_text({&unit})}};
   if (unit.embeds_weights && !unit.Spells_weights())
     files.push_back({unit.Weights_file(0), {reinterpret_cast<const char*>(weights.data()), weights.size()}});
   files.push_back({"model" + std::string(unit.dialect.source_suffix),
-                   Source_text(unit, checksums, Embedded_text(unit, weights).append(more))});
+                   Source_text({&unit}, checksums, Embedded_text(unit, weights).append(more))});
   return files;
 }
 

@@ -52,8 +52,8 @@ MPI_JOB::MPI_JOB(GLOB_SCOPE& glob, int threads, std::string hostfile, GLOB_SCOPE
   files.push_back({"main.c", (draft != nullptr ? "#define AIRC_DRAFT\n" : "") + Main_text(unit)});
   if (draft != nullptr) {
     const UNIT smaller(*draft, "draft");
-    files.push_back({"draft.h", Header_text(smaller)});
-    files.push_back({"draft.c", Source_text(smaller, Write_weights(smaller, _shards), "")});
+    files.push_back({"draft.h", Header_text({&smaller})});
+    files.push_back({"draft.c", Source_text({&smaller}, Write_weights(smaller, _shards), "")});
   }
   _program = Cached_build(files, BUILD_COMMAND::For(unit, threads > 1, ARTEFACT::MPI_PROGRAM), ARTEFACT::MPI_PROGRAM);
 }

@@ -12,7 +12,7 @@ namespace {
 using namespace feature;
 
 constexpr int64_t KIB = 1024;
-constexpr uint64_t X86_256 = VECTORS | AVX2;
+constexpr uint64_t X86_256 = VECTORS | SSE2 | AVX2;
 constexpr uint64_t X86_512 = X86_256 | AVX512BW;
 
 #define AVX2_FLAGS "-mavx2 -mfma -mf16c"
@@ -41,6 +41,7 @@ constexpr TARGET Gpu(std::string_view name, std::string_view architecture, int m
 constexpr auto TARGETS = std::to_array<TARGET>({
   // name         CUDA   lanes, registers, cache; flags and their macro; cuBLAS, mixed dot, features, streams, prefetch
   {"generic",     false, 1,  16, 256 * KIB,  "", ""},
+  {"sse2",        false, 4,  16, 256 * KIB,  "", "__SSE2__", false, false, VECTORS | SSE2},
   {"avx2",        false, 8,  16, 512 * KIB,  AVX2_FLAGS, "__AVX2__", false, false, X86_256, 4, 16 * KIB, 4},
   {"avxvnni",     false, 8,  16, 1024 * KIB, AVX2_FLAGS " -mavxvnni", "__AVXVNNI__",
                   false, true, X86_256 | AVXVNNI, 4, 4 * KIB},
@@ -55,6 +56,7 @@ constexpr auto TARGETS = std::to_array<TARGET>({
   {"neon",        false, 4,  32, 512 * KIB,  "-march=armv8.2-a+dotprod", "__ARM_NEON", false, false, VECTORS | NEON | NEON_DOT},
   {"i8mm",        false, 4,  32, 1024 * KIB, "-march=armv8.2-a+dotprod+i8mm+bf16", "__ARM_FEATURE_MATMUL_INT8",
                   false, true, VECTORS | NEON | NEON_DOT | I8MM},
+  {"wasm",        false, 4,  16, 256 * KIB,  "--target=wasm32-wasi -msimd128", "__wasm_simd128__", false, false, VECTORS | WASM},
   {"cortex-m4",   false, 1,  16, 256 * KIB,  "-mcpu=cortex-m4 -mthumb", "__ARM_FEATURE_DSP", false, false, DSP},
   {"cortex-m7",   false, 1,  16, 256 * KIB,  "-mcpu=cortex-m7 -mthumb", "__ARM_FEATURE_DSP", false, false, DSP},
   {"cortex-m33",  false, 1,  16, 256 * KIB,  "-mcpu=cortex-m33 -mthumb", "__ARM_FEATURE_DSP", false, false, DSP},

@@ -7,6 +7,7 @@
 #include "codegen/cpu/families.h"
 #include "codegen/emit.h"
 #include "codegen/emit/unit.h"
+#include "codegen/target/cpu_list.h"
 #include "tools/airc/model.h"
 
 namespace air::driver {
@@ -52,7 +53,7 @@ std::string Precision_hint(GLOB_SCOPE& program, const MODEL_OPTIONS& options) {
   if (!options.precisions.empty() || options.target == "cuda" || options.is_naive || codegen::Is_optimised(program) ||
       !codegen::Gpu_of(program.Entry()).empty())
     return "";
-  const codegen::TARGET& target = codegen::Find_target(options.cpu.empty() ? "native" : options.cpu);
+  const codegen::TARGET& target = codegen::Find_target(options.cpu.empty() ? "native" : Cpu_to_run(options.cpu));
   const auto gains = [&](const char* name) {
     return codegen::cpu::Share_that_gains(program.Entry(), target, PRECISION::Named(name), MIN_WEIGHTS) >= MIN_SHARE;
   };
@@ -60,6 +61,35 @@ std::string Precision_hint(GLOB_SCOPE& program, const MODEL_OPTIONS& options) {
   return fmt::format("on {}, the products would be much faster with --precision bf16{}; `airc tune` measures the error",
                      target.name,
                      gains("bf16x3") ? ", or with --precision bf16x3, which is nearly as exact as f32" : "");
+}
+
+void Compile_one(GLOB_SCOPE& program, const MODEL_OPTIONS& model, const COMPILE_OPTIONS& options) {
+  const bool is_left_open = model.cpu.empty() && codegen::Recorded_target(program) == nullptr;
+  Lower_model(program, model,
+              options.emit == "tensor" ? LEVEL::TENSOR
+              : options.emit == "dag"  ? LEVEL::DAG
+                                       : LEVEL::LOOP);
+  if (options.emit.empty()) {
+    codegen::Emit(program, options.name, options.folder);
+  } else {
+    Write_air(program, (fs::path(options.folder) / options.name).string() + ".air");
+  }
+  const codegen::TARGET* target = codegen::Recorded_target(program);
+  if (is_left_open && target != nullptr && !target->is_cuda)
+    Note(fmt::format("compiled for this processor, which is --cpu {}; --cpu x86 or arm suits any of a kind",
+                     target->name));
+}
+
+// Lowering changes a program, so each processor after the first gets the model afresh.
+void Compile_variants(GLOB_SCOPE& first, MODEL_OPTIONS model, const COMPILE_OPTIONS& options) {
+  std::vector<PROGRAM> loaded;
+  std::vector<GLOB_SCOPE*> programs;
+  for (const codegen::TARGET* cpu : codegen::Find_cpus(options.model.cpu)) {
+    model.cpu = cpu->name;
+    if (!programs.empty()) Add_tokenizer(model, *loaded.emplace_back(Load_model(model)));
+    Lower_model(*programs.emplace_back(programs.empty() ? &first : loaded.back().get()), model, LEVEL::LOOP);
+  }
+  codegen::Emit_variants(programs, options.name, options.folder);
 }
 
 }  // namespace
@@ -76,14 +106,11 @@ int Compile(const COMPILE_OPTIONS& options) {
   const std::string hint = options.emit == "tensor" ? "" : Precision_hint(*program, options.model);
   MODEL_OPTIONS model = options.model;
   model.warns_of_scalar_code = true;
-  Lower_model(*program, model,
-              options.emit == "tensor" ? LEVEL::TENSOR
-              : options.emit == "dag"  ? LEVEL::DAG
-                                       : LEVEL::LOOP);
-  if (options.emit.empty()) {
-    codegen::Emit(*program, options.name, options.folder);
+  if (!model.cpu.empty() && codegen::Find_cpus(model.cpu).size() > 1) {
+    if (!options.emit.empty()) throw USAGE_ERROR("--emit needs a single --cpu");
+    Compile_variants(*program, model, options);
   } else {
-    Write_air(*program, stem + ".air");
+    Compile_one(*program, model, options);
   }
   if (!hint.empty()) Note(hint);
   if (!rule.empty()) Write_report(options.model, options.depfile, rule);
@@ -91,7 +118,7 @@ int Compile(const COMPILE_OPTIONS& options) {
 }
 
 int Flags(const MODEL_OPTIONS& options) {
-  fmt::print("{}\n", codegen::Kernel_flags(codegen::Find_target(options.cpu.empty() ? "native" : options.cpu)));
+  fmt::print("{}\n", codegen::Kernel_flags(codegen::Find_cpus(options.cpu.empty() ? "native" : options.cpu)));
   return 0;
 }
 

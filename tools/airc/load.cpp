@@ -32,7 +32,7 @@ JSON Build_for_python(const RUN_OPTIONS& options) {
   const auto build = codegen::BUILD_COMMAND::For(unit, options.threads > 1, SHARED_LIBRARY);
   return {{"library", codegen::Cached_build(codegen::Model_files(unit, checksums), build, SHARED_LIBRARY)},
           {"weights", fs::path(options.folder) / unit.Weights_file(0)},
-          {"manifest", codegen::Manifest_text(unit, checksums)},
+          {"manifest", codegen::Manifest_text({&unit}, checksums)},
           {"remarks", Remarks()}};
 }
 

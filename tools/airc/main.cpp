@@ -8,6 +8,7 @@
 #include "air/onnx/import.h"
 #include "codegen/prelude/core/model.h"
 #include "codegen/target.h"
+#include "codegen/target/cpu_list.h"
 #include "tools/airc/model.h"
 #include "tools/airc/python.h"
 
@@ -126,8 +127,19 @@ void Add_launch_options(CLI::App& command, MODEL_OPTIONS& options) {
 }
 
 void Add_cpu(CLI::App& command, std::string& cpu) {
-  command.add_option("--cpu", cpu, "The processor to schedule for (default: native)")
-      ->check(One_of(codegen::Cpu_names()));
+  command
+      .add_option("--cpu", cpu,
+                  fmt::format("The processor to schedule for, or several apart by commas: {} (default: native)",
+                              Join(Joined(codegen::Cpu_names(), codegen::Cpu_list_names()))))
+      ->type_name("CPU")
+      ->check([](const std::string& list) -> std::string {
+        try {
+          codegen::Find_cpus(list);
+          return "";
+        } catch (const DIAGNOSTIC& error) {
+          return error.what();
+        }
+      });
 }
 
 void Add_compiler_options(CLI::App& command, MODEL_OPTIONS& options) {

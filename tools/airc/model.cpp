@@ -11,6 +11,7 @@
 #include "air/tensor/npy.h"
 #include "air/tensor/read.h"
 #include "air/tflite/import.h"
+#include "codegen/target/cpu_list.h"
 
 namespace air::driver {
 namespace {
@@ -316,11 +317,15 @@ void Add_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program) {
   }
 }
 
+std::string Cpu_to_run(const std::string& list) {
+  return list.empty() ? list : std::string(codegen::Fastest_here(codegen::Find_cpus(list)).name);
+}
+
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
   if (options.target == "cuda" && !options.cpu.empty()) throw USAGE_ERROR("--cpu does not go with --target cuda");
   if (options.target != "cuda" && !options.blas.empty()) throw USAGE_ERROR("--blas needs --target cuda");
   if (options.target != "cuda" && !options.arch.empty()) throw USAGE_ERROR("--arch needs --target cuda");
-  codegen::LOWER_OPTIONS lower{.target = options.target == "cuda" ? options.target : options.cpu,
+  codegen::LOWER_OPTIONS lower{.target = options.target == "cuda" ? options.target : Cpu_to_run(options.cpu),
                                .level = level,
                                .is_naive = options.is_naive,
                                .mesh = options.mesh,

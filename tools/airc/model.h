@@ -48,6 +48,8 @@ PROGRAM Load_fitting(const MODEL_OPTIONS& options, const NAMED_TENSORS& given);
 codegen::TOKENIZER Load_tokenizer(const MODEL_OPTIONS& options);
 // Records a checkpoint's tokenizer in its program, or says in a note why not.
 void Add_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program);
+// Of the processors that --cpu lists, the one that suits this machine best.
+std::string Cpu_to_run(const std::string& list);
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level = LEVEL::LOOP);
 // Takes a program to its planned dag, and returns what dag::Operation_flops said before.
 ID_MAP<SOURCE_ID, EXPR> Lower_with_flops(GLOB_SCOPE& glob, const MODEL_OPTIONS& options);

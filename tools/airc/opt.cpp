@@ -11,7 +11,7 @@ int Opt(const OPT_OPTIONS& options) {
   };
   for (const std::string& pass : options.passes) {
     Within([&] { return options.path; },
-           [&] { codegen::Run_pass(*program, pass, {.target = options.cpu, .after_pass = after_pass}); });
+           [&] { codegen::Run_pass(*program, pass, {.target = Cpu_to_run(options.cpu), .after_pass = after_pass}); });
   }
   if (options.output.empty()) {
     fmt::print("{}", Print_air(*program));

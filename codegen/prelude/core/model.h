@@ -39,7 +39,7 @@ typedef struct model_context {
   const int64_t* dims; /* MODEL_DIM_COUNT sizes; may be null if there are none, or with input_shapes */
   int threads;         /* 1 to MODEL_MAX_THREADS */
   void* stream;        /* the cudaStream_t of a CUDA build */
-  /* Only a --profile build calls this, if it is set: on the caller's thread, before each launch, and with
+  /* Only a --profile build calls this, if it is set: on the run's first thread, before each launch, and with
    * MODEL_LAUNCH_COUNT after the last. On a CPU the launches before have finished by then; on a GPU they are in
    * `stream`, so the hook can record an event there. */
   void (*on_launch)(void* user, int launch);
@@ -55,6 +55,9 @@ typedef struct model_context {
    * differ that `dims` takes to be one, such as a batch and that of a mask which broadcasts over it. */
   const int64_t* input_shapes;
   void* tape; /* in a --grad build, a model_tape in which a run notes what model_backward needs; or null */
+  /* If it is set, a run on a CPU uses the caller's threads, and needs no OpenMP. It must call work(shared, i) for each
+   * i below `threads`, all at the same time since they wait for each other, and return once all have returned. */
+  void (*run_team)(void* user, int threads, void (*work)(void* shared, int thread), void* shared);
 } model_context;
 
 /* Where a tensor must be. Pinned memory is the host's, from cudaMallocHost, so that a copy need not hold the caller up.

@@ -9,7 +9,7 @@
 
 #if AIRC_USED_PARTS == 1
 #define AIRC_LINKAGE static
-#elif defined(__GNUC__)
+#elif defined(__GNUC__) && !defined(_WIN32)
 #define AIRC_LINKAGE __attribute__((visibility("hidden")))
 #else
 #define AIRC_LINKAGE

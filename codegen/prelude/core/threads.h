@@ -4,8 +4,16 @@
 
 #define AIRC_KERNEL AIRC_LINKAGE AIRC_NOINLINE
 
+/* The barrier needs gcc's atomics, and a system that schedules threads. Otherwise only OpenMP can supply a team. */
+#if defined(__GNUC__) && (defined(__unix__) || defined(__APPLE__) || defined(_WIN32)) && !defined(__wasm__)
+#define AIRC_OWN_BARRIER
+#endif
+#if defined(AIRC_OWN_BARRIER) || defined(_OPENMP)
+#define AIRC_THREADS
+#endif
+
 /* Without threads a kernel needs no division to find its share, wherever its caller is compiled. */
-#ifdef _OPENMP
+#ifdef AIRC_THREADS
 #define AIRC_TEAM(thread, threads) (void)0
 #else
 #define AIRC_TEAM(thread, threads) (void)((thread) = 0), (void)((threads) = 1)
@@ -16,8 +24,14 @@ typedef struct airc_barrier {
   int arrived, round;
 } airc_barrier;
 
-#if defined(_OPENMP) && defined(__GNUC__) && (defined(__unix__) || defined(__APPLE__))
+#ifdef AIRC_OWN_BARRIER
+#ifdef _WIN32
+__declspec(dllimport) int __stdcall SwitchToThread(void); /* <windows.h> would bring thousands of macros. */
+#define airc_yield SwitchToThread
+#else
 #include <sched.h>
+#define airc_yield sched_yield
+#endif
 
 /* OpenMP's own barrier costs several times as much, and spins for a millisecond while the thread that it waits for may
  * have no core. This one soon offers its core to others. */
@@ -30,7 +44,7 @@ static __attribute__((noinline, unused)) void airc_meet(airc_barrier* barrier, i
   }
   for (int spins = 256; __atomic_load_n(&barrier->round, __ATOMIC_ACQUIRE) == round;) {
     if (spins == 0) {
-      sched_yield();
+      airc_yield();
       continue;
     }
     --spins;

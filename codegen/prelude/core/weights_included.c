@@ -5,14 +5,23 @@
 #ifndef MODEL_WEIGHTS_FILE
 #define MODEL_WEIGHTS_FILE __FILE__ ".weights"
 #endif
+#ifdef _WIN32
+#define AIRC_READ_ONLY ".section .rdata,\"dr\"\n.globl model_embedded_weights\n"
+#define AIRC_SECTION_BEFORE ".text\n"
+#define AIRC_HIDDEN
+#else
+#define AIRC_SECTION_BEFORE ".popsection\n"
+#define AIRC_HIDDEN __attribute__((visibility("hidden")))
+#endif
 #ifdef __APPLE__
 #define AIRC_READ_ONLY ".pushsection __TEXT,__const\n.private_extern model_embedded_weights\n"
-#else
+#elif !defined(_WIN32)
 #define AIRC_READ_ONLY \
   ".pushsection .rodata.embedded_weights,\"a\"\n.globl model_embedded_weights\n.hidden model_embedded_weights\n"
 #endif
 
-__asm__(AIRC_READ_ONLY ".balign 64\n model_embedded_weights:\n.incbin \"" MODEL_WEIGHTS_FILE "\"\n.popsection\n");
-extern const unsigned char embedded_weights[] __asm__("model_embedded_weights") __attribute__((visibility("hidden")));
+__asm__(AIRC_READ_ONLY ".balign 64\n model_embedded_weights:\n.incbin \"" MODEL_WEIGHTS_FILE
+                       "\"\n" AIRC_SECTION_BEFORE);
+extern const unsigned char embedded_weights[] __asm__("model_embedded_weights") AIRC_HIDDEN;
 
 const void* model_weights(void) { return embedded_weights; }

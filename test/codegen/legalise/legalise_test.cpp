@@ -35,7 +35,10 @@ PROGRAM Edited(const std::string& target, std::string_view from, std::string_vie
   return Parse_air(codegen::Replace_all(text, from, to), "test.air");
 }
 
-std::string Source(GLOB_SCOPE& glob) { return codegen::Source_text(codegen::UNIT(glob, "net"), {0}, ""); }
+std::string Source(GLOB_SCOPE& glob) {
+  const codegen::UNIT unit(glob, "net");
+  return codegen::Source_text({&unit}, {0}, "");
+}
 
 TEST(Legalise, TheVerifierMissesABarrier) {
   EXPECT_FAILS_WITH(Edited("generic", "  host_barrier\n", ""), "it needs a host_barrier before it");

@@ -44,6 +44,7 @@ class Context(Structure):
         ("output_shapes", c_void_p),
         ("input_shapes", c_void_p),
         ("tape", c_void_p),
+        ("run_team", c_void_p),
     )
 
 
