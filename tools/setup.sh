@@ -14,6 +14,8 @@ venv=${AIRC_VENV:-$root/.venv}
   firmware_packages=(gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm)
   test_packages=(libgtest-dev libgmock-dev dpkg-dev file graphviz "${mpi_packages[@]}" "${python_packages[@]}")
   cross_packages=(qemu-user gcc-aarch64-linux-gnu g++-aarch64-linux-gnu libc6-dev-arm64-cross)
+  wasm_packages=(clang lld wasi-libc libclang-rt-dev-wasm32)
+  windows_packages=(gcc-mingw-w64-x86-64-win32 wine wine64)
   lint_packages=(git libbenchmark-dev clang-format shellcheck libomp-dev)
 }
 
@@ -59,6 +61,12 @@ has_package() {
     gcc-arm-none-eabi) has_command arm-none-eabi-gcc ;;
     libnewlib-arm-none-eabi) arm-none-eabi-gcc -E -x c - <<<'#include <math.h>' &>/dev/null ;;
     dpkg-dev) has_command dpkg-shlibdeps || [[ ! -e /etc/debian_version ]] ;;
+    lld) [[ -x $(clang -print-prog-name=wasm-ld 2>/dev/null) ]] ;;
+    wasi-libc) clang --target=wasm32-wasi -E -x c - <<<'#include <math.h>' &>/dev/null ;;
+    libclang-rt-dev-wasm32) [[ -e $(clang --target=wasm32-wasi -print-libgcc-file-name 2>/dev/null) ]] ;;
+    gcc-mingw-w64-x86-64-win32) has_command x86_64-w64-mingw32-gcc ;;
+    wine64) has_command wine ;;
+    nodejs) has_command node ;;
     graphviz) has_command dot ;;
     iproute2) has_command ip ;;
     python3-venv) python3 -c 'import ensurepip, venv' &>/dev/null ;;

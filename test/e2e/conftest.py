@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -53,3 +54,13 @@ def installed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("installed")
     driver.execute("cmake", "--install", driver.build_folder(), "--prefix", folder / "first")
     return (folder / "first").rename(folder / "moved here")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    driver.require("chromium")
+    # Imported here, so that the other tests can be collected without it.
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))

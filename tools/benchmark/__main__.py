@@ -17,6 +17,7 @@ from benchmark import (
     networks,
     parallel,
     perplexity,
+    portable,
     report,
     results,
     scaling,
@@ -116,6 +117,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     subject.add_argument("--perplexity", action="store_true", help="compare SmolLM2's perplexity instead")
     subject.add_argument("--parallel", action="store_true", help="time SmolLM2 on two ranks, and the planner, instead")
+    subject.add_argument("--portable", action="store_true", help="time --cpu lists and WebAssembly instead")
     subject.add_argument("--serving", action="store_true", help="time the server with 1 and 8 clients instead")
     subject.add_argument("--tags", action="store_true", help="time the profile's timers and `airc tags` instead")
     subject.add_argument("--scaling", action="store_true", help="time compiling and building awkward models instead")
@@ -144,7 +146,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--list-missing", action="store_true", help="only name the models that have yet to be made")
     args = parser.parse_args()
-    other = args.perplexity or args.tags or args.parallel or args.scaling or args.tiny or args.training or args.serving
+    other = args.perplexity or args.tags or args.parallel or args.scaling or args.tiny or args.training
+    other = other or args.serving or args.portable
     if not (args.rows or args.decoder or args.zoo or args.render or other):
         args.rows, args.decoder = list(networks.JOBS), DECODERS
     if args.weights and "135m" not in args.decoder:
@@ -173,6 +176,8 @@ def needed_files(args: argparse.Namespace) -> set[str]:
         return {zoo_models.file_name(name, form) for name, own in args.zoo for form in (own, "f32")}
     if args.parallel:
         return {models.SMOLLM2}
+    if args.portable:
+        return {row.model for row in portable.TIMED_ROWS + portable.WASM_ROWS}
     if args.serving:
         return {serving.MODEL}
     if args.scaling:
@@ -239,6 +244,8 @@ def main() -> None:
                 tags.benchmark(args.threads, args.rounds, Path(scratch))
             if args.scaling:
                 scaling.benchmark(args.rounds, Path(scratch))
+            if args.portable:
+                portable.benchmark(args.threads, args.rounds, Path(scratch))
             if args.serving:
                 serving.benchmark(args.threads, args.rounds)
             if args.tiny:
