@@ -1,6 +1,6 @@
-// airc_warp_report FILE.air DATA [SIZE...] prints a line for each kernel of a loop-level program for a GPU: its launch's
-// number, its schedule, its worst bank conflict, and the share of its sectors that it uses. The sizes are those of the
-// dimensions. See WARP_ACCESSES for DATA.
+// airc_warp_report FILE.air DATA [SIZE...] prints a line for each kernel of a loop-level program for a GPU: its
+// launch's number, its schedule, its worst bank conflict, and the share of its sectors that it uses. The sizes are
+// those of the dimensions. See WARP_ACCESSES for DATA.
 #include <fmt/format.h>
 
 #include <set>
@@ -13,7 +13,8 @@ int main(int argc, char** argv) {
   using namespace air;
   if (argc < 3) return 2;
   const PROGRAM program = Read_air(argv[1]);
-  const auto dims = Mapped(std::span(argv + 3, argv + argc), [](const char* word) { return int64_t{std::stoll(word)}; });
+  const auto dims =
+      Mapped(std::span(argv + 3, argv + argc), [](const char* word) { return int64_t{std::stoll(word)}; });
   if (dims.size() != program->Dims().size()) return 2;
   std::set<FUNC_ID> seen;
   int number = 0;

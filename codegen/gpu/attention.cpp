@@ -46,8 +46,13 @@ struct ATTENTION_PLAN : ATTENTION {
     grid.push_back(depth_count.Lift(splits));
   }
 
-  // A warp's partial result for a row: its accumulators, its greatest score, and the sum of its weights.
-  int64_t Partial_floats() const { return thread_columns * WARP + 2; }
+  // The elements of a key that a thread reads at once.
+  int64_t Key_width() const { return depth_count % 4 == 0 ? 4 : 1; }
+  // An odd number of such reads, so that those of neighbouring keys fall into different banks.
+  int64_t Key_pitch() const { return (pitch / Key_width() | 1) * Key_width(); }
+  // A warp's partial result for a row: its accumulators, and then a sector of memory that starts with its greatest
+  // score and the sum of its weights.
+  int64_t Partial_floats() const { return thread_columns * WARP + 8; }
 
   EXPR row_count, key_count, column_count, depth_count;
   int64_t pitch;  // Of a staged query.
@@ -92,7 +97,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     const auto is_along_keys = [&](NODE_PTR load) { return Is_along(load, keys[0]); };
     if (!is_split && !Has_range() && pitch <= MAX_STAGED_DEPTH &&
         std::ranges::none_of(Direct_loads({key}), is_along_keys))
-      _keys = _gpu.Shared(DTYPE::F32, WARP * (pitch + 1));
+      _keys = _gpu.Shared(DTYPE::F32, WARP * Key_pitch());
   }
 
   void Build() {
@@ -159,29 +164,24 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
   }
 
   void Stage_keys(EXPR tile) {
-    const int64_t width = Run_width(_gpu.body, {key}, depth);
+    const int64_t width = std::min(Run_width(_gpu.body, {key}, depth), Key_width());
     const EXPR vectors = depth_count / width;
     _gpu.Barrier();
     _gpu.Distribute(_gpu.Team(THREADS), vectors * WARP, [&](EXPR cell) {
       const EXPR line = _loop.Let(cell / vectors, _gpu.Int(WARP));
       const EXPR vector = _loop.Let(cell % vectors, vectors);
       const LOWERING at = _cache.At(keys, _loop.Let(Min(tile * WARP + line, key_count - 1), key_count));
-      EXPR to = line * (pitch + 1) + vector * width;
-      for (const SCALAR element : RUN(_gpu, at, depth, vector, width).Values(key)) {
-        _loop.Write(_keys, to, element);
-        to = to + 1;
-      }
+      _gpu.Write(_keys, line * Key_pitch() + vector * width, RUN(_gpu, at, depth, vector, width).Values(key));
     });
     _gpu.Barrier();
   }
 
   REGISTERS Dots(const LOWERING& at) const {
     const REGISTERS dots(_gpu, warp_rows, 1);
-    const int64_t width = depth_count % 4 == 0 ? 4 : 1;
+    const int64_t width = Key_width();
     _loop.Serial(depth_count / width, [&](EXPR vector) {
-      SCALARS elements = _keys ? SCALARS() : RUN(_gpu, at, depth, vector, width).Values(key);
-      for (int64_t i = 0; _keys && i < width; ++i)
-        elements.push_back(_loop.Read(_keys, _warp.member * (pitch + 1) + vector * width + i));
+      const SCALARS elements = _keys ? _gpu.Read(_keys, _warp.member * Key_pitch() + vector * width, width)
+                                     : RUN(_gpu, at, depth, vector, width).Values(key);
       for (int64_t row = 0; row < warp_rows; ++row) {
         const SCALARS own = _gpu.Read(_queries, (_first_row + row) * pitch + vector * width, width);
         SCALAR sum = dots.At(row, 0).Get();
@@ -250,8 +250,7 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
       for (int64_t j = 0; j < thread_columns; ++j)
         _loop.Write(partials, start + _warp.member + j * WARP, _sums->At(i, j).Get());
       _gpu.If_below({_warp.member}, {_gpu.Int(1)}, [&] {
-        _loop.Write(partials, start + (Partial_floats() - 2), row.maximum.Get());
-        _loop.Write(partials, start + (Partial_floats() - 1), weight_sum);
+        _gpu.Write(partials, start + thread_columns * WARP, {row.maximum.Get(), weight_sum});
       });
     }
   }
@@ -261,19 +260,20 @@ class ATTENTION_BUILDER : ATTENTION_PLAN {
     _gpu.Distribute(_gpu.Team(THREADS), row_count * columns, [&](EXPR cell) {
       const EXPR row = _gpu.Let(cell / columns);
       const EXPR own = _gpu.Let(cell % columns);
-      const auto each_partial = [&](const std::function<void(EXPR start)>& work) {
-        _loop.Range(_gpu.Int(0), count, _gpu.Int(splits * WARPS),
-                    [&](EXPR partial) { work((partial * warp_rows + row) * Partial_floats()); });
-      };
       const VARIABLE maximum(_gpu.Real(-HUGE_VAL));
       const VARIABLE weight_sum(_gpu.Real(0));
       const VARIABLE sum(_gpu.Real(0));
-      each_partial([&](EXPR start) { maximum.Set(Max(maximum.Get(), _loop.Read(partials, start + columns))); });
-      const SCALAR base = Base_of(maximum.Get());
-      each_partial([&](EXPR start) {
-        const SCALAR scale = Exp(_loop.Read(partials, start + columns) - base);
-        weight_sum.Set(weight_sum.Get() + scale * _loop.Read(partials, start + columns + 1));
-        sum.Set(sum.Get() + scale * _loop.Read(partials, start + own));
+      // An online softmax again, so that each partial result is read once.
+      _loop.Range(_gpu.Int(0), count, _gpu.Int(splits * WARPS), [&](EXPR partial) {
+        const EXPR start = (partial * warp_rows + row) * Partial_floats();
+        const SCALARS totals = _gpu.Read(partials, start + columns, 2);
+        const SCALAR before = maximum.Get();
+        maximum.Set(Max(before, totals[0]));
+        const SCALAR base = Base_of(maximum.Get());
+        const SCALAR old_scale = Exp(before - base);
+        const SCALAR scale = Exp(totals[0] - base);
+        weight_sum.Set(weight_sum.Get() * old_scale + scale * totals[1]);
+        sum.Set(sum.Get() * old_scale + scale * _loop.Read(partials, start + own));
       });
       Store(Row(row), own, sum.Get(), weight_sum.Get());
     });

@@ -100,8 +100,7 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
 
 std::optional<PRODUCT> Experts_product(const BODY& body) {
   auto product = body.Folds().size() == 1 ? PRODUCT::Of_encoded(body) : std::nullopt;
-  if (!product || !product->Picked_matrix() || !Is_direct_load(product->left) || product->depth.empty() ||
-      !Is_along(product->left, product->depth.back()))
+  if (!product || !product->Picked_matrix() || !OPERAND{product->left, {}, product->depth}.Runs_along_depth())
     return std::nullopt;
   const auto is_data = [&](NODE_ID var) { return body.Func().Node(var).Is(OPCODE::CHECK); };
   const auto has_many = [](NODE_PTR axis) { return axis.Type().Bound().Range().max > MAX_GEMV_ROWS; };

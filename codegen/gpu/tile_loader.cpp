@@ -38,12 +38,13 @@ SCALAR Narrowed(SCALAR value, DTYPE dtype) {
   return was_widened ? SCALAR(value.Builder(), node.Operand(0)) : Cast(value, dtype);
 }
 
+bool OPERAND::Runs_along_depth() const {
+  return !depth.empty() &&
+         std::ranges::any_of(Direct_loads({value}), [&](NODE_PTR load) { return Is_along(load, depth.back()); });
+}
+
 TILE_LAYOUT TILE_LAYOUT::Of(const OPERAND& operand, int64_t lines, int64_t steps, const MMA* mma) {
-  const auto is_along_depth = [&](NODE_PTR load) {
-    return !operand.depth.empty() && Is_along(load, operand.depth.back());
-  };
-  TILE_LAYOUT layout = {lines, steps, operand.value.Dtype(),
-                        std::ranges::any_of(Direct_loads({operand.value}), is_along_depth)};
+  TILE_LAYOUT layout = {lines, steps, operand.value.Dtype(), operand.Runs_along_depth()};
   if (mma == nullptr) return layout;
   if (Half_type_of(operand.value) == mma->left) layout.dtype = mma->left;
   // In these cases a warp reads pieces of 32 bytes, and otherwise of 16.

@@ -6,6 +6,8 @@ namespace air::codegen::gpu {
 
 // One side of a product. Its lines are the rows of a left operand, or the columns of a right one.
 struct OPERAND {
+  bool Runs_along_depth() const;
+
   NODE_PTR value;
   NODES line_axes, depth;
 };

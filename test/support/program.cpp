@@ -317,8 +317,8 @@ void Expect_byte_schedule(const std::string& family, const std::vector<DIMS>& si
 }
 
 static void Run_on_stand_in(GLOB_SCOPE& program, const std::string& families, const std::vector<DIMS>& sizes,
-                     const RECIPE& recipe, const std::string& target,
-                     const std::function<void(const TENSORS& actual, const TENSORS& expected)>& compare) {
+                            const RECIPE& recipe, const std::string& target,
+                            const std::function<void(const TENSORS& actual, const TENSORS& expected)>& compare) {
   ASSERT_FALSE(sizes.empty());
   const PROGRAM reference = Make_program(recipe);
   codegen::Lower(program, {.target = target});

@@ -121,12 +121,14 @@ class WARP_RUN {
     const LANES from = Evaluate(loop.from);
     const LANES to = Evaluate(loop.to);
     const LANES step = Evaluate(loop.step);
-    const int64_t count = std::ranges::max(Each([&](size_t i) { return active[i] ? (to[i] - from[i] + step[i] - 1) / step[i] : 0; }));
+    const int64_t count =
+        std::ranges::max(Each([&](size_t i) { return active[i] ? (to[i] - from[i] + step[i] - 1) / step[i] : 0; }));
     const int64_t taken = std::min(count, MAX_ITERATIONS);
     for (int64_t iteration = 0; iteration < taken; ++iteration) {
       Value(node) = Each([&](size_t i) { return from[i] + iteration * step[i]; });
       for (size_t i = 0; i < WARP; ++i) active[i] = active[i] && Value(node)[i] < to[i];
-      Run_block(node.Id().Value() + 1, _end[node.Id()], active, weight * static_cast<double>(count) / static_cast<double>(taken), true);
+      Run_block(node.Id().Value() + 1, _end[node.Id()], active,
+                weight * static_cast<double>(count) / static_cast<double>(taken), true);
     }
   }
 
@@ -152,9 +154,7 @@ class WARP_RUN {
         Access(copy.to, copy.to_at, copy.count * Size_of(copy.to.Dtype()), place);
         return Access(copy.from, copy.from_at, copy.count * Size_of(copy.to.Dtype()), place, Holds(copy.guard));
       }
-      case OPCODE::SET:
-        Value(in[0]) = Each([&](size_t i) { return Value(in[place.active[i] ? 1 : 0])[i]; });
-        return;
+      case OPCODE::SET: Value(in[0]) = Each([&](size_t i) { return Value(in[place.active[i] ? 1 : 0])[i]; }); return;
       case OPCODE::ADVANCE: Value(node) = Addresses(in[0], node.Expr()); return;
       case OPCODE::SHARED: Value(node) = All(node.As<SHARED_ARRAY>().offset); return;
       default:

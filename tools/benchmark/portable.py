@@ -63,7 +63,9 @@ def wasm_cells(row: Row, native: measure.Build, web: Path, rounds: int, scratch:
 
 
 def benchmark(thread_counts: Sequence[int], rounds: int, scratch: Path) -> None:
-    lists = [line for row in TIMED_ROWS for cpu in LISTS for line in list_cells(row, cpu, thread_counts, rounds, scratch)]
+    lists = [
+        line for row in TIMED_ROWS for cpu in LISTS for line in list_cells(row, cpu, thread_counts, rounds, scratch)
+    ]
     model, web = models.fetch(WASM_ROWS[0].model), scratch / "web"
     native = measure.build(model, scratch / "sse2", "--cpu", "sse2")
     measure.run([measure.AIRC, "compile", model, "-o", web, "--name", "net", "--cpu", "wasm"])

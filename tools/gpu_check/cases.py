@@ -199,7 +199,9 @@ def all_cases() -> dict[str, Case]:
     for name, precision in [("tf32", "tf32"), ("bf16x3", "bf16x3"), ("f32-as-bf16", "bf16")]:
         pairs[f"gemm-{name}"] = [rounded_product(precision, *sizes) for sizes in [(67, 130, 100), (4096,) * 3]]
     pairs["gemm-int8"] = [byte_product(67, 130, 144), byte_product(8192, 2048, 2048)]
-    pairs["gemm-deep"] = [replace(product("f16", 40, *sizes), has_cublas_build=False) for sizes in [(72, 1600), (512, 8192)]]
+    pairs["gemm-deep"] = [
+        replace(product("f16", 40, *sizes), has_cublas_build=False) for sizes in [(72, 1600), (512, 8192)]
+    ]
     pairs["gemm-conv"] = [convolution(2, 19, 13), convolution(32, 128, 28)]
     for dtype in ELEMENT_BYTES:
         pairs[f"gemv-{dtype}"] = [gemv(dtype, 7, 96, 1056, (3, 1, 32)), gemv(dtype, 5, 4096, 14336, (32, 8, 128))]

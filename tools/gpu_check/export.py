@@ -62,7 +62,11 @@ def write_onnx(case: Case, dtype: str, file: Path) -> Path:
     results: dict[str, str] = {}
     for index, (operator, names, attributes) in enumerate(case.steps):
         inputs = [results.get(name, name) for name in names]
-        result = spelt_out[operator](inputs, **attributes) if operator in spelt_out else node(operator, *inputs, **attributes)
+        result = (
+            spelt_out[operator](inputs, **attributes)
+            if operator in spelt_out
+            else node(operator, *inputs, **attributes)
+        )
         results[str(index)] = result
     graph.output.append(helper.make_tensor_value_info(result, TYPES[dtype], None))
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)], ir_version=9), file)

@@ -29,7 +29,9 @@ OPERATORS: dict[str, Call] = {
     "Add": torch.add,
     "Attention": attend,
     "ByteProduct": lambda *inputs: torch._int_mm(*((x * 64).round().to(torch.int8) for x in inputs)).float(),
-    "Conv": lambda x, weight, bias, strides, pads, group=1: functional.conv2d(x, weight, bias, strides, pads[:2], 1, group),
+    "Conv": lambda x, weight, bias, strides, pads, group=1: functional.conv2d(
+        x, weight, bias, strides, pads[:2], 1, group
+    ),
     "CumSum": lambda x: x.cumsum(1),
     "Flatten": lambda x: x.flatten(1),
     "Gather": lambda table, ids: functional.embedding(ids, table),

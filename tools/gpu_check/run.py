@@ -32,7 +32,9 @@ def parse_options(root: Path) -> argparse.Namespace:
     parser.add_argument("--small", action="store_true", help="only the small cases")
     parser.add_argument("--only", action="append", metavar="PATTERN", help="only cases such as 'gemm-*'; may repeat")
     parser.add_argument("--iterations", type=int, default=50, metavar="N", help="runs or steps to time (default: 50)")
-    parser.add_argument("--minutes", type=float, default=7.5, metavar="N", help="skip what is left by then (default: 7.5)")
+    parser.add_argument(
+        "--minutes", type=float, default=7.5, metavar="N", help="skip what is left by then (default: 7.5)"
+    )
     parser.add_argument("--torch-device", default="cuda", metavar="DEVICE", help="where PyTorch runs (default: cuda)")
     parser.add_argument("--report", type=Path, default=root / "report.json", metavar="FILE")
     options = parser.parse_args()
@@ -127,14 +129,22 @@ def run_cases(report: Report, cases: dict[Path, Case], scratch: Path, options: a
         for (folder, side), build in builds.items():
             if cases[folder].is_timed:
                 wait(builds.values())  # No compiler may disturb a timing.
-            attempt(report, folder.name, side, "result", partial(run_program, report, folder, side, build, options.iterations))
+            attempt(
+                report,
+                folder.name,
+                side,
+                "result",
+                partial(run_program, report, folder, side, build, options.iterations),
+            )
     for (folder, side), build in builds.items():
         if not cases[folder].is_timed and cases[folder].ranks == 1 and not isinstance(build.exception(), CommandError):
             attempt(report, folder.name, side, "sanitizers", partial(sanitize, report, folder.name, side, build))
     for mode in ("eager", "compile"):
         for folder, case in cases.items():
             if case.is_timed and (mode == "eager" or case.is_whole_model):
-                attempt(report, folder.name, f"torch {mode}", "time", partial(run_peer, report, folder, case, mode, options))
+                attempt(
+                    report, folder.name, f"torch {mode}", "time", partial(run_peer, report, folder, case, mode, options)
+                )
 
 
 def main(root: Path) -> int:

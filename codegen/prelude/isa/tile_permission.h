@@ -3,7 +3,11 @@
 #define AIRC_TILE_PERMISSION_H_
 
 /* It is refused without AMX, and while some thread has a signal stack that is too small for the tiles. */
-static inline int airc_request_tiles(void) {
+#ifdef __GNUC__
+__attribute__((unused))
+#endif
+static inline int
+airc_request_tiles(void) {
 #if defined(__x86_64__) && defined(__linux__)
   /* arch_prctl(ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA). Strict C declares no function that could make the call. */
   long result = 158;

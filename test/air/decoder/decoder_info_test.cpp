@@ -15,7 +15,8 @@ PROGRAM Tiny_decoder(const checkpoint::IMPORT_OPTIONS& options) {
   return checkpoint::Import(AIRC_TEST_DIR "/decoders/llama_tied", options);
 }
 
-// Stored programs have this order, so the declaration must keep it. `prefill_place` has room for a run of each sequence.
+// Stored programs have this order, so the declaration must keep it. `prefill_place` has room for a run of each
+// sequence.
 TEST(DecoderInfo, AnImportedDecoderHasTheReleasedInterface) {
   const PROGRAM program = Tiny_decoder({.max_context = 300, .max_batch = 3});
   const auto describe = [](NODE_PTR tensor) {

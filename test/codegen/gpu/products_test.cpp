@@ -45,8 +45,8 @@ TEST(GpuGemm, TilesAndStagesFollowTheArchitecture) {
     const EXPR batch = b.Dim("batch");
     return {b.Matmul(b.Input({batch, 65, 2}, DTYPE::F16), b.Input({batch, 2, 66}, DTYPE::F16))};
   };
-  for (const auto& [target, batch, tile] : {std::tuple{"cuda", 108, DIMS{128, 128, 64, 32, 3, 32, 1}},
-                                            {"sm_90", 264, DIMS{128, 128, 128, 32, 5, 32, 1}}})
+  for (const auto& [target, batch, tile] :
+       {std::tuple{"cuda", 108, DIMS{128, 128, 64, 32, 3, 32, 1}}, {"sm_90", 264, DIMS{128, 128, 128, 32, 5, 32, 1}}})
     EXPECT_EQ(Schedule_of(Expect_gpu_schedules("gemm", "f32", 1e-3, {{1}, {batch}}, recipe, target)).tile, tile);
 }
 
@@ -81,7 +81,7 @@ TEST(GpuGemm, ProductsOfBytesAreExact) {
             b.Matmul(spread(b.Input({rows, 67}, DTYPE::I8)), spread(b.Input({67, 12}, DTYPE::I8))),
             b.Matmul(spread(b.Input({rows, 1100}, DTYPE::U8)), b.Byte_weights({1100, 5}))};
   };
-  Expect_gpu_schedules("gemm gemm gemm", "f32", 0, {{1}, {35}}, recipe);
+  Expect_gpu_schedules("gemm pointwise pointwise gemm pointwise gemm", "f32", 0, {{1}, {35}}, recipe);
 }
 
 TEST(GpuGemm, AThinAndDeepProductSplitsItsDepth) {

@@ -37,8 +37,8 @@ TEST(GpuTranspose, SquaresAreRightAtEveryEdge) {
 
 TEST(GpuRow, AWarpOrABlockFoldsEachRow) {
   const std::vector<DIMS> sizes = {{0, 3}, {1, 1}, {5, 33}, {2, 100}};
-  Expect_gpu_schedules("row row row row row row window", sizes, [](PROGRAM_BUILDER& b) -> NODES {
-    const EXPRS n = {b.Dim("rows"), b.Dim("length")};
+  Expect_gpu_schedules("row row row row window naive window", sizes, [](PROGRAM_BUILDER& b) -> NODES {
+    const EXPRS n = {b.Dim("rows"), b.Glob().New_dim({"length", 0, 5000})};
     return {b.Softmax(b.Input({n[0], n[1]}), {1}),
             b.Layer_norm(b.Input({n[0], 1280}), {1}, 1e-5),
             b.Reduce(GREATEST, b.Input({n[0], 256}, DTYPE::I8), {1}),
@@ -83,8 +83,8 @@ TEST(GpuScan, AWarpOrABlockScansEachRow) {
   const std::vector<DIMS> sizes = {{0, 5}, {2, 0}, {1, 1}, {5, 33}, {2, 34}, {1, 1100}};
   Expect_gpu_schedules("pointwise scan pointwise scan pointwise scan", sizes, [](PROGRAM_BUILDER& b) -> NODES {
     const EXPRS n = {b.Dim("rows"), b.Dim("length")};
-    return {Accumulated(b, ADD, b.Input({n[0], n[1]}, DTYPE::I64), 1), Accumulated(b, ADD, b.Input({n[1]}, DTYPE::F64), 0),
-            Accumulated(b, MAX, b.Input({n[1], 3}), 0)};
+    return {Accumulated(b, ADD, b.Input({n[0], n[1]}, DTYPE::I64), 1),
+            Accumulated(b, ADD, b.Input({n[1]}, DTYPE::F64), 0), Accumulated(b, MAX, b.Input({n[1], 3}), 0)};
   });
 }
 
@@ -104,7 +104,8 @@ TEST(GpuScatter, UpdatesThatCollideKeepTheirOrder) {
     };
     return {scatter(1, false), scatter(1, true), scatter(37, false), scatter(3, true)};
   };
-  Expect_gpu_schedules("pointwise scatter pointwise scatter pointwise scatter pointwise scatter", {{0}, {1}, {9}, {300}}, recipe);
+  Expect_gpu_schedules("pointwise scatter pointwise scatter pointwise scatter pointwise scatter",
+                       {{0}, {1}, {9}, {300}}, recipe);
 }
 
 }  // namespace

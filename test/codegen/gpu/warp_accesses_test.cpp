@@ -13,7 +13,8 @@ namespace {
 
 std::vector<WARP_ACCESSES> Accesses(GLOB_SCOPE& program) {
   std::vector<WARP_ACCESSES> all;
-  for (const NODE_PTR launch : program.Entry().Nodes(OPCODE::LAUNCH)) all.push_back(WARP_ACCESSES::Of(launch.As<LAUNCH>(), {}));
+  for (const NODE_PTR launch : program.Entry().Nodes(OPCODE::LAUNCH))
+    all.push_back(WARP_ACCESSES::Of(launch.As<LAUNCH>(), {}));
   return all;
 }
 
@@ -33,7 +34,8 @@ TEST(WarpAccesses, ProductsAndAttentionHaveNoBankConflictAndUseTheirSectors) {
         results.push_back(b.Matmul(turned(rows, 128), turned(128, 512)));
       }
       const NODE_PTR keys = b.Transpose(b.Input({2, 96, 64}, dtype), {0, 2, 1});
-      results.push_back(b.Matmul(b.Softmax(b.Matmul(b.Input({2, 96, 64}, dtype), keys), {2}), b.Input({2, 96, 64}, dtype)));
+      results.push_back(
+          b.Matmul(b.Softmax(b.Matmul(b.Input({2, 96, 64}, dtype), keys), {2}), b.Input({2, 96, 64}, dtype)));
     }
     results.push_back(b.Matmul(b.Input({64, 256}, DTYPE::U8), b.Byte_weights({256, 128})));
     return results;
@@ -51,7 +53,8 @@ TEST(WarpAccesses, ProductsAndAttentionHaveNoBankConflictAndUseTheirSectors) {
 TEST(WarpAccesses, ATileWithoutItsPaddingHasConflicts) {
   const PROGRAM padded = Lowered([](PROGRAM_BUILDER& b) -> NODES { return {b.Transpose(b.Input({64, 64}), {1, 0})}; });
   EXPECT_EQ(Accesses(*padded)[0].worst_conflict, 1);
-  const std::string text = codegen::Replace_all(codegen::Replace_all(Print_air(*padded), "* 33", "* 32"), "* 264", "* 256");
+  const std::string text =
+      codegen::Replace_all(codegen::Replace_all(Print_air(*padded), "* 33", "* 32"), "* 264", "* 256");
   EXPECT_EQ(Accesses(*Parse_air(text, "edited.air"))[0].worst_conflict, 32);
 }
 

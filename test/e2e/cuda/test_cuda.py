@@ -80,21 +80,20 @@ def test_resnet_matches_and_stays_in_its_memory(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "right", "wrong"),
+    ("right", "wrong"),
     [
-        pytest.param("_linear(", r"(airc_wait_copies<1>\(\);\n) +__syncthreads\(\);\n", r"\1", id="a barrier"),
-        pytest.param("launch_all(", r"^.*airc_wait\(queues, 0, [1-9]\).*\n", "", id="an event wait"),
-        pytest.param("_attention(", r"(in\d\[.*)\]", r"\1 + 1]", id="an index"),
-        pytest.param("_linear(", r"airc_wait_copies<1>", "airc_wait_copies<2>", id="a wait for copies"),
+        pytest.param(r"(airc_wait_copies<1>\(\);\n) +__syncthreads\(\);\n", r"\1", id="a barrier"),
+        pytest.param(r"^.*airc_wait\(queues, 0, [1-9]\).*\n", "", id="an event wait"),
+        pytest.param(r"(= in0\[.*)\]", r"\1 + 1]", id="an index"),
+        pytest.param(r"airc_wait_copies<1>", "airc_wait_copies<2>", id="a wait for copies"),
     ],
 )
-def test_the_stand_in_catches_a_mistake_in_generated_code(bert, tmp_path, kernel, right, wrong):
+def test_the_stand_in_catches_a_mistake_in_generated_code(bert, tmp_path, right, wrong):
     model, built = bert
     source = shutil.copytree(built, tmp_path / "out") / "net.cu"
-    before, mark, after = source.read_text().partition(kernel)
-    after, changes = re.subn(right, wrong, after, count=1, flags=re.MULTILINE)
-    assert changes == 1
-    source.write_text(before + mark + after)
+    edited, changes = re.subn(right, wrong, source.read_text(), flags=re.MULTILINE)
+    assert changes > 0
+    source.write_text(edited)
     gpu.make_program(source.parent)
 
     def is_right(order):
@@ -216,7 +215,9 @@ def tensor_core_model(tmp_path_factory):
 @pytest.mark.parametrize("arch", ["sm_70", pytest.param("sm_75", marks=pytest.mark.full)])
 def test_an_older_gpu_does_without_the_newer_instructions(tensor_core_model, arch):
     inputs = networks.TENSOR_CORE_INPUTS
-    found = run_model(tensor_core_model, inputs, *CUDA, "--precision", "tf32", env=stand_in() | {"NVCCFLAGS": f"-arch={arch}"})
+    found = run_model(
+        tensor_core_model, inputs, *CUDA, "--precision", "tf32", env=stand_in() | {"NVCCFLAGS": f"-arch={arch}"}
+    )
     for own, wanted in zip(found, outputs_of(tensor_core_model, inputs), strict=True):
         assert np.abs(own - wanted).max() <= 2e-3 * np.abs(wanted).max()
 

@@ -98,7 +98,21 @@ def test_the_oldest_gpu_that_nvcc_knows_builds_too(tmp_path):
 
 @pytest.mark.full
 @pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("name", ["window", "row-long", "sort", "scan", "scatter", "gemm-int8", "gemm-deep", "gemm-f16", "gemm-f32-as-bf16", "attention-bf16"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "window",
+        "row-long",
+        "sort",
+        "scan",
+        "scatter",
+        "gemm-int8",
+        "gemm-deep",
+        "gemm-f16",
+        "gemm-f32-as-bf16",
+        "attention-bf16",
+    ],
+)
 def test_each_family_builds_with_no_warning_and_no_spill(tmp_path, name, arch):
     case = all_cases()[f"{name}.full"]
     model = write_onnx(case, case.dtype, tmp_path / "model.onnx")

@@ -65,9 +65,13 @@ def test_a_wrong_result_and_a_sanitizers_complaint_fail(folder, tmp_path):
     steps = {step: status for (_, _, step), status in found.items()}
     assert steps == {"result": "ok", "memcheck": "ok", "racecheck": "FAILED", "synccheck": "ok"}
 
-    sanitizer.write_text('#!/bin/sh\ncase $2 in *check) echo "========= Error: Device not supported."; exit 1 ;; esac\n')
+    sanitizer.write_text(
+        '#!/bin/sh\ncase $2 in *check) echo "========= Error: Device not supported."; exit 1 ;; esac\n'
+    )
     rows = results(copy, "--only", "transpose*", COMPUTE_SANITIZER=str(sanitizer))
-    assert [(row["status"], row["text"]) for row in rows.values()][1:] == [("skipped", "Error: Device not supported.")] * 3
+    assert [(row["status"], row["text"]) for row in rows.values()][1:] == [
+        ("skipped", "Error: Device not supported.")
+    ] * 3
 
     file = copy / "cases/transpose.small/expected.npz"
     expected = dict(np.load(file))
@@ -82,7 +86,9 @@ def test_results_are_written_as_they_come_and_what_the_time_does_not_allow_is_sk
     sanitizer = tmp_path / "sanitizer"
     sanitizer.write_text(f'#!/bin/sh\ncase $2 in *check) cp -n "{report}" "{seen}"; exec sleep 600 ;; esac\n')
     sanitizer.chmod(0o755)
-    run(folder, "--only", "transpose*", "--minutes", 0.4, "--report", report, status=1, COMPUTE_SANITIZER=str(sanitizer))
+    run(
+        folder, "--only", "transpose*", "--minutes", 0.4, "--report", report, status=1, COMPUTE_SANITIZER=str(sanitizer)
+    )
     assert [(row["step"], row["status"]) for row in json.loads(seen.read_text())["results"]] == [("result", "ok")]
     last = json.loads(report.read_text())["results"][-1]
     assert (last["status"], last["text"]) == ("skipped", "the time is up; --minutes allows more")

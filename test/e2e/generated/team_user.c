@@ -51,8 +51,11 @@ int main(void) {
   static float alone[output_size];
   int teams = 0;
   for (int i = 0; i < input_size; ++i) input[i] = (float)(i % 7 - 3);
-  net_context context = {
-      .workspace = workspace, .workspace_size = sizeof workspace, .threads = threads, .user = &teams, .run_team = run_team};
+  net_context context = {.workspace = workspace,
+                         .workspace_size = sizeof workspace,
+                         .threads = threads,
+                         .user = &teams,
+                         .run_team = run_team};
   if (net_run(&context, input, together) != NET_OK) return EXIT_FAILURE;
   context.run_team = NULL;
   if (net_run(&context, input, alone) != NET_OK) return EXIT_FAILURE;

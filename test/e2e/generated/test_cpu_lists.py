@@ -60,7 +60,7 @@ def emulators(model, folder, machine, *options):
 
 def test_the_preset_builds_without_flags_and_gives_the_bits_of_the_processors_own_build(tmp_path):
     folder = make(compile_model(DIGITS, tmp_path, "--cpu", "x86"), f"CFLAGS={STRICT_CFLAGS}")
-    assert "-m" not in airc("flags", "--cpu", "x86").stdout
+    assert airc("flags", "--cpu", "x86").stdout == airc("flags", "--cpu", "generic").stdout
     assert [variant["target"] for variant in manifest(folder)["variants"]] == ["sse2", "avx2", "avx512bw"]
     cpu = chosen_cpu(folder)
     assert cpu == ("avx512bw" if has_feature("avx512bw") else "avx2" if has_feature("avx2") else "sse2")
@@ -103,9 +103,10 @@ def test_networks_are_right_on_each_processor(tmp_path, machine):
     ]
     for index, (graph, inputs) in enumerate(cases):
         model = graph.save(tmp_path / "model.onnx")
-        for command in emulators(model, tmp_path / f"out{index}", machine):
-            execute(*command, "--output-dir", tmp_path, *save_inputs(inputs, tmp_path).values())
-            assert_close(load_outputs(tmp_path), outputs_of(model, inputs))
+        folder = tmp_path / str(index)
+        for command in emulators(model, folder, machine):
+            execute(*command, "--output-dir", folder, *save_inputs(inputs, tmp_path).values())
+            assert_close(load_outputs(folder), outputs_of(model, inputs))
 
 
 @pytest.mark.full

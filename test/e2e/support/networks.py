@@ -240,7 +240,7 @@ def tensor_core_products():
     graph = Graph()
     single, half, byte = (graph.input(name, x.shape, x.dtype.type) for name, x in TENSOR_CORE_INPUTS.items())
     graph.output(graph.MatMul(single, floats(64, 48)))
-    projected = graph.MatMul(half, floats(64, 64).astype(np.float16) / 8)
+    projected = graph.MatMul(half, floats(64, 64).astype(np.float16) / 64)
     graph.output(graph.MatMulInteger(byte, (floats(64, 48) * 30).astype(np.int8)), dtype=np.int32)
     weights = graph.Softmax(graph.MatMul(projected, graph.Transpose(half)))
     graph.output(graph.MatMul(weights, half), dtype=np.float16)
