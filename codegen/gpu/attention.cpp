@@ -50,9 +50,8 @@ struct ATTENTION_PLAN : ATTENTION {
   int64_t Key_width() const { return depth_count % 4 == 0 ? 4 : 1; }
   // An odd number of such reads, so that those of neighbouring keys fall into different banks.
   int64_t Key_pitch() const { return (pitch / Key_width() | 1) * Key_width(); }
-  // A warp's partial result for a row: its accumulators, and then a sector of memory that starts with its greatest
-  // score and the sum of its weights.
-  int64_t Partial_floats() const { return thread_columns * WARP + 8; }
+  // A warp's partial result for a row: its accumulators, its greatest score, and the sum of its weights.
+  int64_t Partial_floats() const { return thread_columns * WARP + 2; }
 
   EXPR row_count, key_count, column_count, depth_count;
   int64_t pitch;  // Of a staged query.

@@ -165,7 +165,7 @@ AIRC_FN uint32_t airc_round_off(uint32_t bits, uint32_t count) {
 }
 
 AIRC_FN uint16_t airc_f32_to_bf16(float x) {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   return __bfloat16_as_ushort(__float2bfloat16_rn(x));
 #else
   const uint32_t bits = airc_f32_to_bits(x);

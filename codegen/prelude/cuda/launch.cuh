@@ -67,11 +67,12 @@ AIRC_HOST_FN bool airc_launch(void (*kernel)(parameters...), int64_t blocks, uns
                               cudaStream_t stream, typename airc_exactly<parameters>::type... arguments) {
   /* A kernel must be allowed any more than this. */
   const size_t usual_shared_bytes = 48 << 10;
+  typedef void function(parameters...); /* CUDA 12.0 cannot deduce it. */
   void* addresses[] = {(void*)&arguments...};
   return blocks <= INT32_MAX &&
          (shared_bytes <= usual_shared_bytes ||
           cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared_bytes) ==
               cudaSuccess) &&
-         cudaLaunchKernel(kernel, dim3((unsigned)blocks), dim3(threads), addresses, shared_bytes, stream) ==
+         cudaLaunchKernel<function>(kernel, dim3((unsigned)blocks), dim3(threads), addresses, shared_bytes, stream) ==
              cudaSuccess;
 }

@@ -97,15 +97,21 @@ struct CALLER<INDICES<I...>, P...> {
   }
 };
 
+template <class... P>
+cudaError_t Launch_typed(void (*kernel)(P...), dim3 grid, dim3 block, void** arguments, size_t shared_bytes,
+                         cudaStream_t stream) {
+  using OWN_CALLER = CALLER<typename COUNT_TO<sizeof...(P)>::TYPE, P...>;
+  const PARAMETER parameters[sizeof...(P) + 1] = {{sizeof(P), IS_POINTER<P>}...};
+  const KERNEL erased = {reinterpret_cast<void (*)()>(kernel), OWN_CALLER::Call, parameters, sizeof...(P)};
+  return Launch(erased, grid, block, arguments, shared_bytes, stream);
+}
+
 }  // namespace stand_in
 
-template <class... P>
-cudaError_t cudaLaunchKernel(void (*kernel)(P...), dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0,
+template <class FUNCTION>
+cudaError_t cudaLaunchKernel(FUNCTION* kernel, dim3 grid, dim3 block, void** arguments, size_t shared_bytes = 0,
                              cudaStream_t stream = nullptr) {
-  using CALLER = stand_in::CALLER<typename stand_in::COUNT_TO<sizeof...(P)>::TYPE, P...>;
-  const stand_in::PARAMETER parameters[sizeof...(P) + 1] = {{sizeof(P), stand_in::IS_POINTER<P>}...};
-  const stand_in::KERNEL erased = {reinterpret_cast<void (*)()>(kernel), CALLER::Call, parameters, sizeof...(P)};
-  return stand_in::Launch(erased, grid, block, arguments, shared_bytes, stream);
+  return stand_in::Launch_typed(kernel, grid, block, arguments, shared_bytes, stream);
 }
 
 template <class... P>

@@ -1,5 +1,6 @@
 """What the real nvcc makes of the generated source. None of this needs a GPU."""
 
+import os
 import re
 import shutil
 import sysconfig
@@ -31,8 +32,8 @@ def require_library(header):
         pytest.skip(f"the CUDA toolkit has no {header}")
 
 
-def build_cleanly(folder, arch="sm_80", target="net"):
-    log = execute("make", "-C", folder, target, f"ARCH={arch}", STRICT).stderr
+def build_cleanly(folder, arch="sm_80", target="net", settings=()):
+    log = execute("make", "-C", folder, target, f"ARCH={arch}", STRICT, *settings).stderr
     assert "warning" not in log.lower()
     spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", log)
     assert spills
@@ -94,6 +95,19 @@ def test_the_oldest_gpu_that_nvcc_knows_builds_too(tmp_path):
     oldest = min(execute("nvcc", "--list-gpu-code").stdout.split(), key=lambda name: abs(int(name[3:]) - 70))
     model = networks.tensor_core_products().save(tmp_path / "model.onnx")
     build_cleanly(compile_model(model, tmp_path / "out", *CUDA, "--precision", "tf32"), oldest)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+def test_the_oldest_cuda_builds_products_and_a_decoder(tmp_path, arch):
+    if not (nvcc := os.environ.get("AIRC_OLDEST_NVCC")):
+        pytest.skip("set AIRC_OLDEST_NVCC to the nvcc of CUDA 12.0")
+    assert "release 12.0" in execute(nvcc, "--version").stdout
+    settings = [f"NVCC={nvcc}", STRICT.replace("-DAIRC_NVTX", "")]
+    model = networks.tensor_core_products().save(tmp_path / "model.onnx")
+    build_cleanly(compile_model(model, tmp_path / "products", *CUDA, "--precision", "tf32"), arch, "all", settings)
+    decoder = compile_model(DECODERS / "qwen3_moe_fused_dense_odd", tmp_path / "decoder", *CUDA, "--weights", "q4")
+    build_cleanly(decoder, arch, "all", settings)
 
 
 @pytest.mark.full
