@@ -8,6 +8,7 @@
 #include "air/ir/section.h"
 #include "air/memory/footprint.h"
 #include "air/memory/lifetimes.h"
+#include "air/tensor/body.h"
 #include "codegen/emit/kernel_text.h"
 #include "codegen/emit/unit.h"
 
@@ -32,6 +33,15 @@ std::vector<std::pair<size_t, double>> Shares(const tag::MODULE_TREE& tree, cons
   return ranked;
 }
 
+bool Is_low_precision(const FUNC_SCOPE& kernel) {
+  const auto is_narrow = [](NODE_PTR input) {
+    return input.Type().Is_encoded() || (input.Dtype() != DTYPE::BOOL && Size_of(input.Dtype()) < Size_of(DTYPE::F32));
+  };
+  const auto may_round = [](NODE_PTR dot) { return dot.As<DOT_PRODUCT>().bits != 0; };
+  const BODY body(kernel);
+  return std::ranges::any_of(body.Captures(), is_narrow) || std::ranges::any_of(kernel.Nodes(OPCODE::DOT), may_round);
+}
+
 }  // namespace
 
 PROFILE Describe_dag(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops, std::span<const int64_t> dims) {
@@ -52,6 +62,7 @@ PROFILE Describe_dag(const FUNC_SCOPE& dag, const ID_MAP<SOURCE_ID, EXPR>& flops
       launch.kind = node.As<LAUNCH>().kind;
       launch.schedule = node.As<LAUNCH>().schedule.family;
       launch.is_backward = sections[node.Id()] != SECTION::RUN;
+      launch.is_low_precision = Is_low_precision(node.Func());
       launch.type = node.Type().Text();
       std::vector<double> weights;
       for (const SOURCE_ID id : sources.Flatten(node.Origin())) {

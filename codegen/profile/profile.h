@@ -25,7 +25,8 @@ struct LAUNCH_PROFILE : COST {
   std::vector<SOURCE_OP> operations;
   // Positions among the modules, with the part of the cost that each bears. The largest is first.
   std::vector<std::pair<size_t, double>> shares;
-  bool is_backward = false;  // Differentiation has added it.
+  bool is_backward = false;       // Differentiation has added it.
+  bool is_low_precision = false;  // It may compute in fewer bits than f32, and so pass the f32 peak.
 };
 
 // The cost includes the submodules.

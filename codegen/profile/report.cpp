@@ -27,6 +27,7 @@ JSON Launch_json(const PROFILE& profile, const LAUNCH_PROFILE& launch) {
           {"kind", launch.kind},
           {"schedule", launch.schedule},
           {"type", launch.type},
+          {"low_precision", launch.is_low_precision},
           {"ms", launch.ms},
           {"flops", launch.flops},
           {"bytes", launch.bytes},

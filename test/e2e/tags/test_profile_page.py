@@ -1,6 +1,7 @@
 """The page that `airc profile --html` writes, driven in headless Chromium."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -210,6 +211,72 @@ def test_a_model_of_one_launch_has_a_page(visit, tmp_path):
     assert attributes(page, ".frame", "data-path") == ["/"]
     assert launches_at(page, "#launches tr") == [0]
     assert page.locator("#plan rect").count() == 0
+
+
+def blocks():
+    """Names as torchvision's, whose siblings differ only at their ends."""
+    graph = Graph()
+    x = graph.input("x", [ROWS, WIDTH])
+    for name in [f"features.{index}" for index in range(16)] + ["a_long_name_for_keys", "a_long_name_for_values"]:
+        with graph.module("a_backbone_with_a_name_that_fills_a_column"), graph.module(name), graph.module("block.0.0"):
+            x = linear(graph, x)
+    graph.output(x)
+    return graph
+
+
+def edited(page_file, folder, edit):
+    """A copy of a page, with other figures."""
+    before, text, after = re.fullmatch(r'(.*id="profile">)(.*?)(</script>.*)', page_file.read_text(), re.S).groups()
+    profile = json.loads(text)
+    edit(profile)
+    file = folder / "edited.html"
+    file.write_text(before + json.dumps(profile).replace("<", "\\u003c") + after)
+    return file
+
+
+def test_cut_labels_still_tell_modules_apart(visit, tmp_path):
+    def even_out(profile):
+        for module in profile["modules"]:
+            module["ms"] = 18 if module["depth"] < 2 else 1
+
+    file = edited(write_page(blocks(), tmp_path / "blocks.onnx"), tmp_path, even_out)
+    page, _ = visit(file, viewport={"width": 960, "height": 900})
+    labels = page.locator(".frame[aria-level='3']").all_text_contents()
+    assert not any("features" in label for label in labels)
+    assert [re.search(r"\d+$", label)[0] for label in labels[:16]] == [str(index) for index in range(16)]
+    assert (labels[16][-2:], labels[17][-2:]) == ("ys", "es")
+    rows = page.locator("#launches .owner").all_text_contents()
+    assert rows[:16] == [f"\u2026/features.{index}/block.0.0" for index in range(16)]
+    select(page, "/a_backbone_with_a_name_that_fills_a_column/features.3")
+    assert page.locator("#launches .owner").all_text_contents() == ["block.0.0"]
+
+
+def overlap(a, b):
+    return all(a[at] < b[at] + b[size] and b[at] < a[at] + a[size] for at, size in [("x", "width"), ("y", "height")])
+
+
+@pytest.mark.parametrize(
+    ("peak", "low_precision", "said"), [(200, False, ""), (70, False, "too low"), (70, True, "fewer bits")]
+)
+def test_a_beaten_roof_keeps_its_label_and_is_explained(visit, encoder_page, tmp_path, peak, low_precision, said):
+    def run_at_100_gflops(profile):
+        profile["machine"] = {"gflops_per_s": peak, "gb_per_s": 10}
+        for index, launch in enumerate(profile["launches"]):
+            launch.update(ms=1, flops=1e8, bytes=1e8 / (5 + index), low_precision=low_precision)
+
+    page, _ = visit(edited(encoder_page, tmp_path, run_at_100_gflops))
+    assert page.is_visible("#warning") == bool(said)
+    assert said in page.text_content("#warning")
+    label = page.locator(".roof-label", has_text="peak").bounding_box()
+    assert not any(overlap(label, point.bounding_box()) for point in page.locator(".point").all())
+
+
+def test_only_launches_in_fewer_bits_are_excused_from_the_peak(tmp_path):
+    model = encoder().save(tmp_path / "encoder.onnx")
+    words = ["profile", model, "--json", "--iterations", 1, "--weights", "/encoder/layer.2=q8"]
+    profile = json.loads(airc(*words).stdout)
+    low = [launch["modules"][0]["path"] for launch in profile["launches"] if launch["low_precision"]]
+    assert low == ["/encoder/layer.2/up", "/encoder/layer.2/down"]
 
 
 def test_names_stay_text(visit, tmp_path):
