@@ -20,6 +20,14 @@ install(DIRECTORY tools/machines DESTINATION ${data_root}${CMAKE_INSTALL_DATADIR
 install(FILES ${PROJECT_BINARY_DIR}/airConfig.cmake ${PROJECT_BINARY_DIR}/airConfigVersion.cmake
   ${CMAKE_CURRENT_LIST_DIR}/airc_add_model.cmake DESTINATION ${data_root}${package_dir} COMPONENT program)
 
+if(SKBUILD)
+  # The wheel's program holds these libraries, so it carries their licences, where the system has them as Debian does.
+  foreach(package libcli11-dev libflatbuffers-dev libfmt-dev libicu-dev libprotozero-dev libxxhash-dev nlohmann-json3-dev)
+    install(FILES /usr/share/doc/${package}/copyright DESTINATION ${SKBUILD_METADATA_DIR}/licenses RENAME ${package}.txt
+      COMPONENT program OPTIONAL)
+  endforeach()
+endif()
+
 install(TARGETS air EXPORT air)
 install(EXPORT air NAMESPACE air:: FILE airTargets.cmake DESTINATION ${library_dir} COMPONENT library)
 install(DIRECTORY include/ TYPE INCLUDE COMPONENT library)

@@ -191,7 +191,7 @@ def load_decoder(
 
 
 def missing_package(error: ImportError) -> Error:
-    return Error(f"{error}; run `pip install tokenizers huggingface_hub jinja2`")
+    return Error(f"{error}; run `pip install 'tokenizers<1' huggingface_hub jinja2`")
 
 
 def load_text(path: Path) -> "Text":
