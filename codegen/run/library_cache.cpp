@@ -16,6 +16,8 @@
 #include "air/base/text.h"
 #include "codegen/run/mpi_job.h"
 #include "codegen/run/process.h"
+#include "codegen/run/progress.h"
+#include "codegen/run/zig.h"
 
 namespace air::codegen {
 namespace {
@@ -149,7 +151,14 @@ BUILD_COMMAND For_cuda(const UNIT& unit, ARTEFACT artefact) {
 
 void Build(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build, STAGING& sources,
            const std::string& output) {
-  COMMAND link = Words(build.options);
+  const PROGRESS_STEP step("running " + build.compiler_name);
+  COMMAND options = Words(build.options);
+  if (Is_zig(build.options)) {
+    Place_zig_caches(Cache_folder(), sources.Folder() + "/zig");
+    sources.Write("zig.h", Zig_preamble());
+    options.insert(options.end(), {"-include", sources.Folder() + "/zig.h"});
+  }
+  COMMAND link = options;
   std::vector<COMMAND> parts;
   for (const SOURCE_FILE& file : files) {
     if (!file.name.ends_with(".c") && !file.name.ends_with(".cu")) continue;
@@ -158,9 +167,9 @@ void Build(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build, ST
     if (!is_divided) link.push_back(path);
     for (size_t i = 0; is_divided && i < build.parts; ++i) {
       link.push_back(sources.Add(fmt::format("part{}.o", i)));
-      COMMAND& part =
-          parts.emplace_back(Words(fmt::format("{} -DAIRC_PARTS={} -DAIRC_PART={}", build.options, build.parts, i)));
-      part.insert(part.end(), {"-c", path, "-o", link.back()});
+      COMMAND& part = parts.emplace_back(options);
+      part.insert(part.end(), {fmt::format("-DAIRC_PARTS={}", build.parts), fmt::format("-DAIRC_PART={}", i), "-c",
+                               path, "-o", link.back()});
     }
   }
   link.insert(link.end(), {"-o", output});
@@ -192,12 +201,15 @@ BUILD_COMMAND BUILD_COMMAND::For_c(const TARGET& target, bool uses_threads, ARTE
          target.name);
   }
   const bool is_library = artefact == ARTEFACT::LIBRARY;
-  const std::string compiler = is_library ? Environment("CC", "cc") : Environment("MPICC", "mpicc");
-  return {fmt::format("{} {} {} {}", Without_fast_math(compiler + " -O2 " + Environment("CFLAGS")),
-                      Kernel_flags(is_foreign ? Find_target("native") : target), uses_threads ? "-fopenmp" : "",
-                      is_library ? "-fPIC" : ""),
+  const std::string compiler = is_library ? C_compiler() : Environment("MPICC", "mpicc");
+  const bool is_zig = Is_zig(compiler);
+  const std::string command = is_zig ? fmt::format("{} {}", compiler, Zig_options()) : compiler;
+  const std::string flags = Kernel_flags(is_foreign ? Find_target("native") : target);
+  const char* const threads = is_zig ? "-DAIRC_PTHREADS -pthread" : "-fopenmp";
+  return {fmt::format("{} {} {} {}", Without_fast_math(command + " -O2 " + Environment("CFLAGS")),
+                      is_zig ? Zig_flags(flags) : flags, uses_threads ? threads : "", is_library ? "-fPIC" : ""),
           is_library ? "-shared -lm" : "-lm", "the C compiler",
-          is_library ? "set CC" : "install Open MPI, or set MPICC"};
+          is_library ? "set CC, or run `pip install ziglang`" : "install Open MPI, or set MPICC"};
 }
 
 BUILD_COMMAND BUILD_COMMAND::For(const UNIT& unit, bool uses_threads, ARTEFACT artefact) {
@@ -243,8 +255,9 @@ std::optional<std::string> Store_cached(const std::string& name, const BLOB& byt
 
 std::string Cached_build(const std::vector<SOURCE_FILE>& files, const BUILD_COMMAND& build, ARTEFACT artefact) {
   const bool is_library = artefact == ARTEFACT::LIBRARY;
-  const std::string key =
-      build.options + build.link_options + Join(files, "", [](const SOURCE_FILE& file) { return file.text; });
+  const std::string key = build.options + build.link_options +
+                          std::string(Is_zig(build.options) ? Zig_preamble() : "") +
+                          Join(files, "", [](const SOURCE_FILE& file) { return file.text; });
   const std::string name = Cache_name(key) + (is_library ? ".so" : "");
   const fs::path folder = Cache_folder();
   Check_can_execute_in(folder);

@@ -20,7 +20,7 @@ enum class ARTEFACT : uint8_t { LIBRARY, MPI_PROGRAM };
 
 // A compiler with its options, and what follows the files.
 struct BUILD_COMMAND {
-  // $CC or $MPICC, with $CFLAGS but never fast-math.
+  // $CC, or zig where there is no `cc`, or $MPICC; with $CFLAGS but never fast-math.
   static BUILD_COMMAND For_c(const TARGET& target, bool uses_threads, ARTEFACT artefact);
   // The same, or for a CUDA program $NVCC with $NVCCFLAGS.
   static BUILD_COMMAND For(const UNIT& unit, bool uses_threads, ARTEFACT artefact);

@@ -11,10 +11,11 @@ int Bench(const BENCH_OPTIONS& options) {
   const PROGRAM program = Load_model(options.model, given);
   const std::vector<HOST_TENSOR> inputs = Complete_inputs(*program, given);
   Lower_model(*program, options.model);
-  codegen::LOADED_MODEL model(*program, options.threads);
+  auto model = Built<codegen::LOADED_MODEL>(*program, options.threads);
   std::vector<double> times;
   Within([&] { return options.model.path; },
          [&] {
+           const codegen::PROGRESS_STEP step("timing the model");
            model.Set_inputs(inputs);
            const auto run = [&] { model.Run(); };
            times.resize(codegen::Iterations(run, options.iterations));

@@ -26,7 +26,8 @@ struct WORKLOAD {
 };
 
 RATES Time_here(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& work) {
-  LOADED_DECODER decoder(glob, options.threads);
+  auto decoder = Built<LOADED_DECODER>(glob, options.threads);
+  const codegen::PROGRESS_STEP step("timing the model");
   std::vector prompts(static_cast<size_t>(work.batch), Made_up_tokens(work.length, decoder.Info().vocabulary));
   int64_t made = 0;
   const auto prefill = [&] {
@@ -48,7 +49,7 @@ RATES Time_here(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& 
 }
 
 RATES Time_on_ranks(GLOB_SCOPE& glob, const BENCH_OPTIONS& options, const WORKLOAD& work) {
-  const codegen::MPI_JOB job(glob, options.threads, options.model.hostfile);
+  const auto job = Built<codegen::MPI_JOB>(glob, options.threads, options.model.hostfile);
   RATES rates;
   for (int run = 0; run < work.runs; ++run) {
     const PARSED_JSON result = job.Run({"--prompt", std::to_string(work.length), "--batch", std::to_string(work.batch),

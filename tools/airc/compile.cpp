@@ -80,7 +80,7 @@ int Compile(const COMPILE_OPTIONS& options) {
               options.emit == "tensor" ? LEVEL::TENSOR
               : options.emit == "dag"  ? LEVEL::DAG
                                        : LEVEL::LOOP);
-  if (options.emit.empty()) {
+  if (const codegen::PROGRESS_STEP step("writing the code and the weights"); options.emit.empty()) {
     codegen::Emit(*program, options.name, options.folder);
   } else {
     Write_air(*program, stem + ".air");

@@ -47,7 +47,7 @@ struct JOB {
 };
 
 std::vector<TOKENS> Generate_here(const JOB& job, const GENERATE_OPTIONS& options) {
-  LOADED_DECODER decoder(job.model, options.threads);
+  auto decoder = Built<LOADED_DECODER>(job.model, options.threads);
   LOADED_DECODER::GENERATION generation{
       options.max_new_tokens,
       options.ignores_end,
@@ -59,7 +59,10 @@ std::vector<TOKENS> Generate_here(const JOB& job, const GENERATE_OPTIONS& option
   generation.on_token = job.on_token;
   generation.most_drafted = options.most_drafted;
   std::optional<LOADED_DECODER> drafter;
-  if (job.draft != nullptr) generation.draft = &drafter.emplace(*job.draft, options.threads);
+  if (job.draft != nullptr) {
+    const codegen::PROGRESS_STEP step(PACKING);
+    generation.draft = &drafter.emplace(*job.draft, options.threads);
+  }
   std::vector<std::byte> saved;
   if (!job.logits.empty())
     generation.on_logits = [&](std::span<const float> row) {
@@ -91,7 +94,7 @@ std::vector<TOKENS> Generate_on_ranks(const JOB& job, const GENERATE_OPTIONS& op
   if (!job.logits.empty()) add("--logits", std::filesystem::absolute(job.logits).string());
   if (options.ignores_end) words.emplace_back("--ignore-eos");
   const std::vector<TOKENS> tokens =
-      codegen::MPI_JOB(job.model, options.threads, options.model.hostfile, job.draft).Run(words).at("tokens");
+      Built<codegen::MPI_JOB>(job.model, options.threads, options.model.hostfile, job.draft).Run(words).at("tokens");
   if (job.on_token) std::ranges::for_each(tokens[0], job.on_token);
   return tokens;
 }

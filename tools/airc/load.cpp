@@ -9,6 +9,7 @@
 #include "air/base/text.h"
 #include "codegen/run/library_cache.h"
 #include "codegen/run/process.h"
+#include "codegen/run/zig.h"
 #include "tools/airc/model.h"
 
 namespace air::driver {
@@ -20,15 +21,26 @@ constexpr auto SHARED_LIBRARY = codegen::ARTEFACT::LIBRARY;
 constexpr std::string_view ONLY_PLAIN =
     "{}: Python loads only a model for one processor, whose weights are not embedded";
 
+codegen::CHECKSUMS Pack_weights(const codegen::UNIT& unit, const std::string& folder) {
+  STAGING staging(folder);
+  const fs::path file = fs::path(staging.Folder()) / unit.Weights_file(0);
+  const codegen::PROGRESS_STEP step(PACKING, [&] {
+    std::error_code absent;
+    const uintmax_t written = fs::file_size(file, absent);
+    return absent ? -1 : static_cast<double>(written) / static_cast<double>(unit.shards[0].weights_size);
+  });
+  codegen::CHECKSUMS checksums = codegen::Write_weights(unit, staging);
+  staging.Commit();
+  return checksums;
+}
+
 JSON Build_for_python(const RUN_OPTIONS& options) {
   const NAMED_TENSORS given = Read_tensors(options.inputs);
   const PROGRAM program = given.empty() ? Load_model(options.model) : Load_fitting(options.model, given);
   Lower_model(*program, options.model);
   const codegen::UNIT unit(*program, "model");
   if (unit.target.is_cuda || unit.mesh.Ranks() > 1 || unit.embeds_weights) Fail(ONLY_PLAIN, options.model.path);
-  STAGING staging(options.folder);
-  const codegen::CHECKSUMS checksums = codegen::Write_weights(unit, staging);
-  staging.Commit();
+  const codegen::CHECKSUMS checksums = Pack_weights(unit, options.folder);
   const auto build = codegen::BUILD_COMMAND::For(unit, options.threads > 1, SHARED_LIBRARY);
   return {{"library", codegen::Cached_build(codegen::Model_files(unit, checksums), build, SHARED_LIBRARY)},
           {"weights", fs::path(options.folder) / unit.Weights_file(0)},
@@ -105,7 +117,7 @@ std::optional<std::string> Checkpoint_key(const RUN_OPTIONS& options) {
     if (error) return std::nullopt;
   }
   std::string key = fmt::format("{} {} {} {} {}\n", Quoted_list(options.words), options.threads > 1,
-                                codegen::Find_target("native").name, Quote(codegen::Environment("CC")),
+                                codegen::Find_target("native").name, Quote(codegen::C_compiler()),
                                 Quote(codegen::Environment("CFLAGS")));
   for (const fs::path& file : files) {
     const auto identity = Identity_of(file);
@@ -118,6 +130,7 @@ std::optional<std::string> Checkpoint_key(const RUN_OPTIONS& options) {
 // A checkpoint has three entries: its library, its weights, and what the command said.
 std::optional<JSON> Find_checkpoint(const std::string& key) {
   constexpr size_t CHECKSUM_DIGITS = 16;
+  const codegen::PROGRESS_STEP step("checking the cached weights");
   const auto path = codegen::Find_cached(codegen::Cache_name(key));
   if (!path) return std::nullopt;
   const BLOB entry = BLOB::Map_file(*path);
@@ -127,11 +140,12 @@ std::optional<JSON> Find_checkpoint(const std::string& key) {
     if (!found) return std::nullopt;
     answer[part] = *found;
   }
-  for (const JSON& remark : answer["remarks"]) fmt::print(stderr, "{}\n", remark.get<std::string>());
+  for (const JSON& remark : answer["remarks"]) codegen::Print_remark(remark.get<std::string>());
   return answer;
 }
 
 void Store_checkpoint(const std::string& key, JSON answer) {
+  const codegen::PROGRESS_STEP step("caching the weights");
   try {
     const auto weights = codegen::Store_cached(codegen::Cache_name(key + "weights"), BLOB::Map_file(answer["weights"]));
     if (!weights) return Note("the weights are larger than $AIRC_CACHE_MB, so each start packs them again");

@@ -641,6 +641,7 @@ int main(int argc, char** argv) {
   air::Handle_interrupts();
   try {
     air::driver::Follow_python_caller();
+    air::codegen::Show_progress_on_terminal();
     const int status = air::driver::COMMAND_LINE().Execute(argc, argv);
     return std::fflush(stdout) == 0 ? status : Report("cannot write to standard output", air::driver::BAD_INPUT);
   } catch (const air::driver::USAGE_ERROR& error) {

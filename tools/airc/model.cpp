@@ -17,7 +17,7 @@ namespace {
 
 // A command may load a model more than once.
 void Say_once(const std::string& line) {
-  if (std::ranges::count(Remarks(), line) == 0) fmt::print(stderr, "{}\n", Remarks().emplace_back(line));
+  if (std::ranges::count(Remarks(), line) == 0) codegen::Print_remark(Remarks().emplace_back(line));
 }
 
 void Warn(const std::string& message) { Say_once("warning: " + message); }
@@ -173,6 +173,7 @@ PROGRAM With_choices(PROGRAM loaded, const MODEL_OPTIONS& options) {
 }
 
 std::optional<codegen::TOKENIZER> Read_tokenizer(const std::string& path) {
+  const codegen::PROGRESS_STEP step("reading the tokenizer");
   return codegen::TOKENIZER::Read(path, [&](const std::string& remark) { Note(path + ": " + remark); });
 }
 
@@ -239,6 +240,7 @@ onnx::IMPORT_OPTIONS Import_options(const MODEL_OPTIONS& options) {
 }
 
 tag::DATA_FLOW Load_flow(const MODEL_OPTIONS& options) {
+  const codegen::PROGRESS_STEP step("reading the model");
   MODEL_OPTIONS whole = options;
   whole.modules.clear();
   whole.decoder.has_decode = false;  // Both phases do the same operations.
@@ -263,6 +265,7 @@ PROGRAM Load_model(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
 }
 
 void Differentiate_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options) {
+  const codegen::PROGRESS_STEP step("differentiating the model");
   const grad::TRAINING& training = options.training;
   if (training.loss != grad::LOSS::CROSS_ENTROPY && (training.class_axis || training.has_soft_labels))
     throw USAGE_ERROR("--class-axis and --soft-labels need --loss cross-entropy");
@@ -272,6 +275,7 @@ void Differentiate_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options) {
 }
 
 PROGRAM Load_forward(const MODEL_OPTIONS& options, const NAMED_TENSORS& inputs) {
+  const codegen::PROGRESS_STEP step("reading the model");
   options.mesh.Check();
   const std::vector<opt::ATTR_DECLARATION> attrs = Declarations(options.attrs);
   onnx::IMPORT_OPTIONS import = Import_options(options);
@@ -317,6 +321,7 @@ void Add_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program) {
 }
 
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level) {
+  const codegen::PROGRESS_STEP step("optimising the model");
   if (options.target == "cuda" && !options.cpu.empty()) throw USAGE_ERROR("--cpu does not go with --target cuda");
   if (options.target != "cuda" && !options.blas.empty()) throw USAGE_ERROR("--blas needs --target cuda");
   codegen::LOWER_OPTIONS lower{.target = options.target == "cuda" ? options.target : options.cpu,

@@ -5,6 +5,7 @@
 #include "air/base/diagnostic.h"
 #include "air/onnx/import.h"
 #include "codegen/lower.h"
+#include "codegen/run/progress.h"
 #include "codegen/tokenizer/tokenizer.h"
 #include "tools/airc/commands.h"
 
@@ -51,6 +52,14 @@ void Add_tokenizer(const MODEL_OPTIONS& options, GLOB_SCOPE& program);
 void Lower_model(GLOB_SCOPE& glob, const MODEL_OPTIONS& options, LEVEL level = LEVEL::LOOP);
 // Takes a program to its planned dag, and returns what dag::Operation_flops said before.
 ID_MAP<SOURCE_ID, EXPR> Lower_with_flops(GLOB_SCOPE& glob, const MODEL_OPTIONS& options);
+
+inline constexpr const char* PACKING = "packing the weights";
+// Makes a LOADED_MODEL, a LOADED_DECODER or an MPI_JOB, and shows the progress of that.
+template <typename BUILD, typename... ARGS>
+BUILD Built(ARGS&&... args) {
+  const codegen::PROGRESS_STEP step(PACKING);
+  return BUILD(std::forward<ARGS>(args)...);
+}
 
 // The inputs in the order of the program's parameters. Fails if one is missing, but for a cotangent, which is
 // then zeros, or 1 if it is of the only output and that has one element.

@@ -55,10 +55,13 @@ int Profile(const PROFILE_OPTIONS& options) {
   codegen::Lower(*program, {.is_profiled = true, .checks_versions = false});
   codegen::Describe_kernels(profile, *program);
 
-  codegen::LOADED_MODEL model(*program, options.threads);
+  auto model = Built<codegen::LOADED_MODEL>(*program, options.threads);
   model.Set_inputs(inputs);
   const auto run = [&] { return model.Time_launches(); };
-  Within(path, [&] { codegen::Time_launches(profile, run, options.iterations); });
+  Within(path, [&] {
+    const codegen::PROGRESS_STEP step("timing the model");
+    codegen::Time_launches(profile, run, options.iterations);
+  });
 
   // The limits are the processor's, which say nothing of a GPU.
   if ((options.is_json || !options.page.empty()) && !codegen::Find_target(profile.target).is_cuda)

@@ -3,7 +3,9 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <protozero/pbf_reader.hpp>
 
+#include "air/base/file.h"
 #include "air/base/lists.h"
 #include "air/base/scratch_folder.h"
 #include "air/checkpoint/gguf_file.h"
@@ -21,6 +23,7 @@ void Follow_python_caller() {
   unsetenv(VARIABLE);
   static const ON_INTERRUPT remove_folder([] { SCRATCH_FOLDER::Remove(folder.c_str()); });
   Interrupt_at_end_of_input();
+  codegen::Show_progress_in_file(folder + "/progress");
   SCRATCH_FOLDER::Sweep(std::filesystem::path(folder).parent_path());
 }
 
@@ -39,6 +42,34 @@ static JSON Tflite_declaration(const MODEL_OPTIONS& options) {
           {"metadata", JSON::object()}};
 }
 
+// The declaration, and the fields that only describe the model, under ONNX Runtime's names for them.
+static JSON Onnx_declaration(const std::string& path) {
+  using protozero::tag_and_type;
+  constexpr auto TEXT = protozero::pbf_wire_type::length_delimited;
+  JSON declaration = onnx::Declaration_json(path);  // This has found the file to be well formed.
+  JSON& about = declaration["about"] = JSON::object();
+  const BLOB file = BLOB::Map_file(path);
+  for (protozero::pbf_reader model(file.Text().data(), file.Size()); model.next();) {
+    switch (model.tag_and_type()) {
+      case tag_and_type(2, TEXT): about["producer_name"] = model.get_string(); break;
+      case tag_and_type(4, TEXT): about["domain"] = model.get_string(); break;
+      case tag_and_type(5, protozero::pbf_wire_type::varint): about["version"] = model.get_int64(); break;
+      case tag_and_type(6, TEXT): about["description"] = model.get_string(); break;
+      case tag_and_type(7, TEXT):
+        for (protozero::pbf_reader graph = model.get_message(); graph.next();) {
+          switch (graph.tag_and_type()) {
+            case tag_and_type(2, TEXT): about["graph_name"] = graph.get_string(); break;
+            case tag_and_type(10, TEXT): about["graph_description"] = graph.get_string(); break;
+            default: graph.skip();
+          }
+        }
+        break;
+      default: model.skip();
+    }
+  }
+  return declaration;
+}
+
 // Of a GGUF file, Python wants the tokenizer.
 int Declare(const MODEL_OPTIONS& options) {
   if (checkpoint::Is_gguf(options.path)) {
@@ -47,7 +78,7 @@ int Declare(const MODEL_OPTIONS& options) {
     fmt::print("{}", metadata.dump(-1, ' ', true, PARSED_JSON::error_handler_t::replace));
     return 0;
   }
-  fmt::print("{}", Json_text(Is_tflite(options) ? Tflite_declaration(options) : onnx::Declaration_json(options.path)));
+  fmt::print("{}", Json_text(Is_tflite(options) ? Tflite_declaration(options) : Onnx_declaration(options.path)));
   return 0;
 }
 

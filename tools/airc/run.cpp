@@ -12,7 +12,8 @@ namespace {
 std::vector<HOST_TENSOR> Compiled_outputs(GLOB_SCOPE& program, const std::vector<HOST_TENSOR>& inputs,
                                           const RUN_OPTIONS& options) {
   Lower_model(program, options.model);
-  codegen::LOADED_MODEL model(program, options.threads);
+  auto model = Built<codegen::LOADED_MODEL>(program, options.threads);
+  const codegen::PROGRESS_STEP step("running the model");
   model.Set_inputs(inputs);
   Within([&] { return options.model.path; }, [&] { model.Run(); });
   return model.Outputs();

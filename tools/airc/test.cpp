@@ -42,7 +42,7 @@ void Check_data_set(const TEST_OPTIONS& options, const MODEL_OPTIONS& model_opti
   const NAMED_TENSORS& inputs = data.inputs;
   const PROGRAM program = Load_model(model_options, inputs);
   Lower_model(*program, model_options);
-  codegen::LOADED_MODEL model(*program, options.threads);
+  auto model = Built<codegen::LOADED_MODEL>(*program, options.threads);
   model.Set_inputs(Arrange_inputs(*program, inputs));
   model.Run();
   const std::vector<HOST_TENSOR> results = model.Outputs();

@@ -195,7 +195,7 @@ int Train(const TRAIN_OPTIONS& options) {
     return all;
   });
   Lower_model(*program, settings);
-  codegen::LOADED_MODEL model(*program, options.threads);
+  auto model = Built<codegen::LOADED_MODEL>(*program, options.threads);
   Within(path,
          [&] { Run_epochs(options, data, model, Nodes_in(program->Entry(), SECTION::LOSS, OPCODE::RESULT).at(0)); });
 

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -43,6 +45,7 @@ class TIMED_BUILD {
     const auto flops = Lower_with_flops(*_program, options);
     _profile = codegen::Describe_dag(_program->Entry(), flops, dims);
     codegen::Lower(*_program, {.is_profiled = true, .checks_versions = false});
+    const codegen::PROGRESS_STEP step(PACKING);
     _model.emplace(*_program, threads);
     Within([&] { return options.path; }, [&] { _model->Set_inputs(inputs), _model->Run(); });
     outputs = _model->Outputs();
@@ -52,6 +55,7 @@ class TIMED_BUILD {
 
   // `between` runs before each run.
   codegen::PROFILE Profile(const std::function<void()>& between) {
+    const codegen::PROGRESS_STEP step("timing the model");
     codegen::PROFILE profile = _profile;
     codegen::Time_launches(
         profile, [&] { return between(), _model->Time_launches(); }, 0);
@@ -77,7 +81,6 @@ class TUNER {
     if (codegen::Is_optimised(*program))
       Fail("{}: it is already fused, so it is too late to tune it; give the model", options.model.path);
     _inputs = Arrange_inputs(*program, With_prompt(*program, _given, options.tokens));
-    Progress("f32, as the reference");
     _reference.emplace(options.model, _given, _inputs, options.threads);
     const codegen::PROFILE profile = Timed(*_reference);
     _reference_ms = _drifted_ms;
@@ -91,7 +94,7 @@ class TUNER {
     _modules = codegen::Modules_to_tune(tag::MODULE_TREE(program->Sources()), profile, is_product);
     for (const size_t module : _modules) _paths.push_back(profile.modules[module].path);
     _reference_trial = Trial_of(profile, 0);
-    fmt::print(stderr, "{:.4g} ms\n", _reference_trial.ms);
+    Show_build(fmt::format("f32, as the reference: {:.4g} ms", _reference_trial.ms));
   }
 
   int Run() {
@@ -134,12 +137,14 @@ class TUNER {
     return words.empty() ? std::vector<std::string>{"--precision", "f32"} : words;
   }
 
-  void Progress(const std::string& what) { fmt::print(stderr, "[{}] {}: ", ++_builds, what); }
+  void Show_build(const std::string& outcome) {
+    if (isatty(STDERR_FILENO) != 0) codegen::Print_remark(fmt::format("[{}] {}", ++_builds, outcome));
+  }
 
   codegen::TRIAL Try(const codegen::SETTINGS& settings, bool times) {
     constexpr size_t MAX_WORDS = 4;
     const std::vector<std::string> words = Options(settings);
-    Progress(words.size() <= MAX_WORDS ? Printable(Join(words, " ")) : "a mixture");
+    const std::string name = words.size() <= MAX_WORDS ? Printable(Join(words, " ")) : "a mixture";
     MODEL_OPTIONS model = _options.model;
     model.warns_of_unused_choices = false;
     For_each_choice(settings, [&](const std::string& modules, const SETTING& setting) {
@@ -152,11 +157,11 @@ class TUNER {
       TIMED_BUILD build(model, _given, _inputs, _options.threads);
       const double error = Error(build.outputs);
       const codegen::TRIAL trial = times ? Trial_of(Timed(build), error) : codegen::TRIAL{error};
-      fmt::print(stderr, "error {:.2e}{}\n", error, times ? fmt::format(", {:.4g} ms", trial.ms) : "");
+      Show_build(fmt::format("{}: error {:.2e}{}", name, error, times ? fmt::format(", {:.4g} ms", trial.ms) : ""));
       return trial;
     } catch (const DIAGNOSTIC& refusal) {
       // Weights may be too large for f16, or the memory for --max-ram.
-      fmt::print(stderr, "left out, since {}\n", refusal.what());
+      Note(fmt::format("{} is left out, since {}", name, refusal.what()));
       return {HUGE_VAL, HUGE_VAL};
     }
   }

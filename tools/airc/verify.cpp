@@ -93,10 +93,12 @@ class WATCHED_BUILD {
       if (kind == KIND::NUDGED_REFERENCE) _program->Set_entry(opt::Nudge_rounding(_program->Entry()));
     }
     Lower_model(*_program, options);
+    const codegen::PROGRESS_STEP step(PACKING);
     _model.emplace(*_program, threads);
   }
 
   OUTPUTS Run(const std::vector<HOST_TENSOR>& inputs) {
+    const codegen::PROGRESS_STEP step("running the model");
     Within([&] { return _path; }, [&] { _model->Set_inputs(inputs), _model->Run(); });
     const std::vector<HOST_TENSOR> values = _model->Outputs();
     const NODES results = _program->Entry().Nodes(OPCODE::RESULT);

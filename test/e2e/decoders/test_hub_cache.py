@@ -1,6 +1,8 @@
 """Models in a Hugging Face cache, whose files are links, and what is fetched into one."""
 
+import contextlib
 import hashlib
+import io
 import os
 import shutil
 
@@ -125,7 +127,10 @@ def test_a_download_has_the_weights_in_use_and_every_file_of_the_tokenizer(tmp_p
     def files(folder):
         return {str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_file()}
 
-    def snapshot_download(name, revision, **patterns):
+    def snapshot_download(name, revision, tqdm_class, **patterns):
+        with contextlib.redirect_stderr(io.StringIO()) as pipe:
+            list(tqdm_class(range(3), desc="Fetching"))
+        assert pipe.getvalue() == ""
         for file in filter_repo_objects(files(remote), **patterns):
             (snapshot / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(remote / file, snapshot / file)

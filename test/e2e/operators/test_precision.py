@@ -161,7 +161,7 @@ def test_tune_prints_each_modules_error_and_options_that_keep_the_tolerance(tmp_
     result = airc(
         "tune", layers, *input_options(save_inputs(inputs, tmp_path)), "--tolerance", tolerance, "--dim", "rows=1"
     )
-    assert result.stderr.startswith("[1] f32")
+    assert "[1]" not in result.stderr, "progress is for a terminal"
     *table, options = result.stdout.splitlines()
     errors = {line[:19].strip(): float(line[19:].split()[0]) for line in table if line.startswith("/")}
     assert list(errors) == ["/body/first", "/body/it's [touchy]", "/head"]

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import functools
+import importlib.util
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from airc._fork import Descriptor, no_fork
+from airc._progress import Progress, step_in
 
 
 class Error(RuntimeError):
@@ -94,12 +96,27 @@ def program() -> str:
     raise Error("cannot find the airc program; install the package with pip, or set AIRC")
 
 
+def program_environment(folder: Path) -> dict[str, str]:
+    """Where there is no C compiler, the program looks on the path for zig, which the extra `cc` installs."""
+    environment = os.environ | {"AIRC_PYTHON_FOLDER": str(folder)}
+    if (zig := importlib.util.find_spec("ziglang")) and zig.origin:
+        environment["PATH"] = os.pathsep.join([*os.get_exec_path(), str(Path(zig.origin).parent)])
+    return environment
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def name_of(model: Source) -> str:
     return os.fspath(model) if isinstance(model, str | os.PathLike) else UNNAMED
+
+
+def short_name(path: str) -> str:
+    """The Hub's cache has a checkpoint in models--OWNER--NAME/snapshots/COMMIT."""
+    found = re.search(r"--([^/]*?)/snapshots/\w+/?$", path)
+    name = found[1].rpartition("--")[2] if found else Path(os.path.normpath(path)).name or path
+    return "".join(character if character.isprintable() else "?" for character in name)
 
 
 def as_text(value: object) -> str:
@@ -113,8 +130,9 @@ def as_text(value: object) -> str:
 class Call:
     """One run of the program, with a folder for what passes through files."""
 
-    def __init__(self, model: Source, folder: Path) -> None:
+    def __init__(self, model: Source, folder: Path, warns: bool) -> None:
         self.folder = folder
+        self._warns = warns
         self._arrays = 0
         if isinstance(model, str | os.PathLike):
             path = os.fspath(model)
@@ -124,12 +142,17 @@ class Call:
             Path(self._model).write_bytes(model if isinstance(model, bytes) else model.SerializeToString())
         else:
             raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(model).__name__}")
+        self.progress = Progress(short_name(self._model))
 
     def run(self, command: str, options: Mapping[str, object], *positionals: str) -> str:
         words = [word for key, value in options.items() for word in self._words(key, value)]
         ending = ["--", *positionals] if positionals else []
-        output, remarks = execute([command, self._model, *words, *ending], self.folder)
-        for remark in remarks:
+        steps = self.folder / "progress"
+        if self.progress.is_shown:
+            steps.touch()
+        with self.progress.showing(lambda: step_in(steps)):
+            output, remarks = execute([command, self._model, *words, *ending], self.folder)
+        for remark in remarks if self._warns else []:
             warnings.warn(remark, stacklevel=4)
         return output
 
@@ -179,13 +202,14 @@ def scratch_folder() -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def call(model: Source) -> Iterator[Call]:
+def call(model: Source, warns: bool = True) -> Iterator[Call]:
     with scratch_folder() as folder:
-        yield Call(model, folder)
+        yield Call(model, folder, warns)
 
 
 def run_program(words: list[str], folder: Path) -> subprocess.CompletedProcess[bytes]:
     """The program ends, with its compiler, when its standard input closes, as it does if this process dies."""
+    environment = program_environment(folder)
     with contextlib.ExitStack() as cleanup:
         # A child that kept the pipes' other ends would make this wait for its own end.
         with no_fork:
@@ -197,7 +221,7 @@ def run_program(words: list[str], folder: Path) -> subprocess.CompletedProcess[b
                     stdin=reader.number,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
-                    env=os.environ | {"AIRC_PYTHON_FOLDER": str(folder)},
+                    env=environment,
                 )
             except OSError as error:
                 raise Error(f"cannot run {program()}: {error.strerror}") from error

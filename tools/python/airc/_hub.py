@@ -2,8 +2,10 @@
 
 import glob
 from pathlib import Path
+from typing import Any
 
 from airc._command import Error, PathLike
+from airc._progress import is_watched
 from airc._text_files import is_gguf, read_config
 
 SMALL_FILES = [
@@ -20,12 +22,24 @@ SMALL_FILES = [
 ]
 
 
+def download_bar() -> Any:
+    """The Hub's own also writes to a pipe."""
+    from huggingface_hub.utils import tqdm
+
+    class Bar(tqdm):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **(options if is_watched() else options | {"disable": True}))
+
+    return Bar
+
+
 def download(name: str, revision: str | None) -> Path:
     """A repository may hold several sets of weights, so each file says which to fetch next."""
     from huggingface_hub import snapshot_download
 
     def get(files: list[str], commit: str | None) -> Path:
-        return Path(snapshot_download(name, revision=commit, allow_patterns=[glob.escape(file) for file in files]))
+        patterns = [glob.escape(file) for file in files]
+        return Path(snapshot_download(name, revision=commit, allow_patterns=patterns, tqdm_class=download_bar()))
 
     folder = get(SMALL_FILES, revision)
     named = read_config(folder / "config.json").get("transformers_weights")

@@ -168,15 +168,20 @@ class Library:
 
     @classmethod
     def build(
-        cls, model: Source, threads: int, options: Mapping[str, object], meanwhile: Callable[[], object] | None = None
+        cls,
+        model: Source,
+        threads: int,
+        options: Mapping[str, object],
+        meanwhile: Callable[[], object] | None = None,
+        warns: bool = True,
     ) -> Self:
         """`meanwhile` runs while another thread reads the weights."""
-        with call(model) as airc:
+        with call(model, warns) as airc:
             answer = airc.run("load", {**options, "threads": threads, "output_dir": airc.folder / "built"})
             code_file, weights_file, text, _ = answer.split("\0")
             code, manifest = Path(code_file).read_bytes(), json.loads(os.fsencode(text))
             weights = allocate(manifest["weights"]["bytes"])
-            with Path(weights_file).open("rb") as file:
+            with Path(weights_file).open("rb") as file, airc.progress.showing(lambda: ("loading the weights", None)):
                 size = read_beside(file, weights, meanwhile)
         library = cls(name_of(model), threads, manifest, code, weights)
         if library.is_users_folder:
