@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 from numpy.typing import ArrayLike, NDArray
 
 from airc._command import Error
 
 Array: TypeAlias = NDArray[Any]
 SIBLINGS = ({"float32", "float64"}, {"int32", "int64"})
+
+
+# NumPy 2 has moved it.
+byte_bounds = getattr(np.lib, "array_utils", np).byte_bounds
 
 
 def ml_dtype(name: str) -> np.dtype[Any]:
