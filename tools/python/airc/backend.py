@@ -9,7 +9,8 @@ from onnx.backend import base
 
 from airc._arrays import Array
 from airc._command import Error
-from airc._session import InferenceSession, SessionOptions
+from airc._session import InferenceSession
+from airc._session_options import SessionOptions
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
