@@ -103,7 +103,11 @@ class DEFINITIONS_PRINTER : SOURCE_PRINTER {
   void Print_host_prelude() {
     if (_unit.dialect.Has_device())
       Line("#define AIRC_FLAG_BYTES {}", _unit.workspace.reserved - Stamp_bytes(_unit.entry));
-    Include("processor.h", !Has_variants());
+    // A GPU's host code is not compiled for any processor.
+    if (_unit.target.is_cuda) Line("#define AIRC_GATE\n#define airc_processor_fits() 1");
+    Include("tile_permission.h", !_unit.target.is_cuda);
+    Include("cpu_features.h", !_unit.target.is_cuda);
+    Include("processor.h", !_unit.target.is_cuda && !Has_variants());
     Include("weights.h");
     Include("versions.h", _unit.is_checked);
     Include("sample.h", _unit.decoder.has_value());

@@ -122,8 +122,7 @@ std::string Dispatch_text(const UNITS& variants, const std::function<std::string
     rows.insert(0, fmt::format("#if {}\n    AIRC_VARIANT({}, {:#x}),\n#endif\n", Build_condition(target), target.name,
                                target.features));
   }
-  return fmt::format("{}\n{}\n{}", text, Prelude("cpu_features.h"),
-                     Replace_all(Named_prelude("dispatch.h", variants[0]->name), "    /* @variants */\n", rows));
+  return text + "\n" + Replace_all(Named_prelude("dispatch.h", variants[0]->name), "    /* @variants */\n", rows);
 }
 
 }  // namespace air::codegen

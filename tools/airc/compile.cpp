@@ -7,6 +7,7 @@
 #include "codegen/cpu/families.h"
 #include "codegen/emit.h"
 #include "codegen/emit/unit.h"
+#include "codegen/run/progress.h"
 #include "codegen/target/cpu_list.h"
 #include "tools/airc/model.h"
 
@@ -63,13 +64,15 @@ std::string Precision_hint(GLOB_SCOPE& program, const MODEL_OPTIONS& options) {
                      gains("bf16x3") ? ", or with --precision bf16x3, which is nearly as exact as f32" : "");
 }
 
+constexpr const char* WRITING = "writing the code and the weights";
+
 void Compile_one(GLOB_SCOPE& program, const MODEL_OPTIONS& model, const COMPILE_OPTIONS& options) {
   const bool is_left_open = model.cpu.empty() && codegen::Recorded_target(program) == nullptr;
   Lower_model(program, model,
               options.emit == "tensor" ? LEVEL::TENSOR
               : options.emit == "dag"  ? LEVEL::DAG
                                        : LEVEL::LOOP);
-  if (options.emit.empty()) {
+  if (const codegen::PROGRESS_STEP step(WRITING); options.emit.empty()) {
     codegen::Emit(program, options.name, options.folder);
   } else {
     Write_air(program, (fs::path(options.folder) / options.name).string() + ".air");
@@ -89,6 +92,7 @@ void Compile_variants(GLOB_SCOPE& first, MODEL_OPTIONS model, const COMPILE_OPTI
     if (!programs.empty()) Add_tokenizer(model, *loaded.emplace_back(Load_model(model)));
     Lower_model(*programs.emplace_back(programs.empty() ? &first : loaded.back().get()), model, LEVEL::LOOP);
   }
+  const codegen::PROGRESS_STEP step(WRITING);
   codegen::Emit_variants(programs, options.name, options.folder);
 }
 

@@ -1,5 +1,8 @@
 /* Loops that reach a machine's peak of multiply-adds and its read bandwidth, for the caller to time. */
 #include <stddef.h>
+#ifdef AIRC_PTHREADS
+#include <pthread.h>
+#endif
 
 #if defined(__AVX512F__)
 #define LANES 16
@@ -53,20 +56,46 @@ static void read_all(const vector* data, size_t count) {
   for (int i = 0; i < STREAMS; ++i) keep(sums[i]);
 }
 
-/* Returns the FLOPs that it has done. */
-double airc_multiply_add(int threads) {
+/* One thread's share. Without data it multiplies and adds. */
+typedef struct task {
+  const vector* data;
+  size_t count;
+} task;
+
+static void* work(void* own) {
+  const task* const share = own;
+  if (share->data == NULL) {
+    multiply_add();
+  } else {
+    read_all(share->data, share->count);
+  }
+  return NULL;
+}
+
+static void on_threads(const vector* data, size_t share, int threads) {
+  task tasks[threads];
+  for (int i = 0; i < threads; ++i) tasks[i] = (task){data == NULL ? NULL : data + (size_t)i * share, share};
+#ifdef AIRC_PTHREADS
+  pthread_t others[threads];
+  int started = 0;
+  while (started + 1 < threads && pthread_create(&others[started], NULL, work, &tasks[started]) == 0) ++started;
+  for (int i = started; i < threads; ++i) work(&tasks[i]);
+  while (started > 0) pthread_join(others[--started], NULL);
+#else
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(threads)
 #endif
-  for (int thread = 0; thread < threads; ++thread) multiply_add();
+  for (int i = 0; i < threads; ++i) work(&tasks[i]);
+#endif
+}
+
+/* Returns the FLOPs that it has done. */
+double airc_multiply_add(int threads) {
+  on_threads(NULL, 0, threads);
   return 2.0 * LANES * SUMS * STEPS * threads;
 }
 
 /* `data` is aligned to 64 bytes. */
 void airc_read(const void* data, size_t bytes, int threads) {
-  const size_t share = bytes / sizeof(vector) / (size_t)threads;
-#ifdef _OPENMP
-#pragma omp parallel for num_threads(threads)
-#endif
-  for (int thread = 0; thread < threads; ++thread) read_all((const vector*)data + (size_t)thread * share, share);
+  on_threads(data, bytes / sizeof(vector) / (size_t)threads, threads);
 }

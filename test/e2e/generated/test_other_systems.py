@@ -64,6 +64,22 @@ def test_a_decoder_builds_for_windows(tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.skipif(PRESET != "x86", reason="builds for x86-64")
+@pytest.mark.parametrize("flags", [[], ["-DAIRC_REMEMBER_CPU"]], ids=["asking", "remembering"])
+def test_zigs_build_picks_the_kernels_that_gccs_picks(model, tmp_path, flags):
+    pytest.importorskip("ziglang")
+    require("qemu-x86_64")
+    compile_model(model, tmp_path, "--cpu", "x86", "--embed-weights")
+    sources = ["-O2", USER, tmp_path / "net.c", f"-I{tmp_path}", "-pthread", "-lm"]
+    execute(*ZIG.split(), "cc", "-mcpu=baseline", *flags, *sources, "-o", tmp_path / "zig")
+    execute("cc", *sources, "-o", tmp_path / "cc")
+    for emulator in ([], ["qemu-x86_64", "-cpu", "Nehalem"], ["qemu-x86_64", "-cpu", "Haswell"]):
+        printed = execute(*emulator, tmp_path / "zig").stdout
+        assert printed.split()[0] == execute(*emulator, tmp_path / "cc").stdout.split()[0]
+        assert_one_team_gave_the_result(model, printed)
+
+
+@pytest.mark.full
 def test_a_program_and_a_decoder_cross_compile_for_macos_on_arm(model, tmp_path):
     pytest.importorskip("ziglang")
     compiler = f"{ZIG} cc -target aarch64-macos"
