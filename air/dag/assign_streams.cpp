@@ -79,8 +79,9 @@ class STREAM_CHOICE {
 
 FUNC_SCOPE Assign_streams(const FUNC_SCOPE& func) {
   if (!func.Nodes(OPCODE::WORKSPACE).empty()) Fail("streams are assigned before memory is planned");
-  if (Has_control(func) || Has_sections(func))
-    return Compact(func);  // The host follows the run, so there is one order.
+  // The host follows such a run, so there is one order.
+  const bool has_measures = func.Glob().Given_dims().size() != func.Glob().Dims().size();
+  if (has_measures || Has_control(func) || Has_sections(func)) return Compact(func);
   STREAM_CHOICE choice(func);
   return Rewrite_with(func, [&](const MATCH& match, BUILDER& build) -> std::optional<NODE_PTR> {
     const NODE_PTR node = match.Node();

@@ -60,7 +60,8 @@ std::optional<MATRIX_ATTENTION_PLAN> MATRIX_ATTENTION_PLAN::Of(const BODY& body,
   // A model whose queries have 16 bits rounds its weights to those too.
   const auto left = Half_type_of(found->query);
   const auto scores = TENSOR_FORM::Of_floats(target, left, Half_type_of(found->key), bits);
-  const auto sums = TENSOR_FORM::Of_floats(target, left, Half_type_of(found->value), bits);
+  // The exponential magnifies an error in the scores, but not one in the sums.
+  const auto sums = TENSOR_FORM::Of_floats(target, left, Half_type_of(found->value), std::min(bits, 2 * BF16_BITS));
   if (!scores || !sums) return std::nullopt;
   MATRIX_ATTENTION_PLAN plan = {*found, *scores, *sums, {}, {}};
   const int64_t columns = In_whole_fragments(std::min(Likely(Volume(body, plan.column)), MAX_COLUMNS));

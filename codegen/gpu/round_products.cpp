@@ -10,31 +10,37 @@
 namespace air::codegen::gpu {
 namespace {
 
-bool Has_narrow_weights(NODE_PTR node) {
-  return std::ranges::any_of(node.Operands(), [](NODE_PTR operand) {
-    return operand.Type().Is_encoded() && operand.Type().Storage_dtype() != DTYPE::F32;
-  });
+// The bits that a prefill keeps beside the node's weights. They are far finer than those, and suit tensor cores.
+int64_t Bits_beside_weights(NODE_PTR node) {
+  constexpr int64_t BESIDE_HALVES = 22;
+  int64_t bits = F32_BITS;
+  for (const NODE_PTR operand : node.Operands()) {
+    const TYPE_PTR type = operand.Type();
+    if (type.Is_encoded() && type.Storage_dtype() != DTYPE::F32)
+      bits = std::min(bits, Has_blocks(type.Encoding()) ? 2 * BF16_BITS : BESIDE_HALVES);
+  }
+  return bits;
 }
 
 }  // namespace
 
 FUNC_SCOPE Round_products(const FUNC_SCOPE& func) {
-  // Far finer than the weights, and enough for tensor cores.
-  const int64_t beside_narrow_weights = PRECISION::Named("bf16x3").bits;
   const auto is_constant = Constant_nodes(func);
   const std::vector<PHASE> phases = Phases(func);
   const auto is_in = [&](std::string_view name, NODE_PTR node) {
     return std::ranges::any_of(phases, [&](const PHASE& phase) { return phase.name == name && phase.Holds(node); });
   };
-  const bool is_narrow_model = std::ranges::any_of(func.Nodes(OPCODE::CONTRACT), Has_narrow_weights);
+  int64_t attention_bits = F32_BITS;
+  for (const NODE_PTR node : func.Nodes(OPCODE::CONTRACT))
+    attention_bits = std::min(attention_bits, Bits_beside_weights(node));
   return With_bits(func, [&](NODE_PTR node) -> int64_t {
     if (is_constant[node.Id()] || node.Type().Elements() == 0 || is_in(decoding::DECODE, node)) return 0;
     const BODY body(node.Func());
     const bool is_attention = node.Is(OPCODE::ATTENTION);
     if (!is_attention && (!PRODUCT::Of(body) || (Gemv_product(body) && !Experts_product(body)))) return 0;
     int64_t bits = PRECISION::Of(node).bits;
-    if (is_in(decoding::PREFILL, node) && (is_attention ? is_narrow_model : Has_narrow_weights(node)))
-      bits = std::min(bits, beside_narrow_weights);
+    if (is_in(decoding::PREFILL, node))
+      bits = std::min(bits, is_attention ? attention_bits : Bits_beside_weights(node));
     return bits < F32_BITS ? bits : 0;
   });
 }

@@ -19,18 +19,20 @@ SCALAR Remainder(SCALAR value, DTYPE dtype) {
 std::optional<TENSOR_FORM> TENSOR_FORM::Of_floats(const TARGET& target, std::optional<DTYPE> left,
                                                   std::optional<DTYPE> right, int64_t bits) {
   constexpr int64_t F16_BITS = 11;
-  if (!right && (bits == 0 || bits > 2 * BF16_BITS)) return std::nullopt;
+  if (!right && bits == 0) return std::nullopt;
   if (!right && bits > BF16_BITS) {
     const MMA* mma = Choose_mma(target, DTYPE::F32, DTYPE::F32, bits);
     if (mma->m == FRAGMENT) return TENSOR_FORM{mma};
   }
   const DTYPE dtype = right.value_or(DTYPE::BF16);
-  const bool is_fine_enough = bits != 0 && bits <= (dtype == DTYPE::F16 ? F16_BITS : BF16_BITS);
-  const auto parts = [&](std::optional<DTYPE> own) -> int64_t { return own == dtype || is_fine_enough ? 1 : 2; };
+  // Two f16 parts have 22 bits, which is within the error of a sum in f32.
+  const int64_t part_bits = dtype == DTYPE::F16 ? F16_BITS : BF16_BITS;
+  const int64_t needed = bits == 0 ? 2 * F16_BITS : bits;
+  const auto parts = [&](std::optional<DTYPE> own) { return own == dtype ? 1 : (needed + part_bits - 1) / part_bits; };
   return TENSOR_FORM{Choose_mma(target, dtype, dtype), parts(left), parts(right)};
 }
 
-// The product of the two second parts is below the precision.
+// The small terms come first, and those that are smaller than the last part are left out.
 void TENSOR_FORM::Multiply_add(const VARIABLE& sums, const SCALARS& left, const SCALARS& right) const {
   SCALAR total = sums.Get();
   BUILDER& build = total.Builder();
@@ -38,16 +40,20 @@ void TENSOR_FORM::Multiply_add(const VARIABLE& sums, const SCALARS& left, const 
     total = {build, build.Make(OPCODE::MULTIPLY_IN_WARP, sums.Type(), {total.Node(), a.Node(), b.Node()},
                                build.Fields().Str(mma->name))};
   };
-  if (left.size() > 1) add(left[1], right[0]);
-  if (right.size() > 1) add(left[0], right[1]);
-  add(left[0], right[0]);
+  for (size_t order = std::max(left.size(), right.size()); order-- > 0;) {
+    for (size_t i = 0; i <= order; ++i) {
+      if (order - i < left.size() && i < right.size()) add(left[order - i], right[i]);
+    }
+  }
   sums.Set(total);
 }
 
 SCALARS Parts_of(const BLOCK_BUILDER& gpu, const SCALARS& values, DTYPE dtype, int64_t parts) {
   SCALARS all = {gpu.Pack(Mapped(values, [&](SCALAR value) { return Narrowed(value, dtype); }))};
-  if (parts > 1)
-    all.push_back(gpu.Pack(Mapped(values, [&](SCALAR value) { return Cast(Remainder(value, dtype), dtype); })));
+  for (SCALARS rest = values; std::ssize(all) < parts;) {
+    rest = Mapped(rest, [&](SCALAR value) { return Remainder(value, dtype); });
+    all.push_back(gpu.Pack(Mapped(rest, [&](SCALAR value) { return Cast(value, dtype); })));
+  }
   return all;
 }
 

@@ -10,8 +10,8 @@ constexpr int64_t FRAGMENT = 16;
 // A thread's share of a fragment of sums.
 constexpr int64_t FRAGMENT_SUMS = 8;
 
-// How a product runs on tensor cores. An operand with two parts is an f32 as a sum: its rounded value, and what that
-// has lost.
+// How a product runs on tensor cores. An operand with several parts is an f32 as a sum: its rounded value, and the
+// rounded value of what each part before has lost.
 struct TENSOR_FORM {
   // For floats that are the widenings of these types, if of any, and may be rounded to `bits` unless that is 0.
   static std::optional<TENSOR_FORM> Of_floats(const TARGET& target, std::optional<DTYPE> left,

@@ -38,6 +38,8 @@ def layouts(tensor: Seeded, entry: dict[str, Any]) -> list[dict[str, Any]]:
     if "encoding" in entry:
         fits = entry["encoding"] == tensor.dtype or entry["encoding"] not in ("q8", "q4")
         return [{"encoding": entry["encoding"]}] if fits else []
+    if entry["dtype"] == "i8":
+        return []  # The model has quantised it.
     wanted = [size for size in entry["shape"] if size != 1]
     return [
         {"dtype": entry["dtype"], "axes": axes}
