@@ -49,13 +49,15 @@ class KERNELS_PRINTER : SOURCE_PRINTER {
     for (const char* file : {"tiles.h", "tile_model.h", "tile_permission.h"})
       Include(file, _unit.Has_opcode(OPCODE::CLAIM_TILES));
     Include("sort.h", _unit.Has_opcode(OPCODE::SORT_ROW));
-    for (const char* file : {"blocks.h", "blocks_avx2.h", "blocks_avx512.h", "blocks_neon.h"})
-      Include(file, _unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK));
+    for (const char* file : {"blocks.h", "blocks_avx2.h", "blocks_avx512.h", "blocks_neon.h", "blocks_pairs.h"})
+      Include(file, Has_blocks());
   }
+
+  bool Has_blocks() const { return _unit.Has_opcode(OPCODE::MULTIPLY_BLOCK) || _unit.Has_opcode(OPCODE::ROUND_BLOCK); }
 
   void Print_vector_types() {
     std::map<std::string, TYPE_PTR> integers;
-    bool has_halves = false;
+    bool has_halves = Has_blocks();
     constexpr std::array ELEMENTARY = {OPCODE::LOG, OPCODE::LOG1P, OPCODE::POW, OPCODE::SIN, OPCODE::COS};
     bool has_elementary = false;
     bool has_masks = false;
@@ -70,7 +72,7 @@ class KERNELS_PRINTER : SOURCE_PRINTER {
     }
     Include("elementary.h", has_elementary);
     Include("masks.h", has_masks);
-    Include("integers.h", !integers.empty());
+    Include("integers.h", !integers.empty() || has_halves);
     Include("halves.h", has_halves);
     integers.erase("airc_ints");
     for (const auto& [name, type] : integers) {

@@ -25,8 +25,10 @@ constexpr auto MMAS = std::to_array<MMA>({
 
   {"dot_u8_i8",     VECTORS,    1,  0,  4,  U8,   I8,   I32, 8,   16,  5, "airc_dot_bytes({0}, airc_splat_quad({1}), {2})"},
   {"dot_i8_u8",     VECTORS,    1,  0,  4,  I8,   U8,   I32, 8,   16,  5, "airc_dot_bytes({0}, {2}, airc_splat_quad({1}))"},
-  {"pmaddwd_u8_i8", AVX2,       1,  0,  4,  U8,   I8,   I32, 8,   4,   5, "airc_pmaddwd({0}, airc_splat_quad({1}), {2})"},
-  {"pmaddwd_i8_u8", AVX2,       1,  0,  4,  I8,   U8,   I32, 8,   4,   5, "airc_pmaddwd({0}, {2}, airc_splat_quad({1}))"},
+  {"pmaddwd_u8_i8", SSE2,       1,  0,  4,  U8,   I8,   I32, 8,   4,   5, "airc_pmaddwd({0}, airc_splat_quad({1}), {2})"},
+  {"pmaddwd_i8_u8", SSE2,       1,  0,  4,  I8,   U8,   I32, 8,   4,   5, "airc_pmaddwd({0}, {2}, airc_splat_quad({1}))"},
+  {"dot_i16_u8_i8", WASM,       1,  0,  4,  U8,   I8,   I32, 8,   4,   5, "airc_pmaddwd({0}, airc_splat_quad({1}), {2})"},
+  {"dot_i16_i8_u8", WASM,       1,  0,  4,  I8,   U8,   I32, 8,   4,   5, "airc_pmaddwd({0}, {2}, airc_splat_quad({1}))"},
   {"pmaddubsw_u8_i8", AVX2,     1,  0,  4,  U8,   I8,   I32, 7,   3,   2, "airc_pmaddubsw({0}, airc_splat_quad({1}), {2})"},
   {"pmaddubsw",     AVX2,       1,  0,  4,  I8,   U8,   I32, 7,   3,   2, "airc_pmaddubsw({0}, {2}, airc_splat_quad({1}))"},
   {"pdpbusd_u8_i8", AVX512VNNI, 1,  0,  4,  U8,   I8,   I32, 8,   1,   0, "airc_pdpbusd({0}, airc_splat_quad({1}), {2})"},

@@ -55,6 +55,9 @@ AIRC_FN void airc_round_block(float* to, const float* from) {
   memcpy(to, &rounded, sizeof rounded);
 }
 
+#if !defined(AIRC_PLAIN_BLOCKS) && defined(AIRC_DOT_PAIRS)
+#define AIRC_PAIR_BLOCKS
+#else
 AIRC_FN void airc_multiply_bytes(float* sums, const uint8_t* block, const float* rounded, int64_t rows, int is_q4) {
   for (int column = 0; column < 32; ++column) {
     uint16_t scale;
@@ -80,6 +83,7 @@ AIRC_FN void airc_multiply_q8(float* sums, const uint8_t* block, const float* ro
 AIRC_FN void airc_multiply_q4(float* sums, const uint8_t* block, const float* rounded, int64_t rows) {
   airc_multiply_bytes(sums, block, rounded, rows, 1);
 }
+#endif
 
 #endif
 

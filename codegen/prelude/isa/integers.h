@@ -52,6 +52,28 @@ AIRC_VEC_FN airc_ints airc_ints_look_up(airc_ints words, uint64_t low, uint64_t 
   return words;
 }
 
+/* airc_dot_pairs gives each lane the dot of its two 16-bit halves in `a` and in `b`. Not every processor has it. */
+typedef short airc_shorts __attribute__((vector_size(4 * AIRC_LANES)));
+typedef unsigned short airc_words __attribute__((vector_size(4 * AIRC_LANES)));
+#if (AIRC_LANES == 8 && defined(__AVX2__)) || (AIRC_LANES == 16 && defined(__AVX512BW__))
+#define AIRC_DOT_PAIRS(dots, a, b) __asm__("vpmaddwd %2, %1, %0" : "=v"(dots) : "v"(a), "v"(b))
+#elif AIRC_LANES == 4 && defined(__SSE2__)
+#define AIRC_DOT_PAIRS(dots, a, b) dots = __builtin_ia32_pmaddwd128(a, b)
+#elif AIRC_LANES == 4 && defined(__wasm_simd128__)
+#define AIRC_DOT_PAIRS(dots, a, b) dots = __builtin_wasm_dot_s_i32x4_i16x8(a, b)
+#endif
+#ifdef AIRC_DOT_PAIRS
+AIRC_VEC_FN airc_ints airc_dot_pairs(airc_shorts a, airc_shorts b) {
+  airc_ints dots;
+  AIRC_DOT_PAIRS(dots, a, b);
+  return dots;
+}
+
+/* The first and the second of each two signed bytes. */
+AIRC_VEC_FN airc_shorts airc_even_bytes(airc_ints x) { return (airc_shorts)((airc_words)x << 8) >> 8; }
+AIRC_VEC_FN airc_shorts airc_odd_bytes(airc_ints x) { return (airc_shorts)x >> 8; }
+#endif
+
 /* The counts must be from 0 to 31. */
 AIRC_VEC_FN airc_ints airc_ints_shl(airc_ints a, airc_ints count) {
   return (airc_ints)((airc_bits)a << (airc_bits)count);

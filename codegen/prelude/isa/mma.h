@@ -24,26 +24,23 @@ AIRC_VEC_FN airc_ints airc_dot_bytes(airc_ints sums, airc_ints u, airc_ints s) {
   return sums;
 }
 
-#if (AIRC_LANES == 8 && defined(__AVX2__)) || (AIRC_LANES == 16 && defined(__AVX512BW__))
-typedef short airc_shorts __attribute__((vector_size(4 * AIRC_LANES)));
-typedef unsigned short airc_words __attribute__((vector_size(4 * AIRC_LANES)));
-
+#ifdef AIRC_DOT_PAIRS
 AIRC_VEC_FN airc_ints airc_pmaddwd(airc_ints sums, airc_ints u, airc_ints s) {
-  airc_ints even, odd;
-  __asm__("vpmaddwd %2, %1, %0" : "=v"(even) : "v"((airc_shorts)u & 255), "v"((airc_shorts)((airc_words)s << 8) >> 8));
-  __asm__("vpmaddwd %2, %1, %0" : "=v"(odd) : "v"((airc_words)u >> 8), "v"((airc_shorts)s >> 8));
-  return airc_ints_add(sums, even + odd);
-}
-
-/* It saturates the sum of a pair, so `u` must be below 128, or `s` from -64 to 64. */
-AIRC_VEC_FN airc_ints airc_pmaddubsw(airc_ints sums, airc_ints u, airc_ints s) {
-  airc_ints pairs, quads;
-  __asm__("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"(u), "v"(s));
-  __asm__("vpmaddwd %2, %1, %0" : "=v"(quads) : "v"(pairs), "v"(airc_ints_splat(0x10001)));
-  return airc_ints_add(sums, quads);
+  const airc_ints even = airc_dot_pairs((airc_shorts)u & 255, airc_even_bytes(s));
+  return airc_ints_add(sums, even + airc_dot_pairs((airc_shorts)((airc_words)u >> 8), airc_odd_bytes(s)));
 }
 #else
 #define airc_pmaddwd airc_dot_bytes
+#endif
+
+#if (AIRC_LANES == 8 && defined(__AVX2__)) || (AIRC_LANES == 16 && defined(__AVX512BW__))
+/* It saturates the sum of a pair, so `u` must be below 128, or `s` from -64 to 64. */
+AIRC_VEC_FN airc_ints airc_pmaddubsw(airc_ints sums, airc_ints u, airc_ints s) {
+  airc_shorts pairs;
+  __asm__("vpmaddubsw %2, %1, %0" : "=v"(pairs) : "v"(u), "v"(s));
+  return airc_ints_add(sums, airc_dot_pairs(pairs, (airc_shorts)airc_ints_splat(0x10001)));
+}
+#else
 #define airc_pmaddubsw airc_dot_bytes
 #endif
 

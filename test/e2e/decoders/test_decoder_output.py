@@ -124,13 +124,14 @@ def test_the_output_builds_without_warnings(tmp_path, compiler, name, options):
 @pytest.mark.parametrize(
     ("feature", "lanes", "flags"),
     [
+        ("sse2", 4, []),
         ("avx2", 8, ["-mavx2"]),
         ("avx_vnni", 8, ["-mavx2", "-mavxvnni"]),
         ("avx512bw", 16, ["-mavx512bw", "-mavx512vl"]),
         ("avx512_vnni", 16, ["-mavx512bw", "-mavx512vl", "-mavx512vnni"]),
         ("avx512_bf16", 16, ["-mavx512bw", "-mavx512vl", "-mavx512dq", "-mavx512bf16"]),
     ],
-    ids=["avx2", "avxvnni", "avx512bw", "avx512", "avx512bf16"],
+    ids=["sse2", "avx2", "avxvnni", "avx512bw", "avx512", "avx512bf16"],
 )
 def test_the_x86_forms_of_the_prelude_equal_the_plain_ones(tmp_path, compiler, feature, lanes, flags):
     require(compiler)
@@ -142,7 +143,8 @@ def test_the_x86_forms_of_the_prelude_equal_the_plain_ones(tmp_path, compiler, f
         execute(compiler, "-O1", f"-DAIRC_LANES={lanes}", *flags, *files, "-lm", "-o", tmp_path / "forms")
         return execute(tmp_path / "forms").stdout.split()
 
-    assert printed(*flags, "-mfma", "-mf16c", *WARNINGS.split()) == printed()
+    with_avx = ["-mfma", "-mf16c"] if flags else []
+    assert printed(*flags, *with_avx, *WARNINGS.split()) == printed("-DAIRC_PLAIN_BLOCKS")
 
 
 def test_the_command_and_the_program_continue_text_alike(tmp_path):

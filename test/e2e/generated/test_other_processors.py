@@ -132,7 +132,7 @@ def test_a_decoder_gives_what_plain_c_gives(tmp_path, cpu, weights, tolerance):
 )
 def test_the_neon_forms_of_the_prelude_equal_the_plain_ones(tmp_path, cpu, architecture):
     files = ["-I", ROOT / "codegen/prelude/isa", ROOT / "test/e2e/support/prelude_forms.c", "-lm"]
-    execute("cc", "-O1", *files, "-o", tmp_path / "plain")
+    execute("cc", "-O1", "-DAIRC_PLAIN_BLOCKS", *files, "-o", tmp_path / "plain")
     execute(COMPILER, "-O1", f"-march={architecture}", "-static", *files, "-o", tmp_path / "neon")
     assert execute(EMULATOR, "-cpu", PROCESSORS[cpu], tmp_path / "neon").stdout == execute(tmp_path / "plain").stdout
 

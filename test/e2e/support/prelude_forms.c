@@ -1,12 +1,14 @@
 /* Prints what the prelude's functions give, so that builds for different processors can be compared. */
 #include <stdio.h>
 
+#include "halves.h"
+#include "masks.h"
+/* These depend on what is above. */
 #include "blocks.h"
 #include "blocks_avx2.h"
 #include "blocks_avx512.h"
 #include "blocks_neon.h"
-#include "halves.h"
-#include "masks.h"
+#include "blocks_pairs.h"
 
 enum { rows = 7, block_bytes = 64 + 1024 };
 
