@@ -30,10 +30,8 @@ const countOf = (shape) => shape.reduce((count, size) => count * size, 1);
  * @param {{wasm?: Source, weights?: Source | null}} [sources]
  * @returns {Promise<Model>}
  */
-export async function load({
-  wasm = new URL("model.wasm", import.meta.url),
-  weights = new URL("model.weights", import.meta.url),
-} = {}) {
+export async function load(sources = {}) {
+  const { wasm = new URL("model.wasm", import.meta.url), weights = new URL("model.weights", import.meta.url) } = sources;
   const [code, data] = await Promise.all([bytesOf(wasm), weights && bytesOf(weights)]);
   return new Model((await WebAssembly.instantiate(code)).instance, data || null);
 }
