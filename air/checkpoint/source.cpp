@@ -69,20 +69,20 @@ STORED_TENSORS With_mxfp4_joined(STORED_TENSORS tensors) {
 SOURCE SOURCE::Open(const std::string& path) {
   if (Is_gguf(path)) return Gguf_source(path);
   const char* const file = "config.json";
-  return Within([&] { return file; },
-                [&]() -> SOURCE {
-                  const CONFIG config = CONFIG::Read(std::filesystem::path(path) / file);
-                  const auto read = [path, named = config.Text("transformers_weights", "")] {
-                    return With_mxfp4_joined(Read_weights(path, named));
-                  };
-                  if (!config.Has("text_config")) return {config, file, read};
-                  return {config.Child("text_config")
-                              .Inheriting(config, {"tie_word_embeddings", "dtype", "torch_dtype", "eos_token_id",
-                                                   "quantization_config", "quantization"}),
-                          file, [read] { return Text_tensors(read()); },
-                          fmt::format("{} is multimodal; airc compiles only its text model",
-                                      Quote(config.Text("model_type", "")))};
-                });
+  return Within(
+      [&] { return file; },
+      [&]() -> SOURCE {
+        const CONFIG own = CONFIG::Read(std::filesystem::path(path) / file);
+        const auto read = [path, named = own.Text("transformers_weights", "")] {
+          return With_mxfp4_joined(Read_weights(path, named));
+        };
+        if (!own.Has("text_config")) return {own, file, read};
+        return {own.Child("text_config")
+                    .Inheriting(own, {"tie_word_embeddings", "dtype", "torch_dtype", "eos_token_id",
+                                      "quantization_config", "quantization"}),
+                file, [read] { return Text_tensors(read()); },
+                fmt::format("{} is multimodal; airc compiles only its text model", Quote(own.Text("model_type", "")))};
+      });
 }
 
 std::vector<std::string> Files_of(const std::string& path) {

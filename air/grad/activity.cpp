@@ -66,7 +66,7 @@ void ACTIVITY::Check_differentiable(NODE_PTR value) const {
 std::string Describe_origin(NODE_PTR node) {
   const SOURCE_TAB& sources = node.Glob().Sources();
   std::vector<SOURCE_ID> named = sources.Flatten(node.Origin());
-  std::ranges::stable_partition(named, [&](SOURCE_ID id) { return sources[id].Is_operation(); });
+  std::stable_partition(named.begin(), named.end(), [&](SOURCE_ID id) { return sources[id].Is_operation(); });
   return sources[named.at(0)].Describe();
 }
 

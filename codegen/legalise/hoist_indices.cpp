@@ -52,10 +52,11 @@ class HOISTER {
   // The parts of a guard that the innermost block does not change become one flag. A C compiler copies blocks to spare
   // branches on tests that it has seen before, which for many guards of a few tests takes very long.
   EXPRS Merged(EXPRS guard) const {
-    const auto invariant = std::ranges::stable_partition(guard, [&](EXPR part) { return Depth(part) == _open.size(); });
-    if (invariant.size() < 2) return guard;
-    const EXPR flag = CONDITION{{invariant.begin(), invariant.end()}}.Value();
-    guard.erase(invariant.begin(), guard.end());
+    const auto varies = [&](EXPR part) { return Depth(part) == _open.size(); };
+    const auto invariant = std::stable_partition(guard.begin(), guard.end(), varies);
+    if (guard.end() - invariant < 2) return guard;
+    const EXPR flag = CONDITION{{invariant, guard.end()}}.Value();
+    guard.erase(invariant, guard.end());
     return Joined(guard, {flag - 1});
   }
 
