@@ -44,7 +44,7 @@ TEST(MergeLaunches, SiblingsShareAKernelAndTheirUsersKeepTheirOwnOrigins) {
   EXPECT_EQ(Opcodes(program), "contract reduce reduce reduce");
   EXPECT_EQ(Origins(Result_value(program)), "sum");
   EXPECT_EQ(Origins(Result_value(program).Operand(0)), "add add add dot dot dot layer_norm");
-  Expect_gpu_schedules("gemv naive naive naive", {{}}, recipe);
+  Expect_gpu_schedules("gemv window naive naive", {{}}, recipe);
 }
 
 TEST(MergeLaunches, ASiblingThatIsUsedBeforeTheNextStaysApart) {
