@@ -124,6 +124,7 @@ class TILE_MULTIPLIER {
       _gpu.loop.Serial(_gpu.Int(_tile.steps / form.mma->k), [&](EXPR piece) {
         const EXPR step = piece * form.mma->k;
         std::vector<SCALARS> columns;
+        columns.reserve(static_cast<size_t>(across));
         for (int64_t j = 0; j < across; ++j)
           columns.push_back(Read_fragment(_gpu, form, rights, true, own_column(j), step));
         for (int64_t i = 0; i < down; ++i) {

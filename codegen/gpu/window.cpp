@@ -96,6 +96,7 @@ void Build(LOOP_BUILDER& loop, const BODY& body, const SCHEDULE& schedule) {
     const EXPR first = at[1] * plan.positions;
     // A position past the end repeats the last, and is not stored.
     std::vector<LOWERING> rows;
+    rows.reserve(static_cast<size_t>(plan.positions));
     for (int64_t i = 0; i < plan.positions; ++i)
       rows.push_back(line.At(plan.across, loop.Let(Min(first + i, length - 1), length)));
     const REGISTERS totals = Reduce_windows(gpu, plan, rows, at[2]);

@@ -186,7 +186,7 @@ struct GENERATE_OPTIONS {
   int threads = 1;
   bool is_json = false;
 };
-int Generate(const GENERATE_OPTIONS& options);
+int Generate(const GENERATE_OPTIONS& given);
 int Bench_decoder(const BENCH_OPTIONS& options);
 
 struct DAG_OPTIONS {

@@ -49,7 +49,8 @@ static JSON Onnx_declaration(const std::string& path) {
   JSON declaration = onnx::Declaration_json(path);  // This has found the file to be well formed.
   JSON& about = declaration["about"] = JSON::object();
   const BLOB file = BLOB::Map_file(path);
-  for (protozero::pbf_reader model(file.Text().data(), file.Size()); model.next();) {
+  const std::string_view bytes = file.Text();
+  for (protozero::pbf_reader model(bytes.data(), bytes.size()); model.next();) {
     switch (model.tag_and_type()) {
       case tag_and_type(2, TEXT): about["producer_name"] = model.get_string(); break;
       case tag_and_type(4, TEXT): about["domain"] = model.get_string(); break;

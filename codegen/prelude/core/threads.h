@@ -28,6 +28,14 @@ typedef struct airc_barrier {
 #ifdef _WIN32
 __declspec(dllimport) int __stdcall SwitchToThread(void); /* <windows.h> would bring thousands of macros. */
 #define airc_yield SwitchToThread
+#elif defined(__linux__) && defined(__x86_64__)
+/* sched_yield, without the C library. A build without threads may have nothing but libm. */
+static inline void airc_yield(void) {
+  long number = 24;
+  __asm__ volatile("syscall" : "+a"(number) : : "rcx", "r11", "memory");
+}
+#elif defined(__linux__) && defined(__aarch64__)
+static inline void airc_yield(void) { __asm__ volatile("mov x8, 124\n svc 0" : : : "x0", "x8", "memory"); }
 #else
 #include <sched.h>
 #define airc_yield sched_yield

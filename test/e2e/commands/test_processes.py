@@ -62,6 +62,7 @@ def test_a_signal_ends_the_compiler_and_leaves_no_folder(negation, own, tmp_path
         assert process.stderr.read() == ""
 
 
+@pytest.mark.full
 def test_a_compiler_that_ignores_signals_is_killed(negation, own, tmp_path):
     with started(AIRC, *bench(negation), env=own | {"CC": stuck_compiler(tmp_path, is_deaf=True)}) as process:
         wait_for_compiler(process)
@@ -82,6 +83,7 @@ def job_cache(tmp_path_factory):
     return tmp_path_factory.mktemp("job_cache")
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     ("number", "send"),
     [(signal.SIGINT, os.killpg), (signal.SIGKILL, os.kill), (signal.SIGKILL, os.killpg)],
@@ -298,6 +300,7 @@ for model in (airc.compile(sys.argv[1]), first):
     assert execute(sys.executable, "-c", text, negation, env=own).stdout == "-4.0\n-4.0\n"
 
 
+@pytest.mark.full
 def test_a_damaged_program_of_a_job_is_built_again(own, tmp_path):
     require("mpirun")
 

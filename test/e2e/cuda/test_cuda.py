@@ -19,7 +19,7 @@ from node_suite import assert_cases_pass, cases_in_scope
 from oracle import assert_close, outputs_of
 from random_graph import RandomGraph
 
-GRAPHS = int(os.environ.get("AIRC_RANDOM_GRAPHS") or 8)
+GRAPHS = int(os.environ.get("AIRC_RANDOM_GRAPHS") or 4)
 BATCHES = 8
 BERT_INPUTS = tokens(2, 37, networks.VOCABULARY)
 

@@ -111,7 +111,7 @@ def test_every_block_gives_what_c_gives_with_quantised_weights(name):
     assert_as_in_c(name, PROMPTS, ["--weights", "q8"])
 
 
-@pytest.mark.parametrize("batch", [1, 32])
+@pytest.mark.parametrize("batch", [pytest.param(1, marks=pytest.mark.full), 32])
 def test_a_dense_layer_takes_at_most_eight_launches_a_step(tmp_path, batch):
     for name in NAMES:
         if name.startswith(LONGER_LAYERS):

@@ -118,6 +118,7 @@ def test_nccl_runs_over_mpi(tmp_path):
     execute(*MPIRUN, "-n", 3, job, env=LOCAL)
 
 
+@pytest.mark.full
 def test_the_cases_are_real_cuda(tmp_path):
     require("nvcc")
     require("mpicxx")

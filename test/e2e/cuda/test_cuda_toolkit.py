@@ -140,6 +140,7 @@ def test_all_three_artefacts_link_and_the_program_runs_or_says_that_there_is_no_
     assert result.stdout.startswith("scores") if result.returncode == 0 else "has no CUDA GPU" in result.stderr
 
 
+@pytest.mark.full
 def test_a_decoder_on_several_ranks_links_with_nccl(tmp_path):
     require("mpicxx")
     require_library("nccl.h")

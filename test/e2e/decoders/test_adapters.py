@@ -150,6 +150,6 @@ def test_a_multimodal_checkpoint_gives_its_text_model_with_a_note(tmp_path, pref
     checkpoints.write_tensors(folder, tensors | {"model.vision_tower.patches.weight": floats(2, 2)})
     config = {"model_type": "gemma3", "text_config": json.loads((folder / "config.json").read_text())}
     (folder / "config.json").write_text(json.dumps(config))
-    said = airc("compile", folder, "-o", tmp_path / "text", "--name", "net").stderr
+    said = airc("compile", folder, "-o", tmp_path / "text", "--name", "net", "--cpu", "native").stderr
     assert said == f"note: {folder}: 'gemma3' is multimodal; airc compiles only its text model\n"
     assert (tmp_path / "text/net.c").read_bytes() == (plain / "net.c").read_bytes()

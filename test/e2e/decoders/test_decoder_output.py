@@ -27,9 +27,9 @@ def built(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        pytest.param("qwen3_moe_fused_dense_odd", [], id="experts"),
+        pytest.param("qwen3_moe_fused_dense_odd", [], id="experts", marks=pytest.mark.full),
         pytest.param("qwen2_layer_types_odd", ["--checked"], id="checked"),
-        pytest.param("qwen3_5_grouped_odd", ["--checked"], id="gated delta"),
+        pytest.param("qwen3_5_grouped_odd", ["--checked"], id="gated delta", marks=pytest.mark.full),
         pytest.param("lfm2_biases_odd", ["--checked"], id="convolution", marks=pytest.mark.full),
         pytest.param("gpt_oss_clamped_odd", [], id="sinks", marks=pytest.mark.full),
         pytest.param("deepseek_v3_groups_yarn", [], id="latent cache", marks=pytest.mark.full),
@@ -45,6 +45,7 @@ def test_a_program_drives_the_interface_within_exact_buffers(tmp_path, name, opt
     execute(user, folder / "net.weights")
 
 
+@pytest.mark.full
 def test_blocks_and_a_half_cache_stay_within_their_buffers(tmp_path):
     options = ["--weights", "q4", "--kv", "f16", "--max-context", 270]
     folder = compile_model(DECODERS / "qwen3_moe_fused_dense_odd", tmp_path, *options)

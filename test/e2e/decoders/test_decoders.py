@@ -62,7 +62,9 @@ def test_other_builds_agree_too(name, options):
     assert_matches_transformers(name, *options)
 
 
-@pytest.mark.parametrize("name", ["gpt2_options_odd", "qwen3_moe_fused_dense_odd"])
+@pytest.mark.parametrize(
+    "name", ["gpt2_options_odd", pytest.param("qwen3_moe_fused_dense_odd", marks=pytest.mark.full)]
+)
 def test_optimised_code_agrees_and_threads_change_no_bit(name):
     assert_matches_transformers(name, env={})
     # Long enough for launches to be shared among threads.
@@ -94,7 +96,10 @@ def test_a_wider_type_costs_nothing():
     assert_matches_transformers("llama_tied", "--weights", "f32")
 
 
-@pytest.mark.parametrize(("name", "weights"), [("gpt2_options_odd", "q8"), ("mixtral_fused_window", "q4")])
+@pytest.mark.parametrize(
+    ("name", "weights"),
+    [pytest.param("gpt2_options_odd", "q8", marks=pytest.mark.full), ("mixtral_fused_window", "q4")],
+)
 def test_integer_products_agree_with_plain_c_and_with_float_products_of_the_same_weights(name, weights):
     def logits(*options, env=QUICK):
         return generate(DECODERS / name, [expected(name)["prompt"]], "--weights", weights, *options, count=3, env=env)[

@@ -61,9 +61,11 @@ def emulators(model, folder, machine, *options):
 def test_the_preset_builds_without_flags_and_gives_the_bits_of_the_processors_own_build(tmp_path):
     folder = make(compile_model(DIGITS, tmp_path, "--cpu", "x86"), f"CFLAGS={STRICT_CFLAGS}")
     assert airc("flags", "--cpu", "x86").stdout == airc("flags", "--cpu", "generic").stdout
-    assert [variant["target"] for variant in manifest(folder)["variants"]] == ["sse2", "avx2", "avx512bw"]
+    # The others add only instructions for bytes and bf16. AMX processors have larger caches, and so other tiles.
+    needs = {"sse2": "sse2", "avx2": "avx2", "avx512bw": "avx512bw", "amx": "amx_bf16"}
+    assert [variant["target"] for variant in manifest(folder)["variants"]] == list(needs)
     cpu = chosen_cpu(folder)
-    assert cpu == ("avx512bw" if has_feature("avx512bw") else "avx2" if has_feature("avx2") else "sse2")
+    assert cpu == [name for name, feature in needs.items() if has_feature(feature)][-1]
     inputs = {"image": np.load(DIGIT_SAMPLE)}
     assert_equal(run_program(folder, inputs, threads=2), run_model(DIGITS, inputs, "--cpu", cpu))
 

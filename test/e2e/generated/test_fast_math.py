@@ -115,6 +115,7 @@ print(airc.compile(sys.argv[1])(np.zeros((3, 40), "f4"), y)[2].view("i4")[0], (y
     assert printed.split() == [str((np.float32(1e-39) / np.float32(3)).view("i4"))] * 2
 
 
+@pytest.mark.full
 def test_a_job_of_ranks_is_right():
     require("mpirun")
     plain, fast = (

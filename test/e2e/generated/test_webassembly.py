@@ -20,7 +20,8 @@ from oracle import assert_close, assert_equal, outputs_of
 pytestmark = pytest.mark.full
 
 RUN = """(inputs) => {
-  const tensor = ({dtype, values, shape}) => ({data: globalThis[dtype].from(values, dtype == "BigInt64Array" ? BigInt : Number), shape});
+  const tensor = ({dtype, values, shape}) =>
+    ({data: globalThis[dtype].from(values, dtype == "BigInt64Array" ? BigInt : Number), shape});
   const outputs = model.run(Object.fromEntries(Object.entries(inputs).map(([name, input]) => [name, tensor(input)])));
   return Object.values(outputs).map(({data, shape}) => [data.constructor.name, Array.from(data, Number), shape]);
 }"""

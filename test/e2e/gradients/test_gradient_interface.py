@@ -145,6 +145,7 @@ def test_what_has_no_gradient_is_an_error_that_names_it(model, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("options", [["--grad", "image"], ["--train", "/", "--loss", "cross-entropy"]])
 def test_reports_charge_the_backward_pass_to_its_modules(options):
     sizes = ["--dim", "batch=4", *options]

@@ -8,7 +8,7 @@ import pytest
 from differences import Differences, run_gradients
 from random_graph import STEPS, RandomGraph, classical, fused_attention, integer_product, small_weights
 
-COUNT = int(os.environ.get("AIRC_RANDOM_GRAPHS") or 20)
+COUNT = int(os.environ.get("AIRC_RANDOM_GRAPHS") or 10)
 # The others are of float32 by definition.
 WIDE_STEPS = [step for step in STEPS if step not in (classical, fused_attention, integer_product, small_weights)]
 

@@ -253,6 +253,7 @@ def test_run_fixes_a_symbolic_size_that_must_broadcast(run):
         assert_equal(run(graph, x=X, mask=mask), [X + mask])
 
 
+@pytest.mark.full
 def test_layers_on_a_huge_image_run_in_strips_and_are_right(tmp_path):
     graph, inputs = Graph(), {"x": floats(1, 32, 1101, 803)}
     x = graph.input("x", inputs["x"].shape)

@@ -123,7 +123,7 @@ set_target_properties(user PROPERTIES OUTPUT_NAME net RUNTIME_OUTPUT_DIRECTORY n
     assert_equal(run_program(tmp_path / "build/net.airc", network.runs[0]), network.expected[0])
 
 
-@pytest.mark.parametrize("cpu", SMALL_CPUS)
+@pytest.mark.parametrize("cpu", [*SMALL_CPUS[:-1], pytest.param(SMALL_CPUS[-1], marks=pytest.mark.full)])
 def test_a_limit_is_met_in_strips_at_a_stated_cost_or_the_least_ram_is_named(network, tmp_path, cpu):
     plain, least = tiny.info(network.path, "--cpu", cpu)["ram_bytes"], tiny.least_ram(network.path, cpu)
     assert least < 0.8 * plain

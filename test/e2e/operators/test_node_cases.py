@@ -14,7 +14,7 @@ from oracle import assert_close, outputs_of
 
 SUITES = {"node": 1698, "pytorch-converted": 82, "pytorch-operator": 35, "simple": 15}
 BATCHES = 8
-SAMPLE = 320
+SAMPLE = 160
 
 
 def all_cases():

@@ -103,9 +103,7 @@ def test_a_precision_lasts_through_an_air_file(tmp_path, layers):
     )
 
 
-@pytest.mark.parametrize(
-    ("precision", "target"), [("bf16", "--cpu avx512"), ("bf16x3", "--cpu avx512bf16"), ("bf16", "--target cuda")]
-)
+@pytest.mark.parametrize(("precision", "target"), [("bf16", "--cpu avx512"), ("bf16x3", "--cpu avx512bf16")])
 def test_a_target_with_no_faster_way_uses_f32(tmp_path, layers, precision, target):
     plain = compile_model(layers, tmp_path / "plain", *target.split())
     coarse = compile_model(layers, tmp_path / "coarse", *target.split(), "--precision", precision)

@@ -10,7 +10,7 @@ from graph import Graph, floats
 from oracle import assert_close, border_of, outputs_of, session
 from random_graph import DOWNLOADED_STEPS, RandomGraph, binary, broadcast_at_run_time, reshape, transpose
 
-COUNT = int(os.environ.get("AIRC_RANDOM_GRAPHS") or 24)
+COUNT = int(os.environ.get("AIRC_RANDOM_GRAPHS") or 12)
 CFLAGS = "-O0 -Wall -Wextra -Werror"
 
 

@@ -72,11 +72,13 @@ def test_a_strategy_gives_the_results_of_one_device(name, mesh):
     assert_as_on_one_device(DECODERS / name, mesh)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(("name", "mesh"), [(DENSE, "pp2"), (DENSE, "tp2 pp2 dp2"), (EXPERTS, "tp2 ep2 pp2")])
 def test_synchronous_sends_and_the_smallest_microbatches_do_too(name, mesh):
     assert_as_on_one_device(DECODERS / name, mesh, env=SYNCHRONOUS)
 
 
+@pytest.mark.full
 def test_threads_a_half_cache_and_sampling_go_with_ranks():
     options = ["--threads", 2, "--kv", "f16", "--weights", "bf16", "--temperature", 0.9, "--top-k", 5, "--seed", 7]
     assert_as_on_one_device(DECODERS / DENSE, "sp2 pp2", *options)
@@ -130,6 +132,7 @@ def uneven(tmp_path_factory):
     return folder
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("mesh", ["tp2 ep2", "pp4"])
 def test_sizes_need_not_divide(uneven, mesh):
     assert_as_on_one_device(uneven, mesh)
@@ -184,6 +187,7 @@ def test_a_token_travels_only_to_the_ranks_of_its_experts(steered, tmp_path, mes
     assert shared < layers * len(fed) * row_bytes / 4
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "mesh", ["tp3", pytest.param("ep3", marks=pytest.mark.full), pytest.param("tp3 ep3", marks=pytest.mark.full)]
 )

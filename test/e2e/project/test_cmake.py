@@ -36,7 +36,7 @@ def build(project):
     return sorted(re.findall(r"Compiling the model (\w+)", execute("cmake", "--build", project / "build").stdout))
 
 
-@pytest.mark.parametrize("generator", ["Ninja", "Unix Makefiles"])
+@pytest.mark.parametrize("generator", ["Ninja", pytest.param("Unix Makefiles", marks=pytest.mark.full)])
 def test_two_models_link_run_in_two_threads_and_follow_their_files(installed, tmp_path, generator):
     def check():
         scores = np.array(execute(tmp_path / "build/both").stdout.split(), np.float32).reshape(2, 3, 5)
@@ -65,6 +65,7 @@ def test_two_models_link_run_in_two_threads_and_follow_their_files(installed, tm
     check()
 
 
+@pytest.mark.full
 def test_a_model_builds_as_cuda(installed, tmp_path):
     require("nvcc")
     (tmp_path / "main.c").write_text(

@@ -64,6 +64,7 @@ def test_the_tarball(tmp_path):
     assert_it_does_the_job(prefix, tmp_path)
 
 
+@pytest.mark.full
 def test_the_debian_package(tmp_path):
     require("dpkg-shlibdeps")
     file = package("DEB", "airc_*.deb", tmp_path / "made")

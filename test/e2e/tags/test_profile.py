@@ -200,6 +200,7 @@ def test_verify_finds_a_sum_that_loses_its_small_terms(tmp_path):
     assert json_of("verify", model, *inputs, "--json", status=1)["first_failure"]["error"] == 1
 
 
+@pytest.mark.full
 def test_verify_allows_a_tie_to_be_quantised_either_way(tmp_path):
     graph, step, zero = Graph(), np.float32(0.00625), np.int8(0)
     x = graph.input("x", [16384, 32])
