@@ -6,8 +6,10 @@ import hashlib
 import json
 import re
 import shlex
+import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,12 +90,25 @@ def fingerprint(unit: Unit, command: list[str]) -> str | None:
     return digest.hexdigest()
 
 
-def check(unit: Unit, clang_tidy: str, cache: Path) -> str:
+def precompile_gmock(units: list[Unit], clang_tidy: str, folder: str) -> dict[Path, list[str]]:
+    """Parsing it is half of a unit test's time. Only the clang of clang-tidy's own version can precompile it."""
+    tests = [unit for unit in units if unit.file.name.endswith("_test.cpp")]
+    clang = Path(shutil.which(clang_tidy) or clang_tidy).resolve().with_name("clang++")
+    if not tests or not clang.exists():
+        return {}
+    header, flags = Path(folder, "gmock.h"), tests[-1].flags
+    header.write_text("#include <gmock/gmock.h>\n")
+    options = ["-w", "-Wno-unknown-warning-option", "-fpch-instantiate-templates", "-x", "c++-header"]
+    subprocess.run([clang, *flags, *options, header, "-o", f"{header}.pch"], check=True)
+    return {unit.file: ["-include-pch", f"{header}.pch"] for unit in tests if unit.flags == flags}
+
+
+def check(unit: Unit, clang_tidy: str, cache: Path, precompiled: list[str]) -> str:
     command = [clang_tidy, *OPTIONS, str(unit.file), "--", *unit.flags]
     key = fingerprint(unit, command)
     if key and (cache / key).exists():
         return "cached"
-    result = subprocess.run(command, cwd=unit.directory, capture_output=True, text=True)
+    result = subprocess.run(command + precompiled, cwd=unit.directory, capture_output=True, text=True)
     # clang-tidy reports a broken configuration, then goes on with its defaults and exits with 0.
     if result.returncode != 0 or "Error parsing" in result.stderr:
         print(result.stdout + result.stderr, flush=True)
@@ -112,8 +127,12 @@ def main() -> int:
     args = parser.parse_args()
     build = args.build.resolve()
     args.cache.mkdir(parents=True, exist_ok=True)
-    with ThreadPoolExecutor(args.jobs) as pool:
-        results = list(pool.map(lambda unit: check(unit, args.clang_tidy, args.cache), read_units(build)))
+    units = read_units(build)
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
+        headers = precompile_gmock(units, args.clang_tidy, scratch)
+        results = list(
+            pool.map(lambda unit: check(unit, args.clang_tidy, args.cache, headers.get(unit.file, [])), units)
+        )
     print(", ".join(f"{results.count(result)} {result}" for result in ("clean", "cached", "failed")))
     return 1 if "failed" in results else 0
 
