@@ -61,7 +61,7 @@ def emulators(model, folder, machine, *options):
 def test_the_preset_builds_without_flags_and_gives_the_bits_of_the_processors_own_build(tmp_path):
     folder = make(compile_model(DIGITS, tmp_path, "--cpu", "x86"), f"CFLAGS={STRICT_CFLAGS}")
     assert airc("flags", "--cpu", "x86").stdout == airc("flags", "--cpu", "generic").stdout
-    # The others add only instructions for bytes and bf16. AMX processors have larger caches, and so other tiles.
+    # The preset's other processors would get the same kernels as these.
     needs = {"sse2": "sse2", "avx2": "avx2", "avx512bw": "avx512bw", "amx": "amx_bf16"}
     assert [variant["target"] for variant in manifest(folder)["variants"]] == list(needs)
     cpu = chosen_cpu(folder)
